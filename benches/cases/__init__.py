@@ -1,0 +1,8 @@
+"""The table of cases: one file of rows for each feature."""
+
+from cases import scores
+
+_FEATURES = (scores,)
+
+SPEED = [case for feature in _FEATURES for case in feature.SPEED]
+MEMORY = [case for feature in _FEATURES for case in feature.MEMORY]

@@ -1,0 +1,34 @@
+"""What a row of the benchmark table is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class SpeedCase:
+    """``ours`` and each peer are called with what ``setup`` returns, and must agree."""
+
+    name: str
+    setup: Callable[[], tuple[Any, ...]]
+    ours: Callable[..., Any]
+    peers: dict[str, Callable[..., Any]]
+    target: float | None = None
+    """The least ratio of the fastest peer's time to ours."""
+    slow_peers: bool = False
+    """Peers take about a second or more, and are run once."""
+
+    @property
+    def contenders(self) -> dict[str, Callable[..., Any]]:
+        return {"ours": self.ours, **self.peers}
+
+
+@dataclass(frozen=True)
+class MemoryCase:
+    """``call`` runs after ``setup`` in a new interpreter that has ``np``, ``ka`` and ``rng``."""
+
+    name: str
+    setup: str
+    call: str
+    limit_mb: float | None = None
+    """The most that the whole process may hold."""

@@ -1,0 +1,49 @@
+"""Times ours and each peer on every row, and checks that they compute the same thing."""
+
+import time
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pytest
+from cases import SPEED
+
+SECONDS_PER_CONTENDER = 0.35
+SECONDS_PER_ROUND = 0.002
+# OpenBLAS workers spin for about 0.1 s after a call, and would slow whoever is timed next.
+SECONDS_TO_SETTLE = 0.2
+
+CASES = {case.name: case for case in SPEED}
+first_answers: dict[str, Any] = {}
+
+
+@pytest.mark.parametrize(
+    ("row", "contender"), [(case.name, name) for case in SPEED for name in case.contenders]
+)
+def test_speed(row: str, contender: str, benchmark: Any, record_property: Any) -> None:
+    case, arguments = CASES[row], _arguments(row)
+    function = case.contenders[contender]
+    time.sleep(SECONDS_TO_SETTLE)
+    once = case.slow_peers and contender != "ours"
+    schedule = {"rounds": 1} if once else _schedule(function, arguments)
+    benchmark.group = row
+    answer = np.ravel(benchmark.pedantic(function, arguments, **schedule))[:1000].copy()
+    np.testing.assert_allclose(answer, first_answers.setdefault(row, answer), rtol=1e-3, atol=1e-4)
+    if benchmark.stats:
+        record_property("speed", (case, contender, benchmark.stats.stats.min))
+
+
+@lru_cache(maxsize=1)
+def _arguments(row: str) -> tuple[Any, ...]:
+    return CASES[row].setup()
+
+
+def _schedule(function: Callable[..., Any], arguments: tuple[Any, ...]) -> dict[str, int]:
+    """Rounds and iterations that fill the time allowed, from one warm-up call."""
+    start = time.perf_counter()
+    function(*arguments)
+    seconds = time.perf_counter() - start
+    iterations = max(1, int(SECONDS_PER_ROUND / seconds))
+    rounds = max(2, int(SECONDS_PER_CONTENDER / (seconds * iterations)))
+    return {"rounds": rounds, "iterations": iterations}

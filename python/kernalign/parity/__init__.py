@@ -1,0 +1,24 @@
+"""Compare the installed extension with `kernalign.reference`, on this machine's processor."""
+
+import numpy as np
+from kernalign.parity import scores
+from kernalign.parity._report import ParityReport, summarise
+
+__all__ = ["ParityReport", "check_parity"]
+
+_FEATURES = (scores,)
+
+
+def check_parity(rng: int | np.random.Generator | None = None) -> ParityReport:
+    """Run each function and its NumPy definition on random data, and report the worst errors.
+
+    ``rng`` takes what `numpy.random.default_rng` takes. From a shell, run
+    ``python -m kernalign.parity``.
+
+    >>> check_parity(rng=0).passed
+    True
+    """
+    generator = np.random.default_rng(rng)
+    return summarise(
+        comparison for feature in _FEATURES for comparison in feature.comparisons(generator)
+    )

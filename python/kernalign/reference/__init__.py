@@ -1,0 +1,33 @@
+"""The definitions in plain NumPy: slow, accurate, and independent of the Rust core.
+
+Each function has the name and signature of the one it checks. All of them work in float64, hold
+whole n × n matrices, assume valid input, and ignore ``progress``.
+
+>>> from kernalign import reference
+>>> reference.median_bandwidth([0, 1, 3, 7])
+3.5
+"""
+
+from kernalign.reference.kernels import from_labels, kernel_matrix, median_bandwidth
+from kernalign.reference.scores import (
+    alignment_stats,
+    center,
+    centered_kernel_alignment,
+    cka,
+    hsic,
+    kernel_target_alignment,
+    kta,
+)
+
+__all__ = [
+    "alignment_stats",
+    "center",
+    "centered_kernel_alignment",
+    "cka",
+    "from_labels",
+    "hsic",
+    "kernel_matrix",
+    "kernel_target_alignment",
+    "kta",
+    "median_bandwidth",
+]

@@ -1,0 +1,155 @@
+"""Ordinary inputs that other implementations get wrong.
+
+Unusual memory layouts are in test_input_containers.py.
+"""
+
+import kernalign as ka
+import numpy as np
+import pytest
+from support import assert_close, close, dependent_samples, each_implementation
+
+
+@each_implementation
+@pytest.mark.parametrize("c", [1e-200, 1e-8, 1e78, 1e200])
+def test_scaled_identity(lib, c):
+    k = c * np.eye(2)
+    assert lib.kta(k, k) == close(1)
+    assert lib.cka(k, k) == close(1)
+
+
+@each_implementation
+def test_hsic_overflows_only_when_its_value_does(lib):
+    assert lib.hsic(1e200 * np.eye(2), 1e-200 * np.eye(2)) == close(0.25)
+    with pytest.raises(ka.NumericalError):
+        lib.hsic(1e200 * np.eye(2), 1e200 * np.eye(2))
+
+
+@each_implementation
+@pytest.mark.parametrize(("value", "n"), [(0.1, 300), (1e8 + 0.1, 3)])
+def test_constant_matrix(lib, value, n):
+    k = np.full((n, n), value)
+    for a, b in (k, k), (k, np.eye(n)), (np.eye(n), k):
+        assert lib.hsic(a, b) == 0
+        with pytest.raises(ka.NumericalError):
+            lib.cka(a, b)
+
+
+@each_implementation
+def test_matrix_with_a_huge_offset(lib):
+    assert lib.cka(np.eye(3) + 1e15, np.eye(3)) == close(1)
+
+
+@each_implementation
+@pytest.mark.parametrize("kernel", ["linear", "distance"])
+def test_samples_with_a_huge_offset(lib, kernel):
+    y = np.arange(3.0)
+    assert lib.cka(y + 1e8, y, kernel=kernel) == close(1)
+
+
+@each_implementation
+def test_proportional_matrices_never_score_above_one(lib, rng):
+    for n in range(4, 60):
+        x = rng.normal(size=(n, 3))
+        k = x @ x.T
+        for score in lib.kta(k, 0.1 * k), lib.cka(k, 0.1 * k), -lib.cka(k, -k, unbiased=True):
+            assert 1 - 1e-12 < score <= 1
+
+
+@each_implementation
+def test_timestamps(lib):
+    k = lib.kernel_matrix(1.7e9 + np.arange(3), kernel=ka.RBF(gamma=1))
+    assert k[0] == close(np.exp([0, -1, -4]))
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "cosine"])
+@pytest.mark.parametrize("unbiased", [False, True])
+def test_float32_activations_with_an_offset(kernel, unbiased):
+    x, y = (z + 30 for z in dependent_samples(64, 256, 256, "float32"))
+    options = {"kernel": kernel, "unbiased": unbiased}
+    expected = ka.cka(x.astype("float64"), y.astype("float64"), **options)
+    assert_close(ka.cka(x, y, **options), expected, "float32")
+
+
+@each_implementation
+def test_wide_independent_samples_need_the_unbiased_score(lib, rng):
+    x, y = rng.normal(size=(2, 50, 1000))
+    assert lib.cka(x, y, kernel="linear") == pytest.approx(0.95, abs=0.01)
+    assert abs(lib.cka(x, y, kernel="linear", unbiased=True)) < 0.1
+
+
+def test_products_of_n_do_not_overflow(rng):
+    x, y = rng.normal(size=(2, 100_000))
+    assert abs(ka.cka(x, y, kernel="linear", unbiased=True)) < 1e-3
+    assert abs(ka.hsic(x, y, kernel="linear", unbiased=True)) < 1e-3
+    assert ka.hsic(x, x, kernel="linear", unbiased=True) == close(x.var() ** 2, rel=1e-3)
+
+
+@each_implementation
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "matern", "linear", "cosine", "distance"])
+@pytest.mark.parametrize("columns", [1, 6])
+@pytest.mark.parametrize("unit", [1e-200, 1e-12, 1e6, 1e200])
+def test_units_do_not_matter(lib, kernel, columns, unit):
+    x, y = dependent_samples(30, columns)
+    for score in lib.kta, lib.cka:
+        assert score(x * unit, y, kernel=kernel) == close(score(x, y, kernel=kernel))
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "cosine", "distance"])
+@pytest.mark.parametrize("unit", [2.0**-100, 2.0**100])
+def test_units_do_not_matter_in_float32(kernel, unit):
+    x, y = dependent_samples(30, dtype="float32")
+    scaled = x * np.float32(unit)
+    assert_close(ka.cka(scaled, y, kernel=kernel), ka.cka(x, y, kernel=kernel), "float32")
+
+
+@each_implementation
+def test_median_skips_zero_distances(lib):
+    assert lib.median_bandwidth([0, 1, 3, 7]) == 3.5
+    assert lib.median_bandwidth([0] * 50 + [1] * 200) == 1
+    row, other = [0.1, 0.7, -1.3, 2.9, 11.1], [0.3, 0.2, 0.9, -4.0, 1.7]
+    distance = np.linalg.norm(np.subtract(row, other))
+    assert lib.median_bandwidth([row] * 9 + [other]) == close(distance)
+
+
+def test_large_integer_labels_stay_distinct():
+    labels = [2**53, 2**53 + 1]
+    assert ka.KernelMatrix.from_labels(labels)[0, 1] == -1
+    assert ka.cka(labels, np.eye(2)) == close(1)
+
+
+def test_a_nan_label_is_an_error():
+    with pytest.raises(ka.InvalidInputError):
+        ka.KernelMatrix.from_labels([0, np.nan, 1])
+    with pytest.raises(ka.InvalidInputError):
+        ka.cka(np.eye(3), [0, np.nan, 1])
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize(("row", "column"), [(0, 0), (2, 290), (290, 2), (299, 299)])
+def test_a_non_finite_entry_in_either_triangle_is_an_error(bad, row, column):
+    k = np.eye(300)
+    k[row, column] = bad
+    position = rf"row {row}\b.*column {column}\b"
+    with pytest.raises(ka.InvalidInputError, match=position):
+        ka.KernelMatrix(k)
+    for score in ka.kta, ka.hsic, ka.cka:
+        for other in np.eye(300), np.arange(300) % 2:
+            with pytest.raises(ka.InvalidInputError, match=position):
+                score(other, k)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: ka.cka(np.empty((0, 0)), np.empty((0, 0))),
+        lambda: ka.hsic(np.empty((0, 3)), np.empty((0, 3)), kernel="rbf"),
+        lambda: ka.kta([], []),
+        lambda: ka.median_bandwidth([]),
+        lambda: ka.KernelMatrix(np.empty((0, 0))),
+        lambda: ka.KernelMatrix.identity(0),
+        lambda: ka.KernelMatrix.from_labels([]),
+    ],
+)
+def test_no_samples_is_an_error(call):
+    with pytest.raises(ka.KernalignError):
+        call()

@@ -1,0 +1,144 @@
+"""Bad input is refused with a message that locates it."""
+
+import kernalign as ka
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+from support import dependent_samples
+
+X, Y = dependent_samples(12, 6, 6)
+# The first bad cell by rows is not the first by columns.
+BAD = np.zeros(X.shape, dtype=bool)
+BAD[3, 4] = BAD[7, 1] = True
+WITH_NAN = np.where(BAD, np.nan, X)
+
+HOLES = {
+    "nan": WITH_NAN,
+    "infinity": np.where(BAD, -np.inf, X),
+    "float32": WITH_NAN.astype("float32"),
+    "Fortran order": np.asfortranarray(WITH_NAN),
+    "masked": np.ma.masked_array(X, BAD),
+    "masked integers": np.ma.masked_array(X.astype(int), BAD),
+    "None": np.where(BAD, None, X).tolist(),
+    "pandas nan": pd.DataFrame(WITH_NAN),
+    "pandas NA": pd.DataFrame(WITH_NAN).astype("Float64"),
+    "polars null": pl.DataFrame(WITH_NAN, schema=list("012345"), orient="row").fill_nan(None),
+}
+CALLS = {
+    "rbf score": ("b", lambda bad: ka.cka(Y, bad, kernel="rbf")),
+    "linear score": ("b", lambda bad: ka.hsic(Y, bad, kernel="linear")),
+    "delta score": ("b", lambda bad: ka.kta(Y, bad, kernel="delta")),
+    "kernel_matrix x": ("x", lambda bad: ka.kernel_matrix(bad, Y, kernel=ka.RBF(1.0))),
+    "kernel_matrix y": ("y", lambda bad: ka.kernel_matrix(Y, bad)),
+    "median": ("x", ka.median_bandwidth),
+}
+
+each_call = pytest.mark.parametrize(("argument", "call"), CALLS.values(), ids=CALLS)
+
+
+@each_call
+@pytest.mark.parametrize("hole", HOLES)
+def test_the_argument_and_first_bad_cell_are_named(hole, argument, call):
+    with pytest.raises(ka.InvalidInputError, match=r"row 3\b.*column\W+4\b") as error:
+        call(HOLES[hole])
+    error.match(rf"\b{argument}\b")
+
+
+@each_call
+@pytest.mark.parametrize(
+    ("word", "bad"),
+    [("complex", X + 1j), ("sparse", sparse.csr_array(X)), ("sparse", sparse.coo_matrix(X))],
+)
+def test_complex_and_sparse_input(word, bad, argument, call):
+    with pytest.raises(ka.InvalidInputError, match=word) as error:
+        call(bad)
+    error.match(rf"\b{argument}\b")
+
+
+def test_a_nan_in_a_row_that_the_median_skips():
+    x = np.arange(10_000.0).reshape(5000, 2)
+    x[1, 1] = np.nan
+    with pytest.raises(ka.InvalidInputError, match=r"row 1\b"):
+        ka.median_bandwidth(x)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["u", "v", None, "u"],
+        ["u", "v", np.nan, "u"],
+        pd.Series(["u", "v", None, "u"]),
+        pd.Series(["u", "v", None, "u"], dtype="category"),
+        pd.Series([0, 1, None, 0], dtype="Int64"),
+        pl.Series(["u", "v", None, "u"]),
+        pl.Series([0, 1, None, 0]),
+        np.ma.masked_equal([0, 1, 9, 0], 9),
+    ],
+)
+def test_missing_labels(labels):
+    with pytest.raises(ka.InvalidInputError, match=r"row 2\b"):
+        ka.cka(np.eye(4), labels)
+
+
+@pytest.mark.parametrize("bad", [3.0, None, [[1, 2], [3]], np.ones((12, 2, 2)), np.ones((12, 0))])
+def test_input_that_is_not_a_table(bad):
+    with pytest.raises(ka.KernalignError):
+        ka.cka(Y, bad, kernel="rbf")
+
+
+def test_pandas_indexes_in_different_orders():
+    x, y = pd.DataFrame(X), pd.Series(Y[:, 0])
+    with pytest.raises(ka.InvalidInputError, match="index"):
+        ka.cka(x, y[::-1], kernel="rbf")
+    assert ka.cka(x, y.set_axis(y.index + 100), kernel="rbf") == ka.cka(x, y, kernel="rbf")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: ka.cka(np.eye(6), np.eye(5)),
+        lambda: ka.kta(np.eye(6), [0, 1, 0, 1, 0]),
+        lambda: ka.hsic(X[:6], Y[:5], kernel="rbf"),
+        lambda: ka.KernelMatrix.identity(6).frobenius_inner(ka.KernelMatrix.identity(5)),
+    ],
+)
+def test_mismatched_rows(call):
+    with pytest.raises(ka.DimensionMismatchError) as error:
+        call()
+    assert (error.value.expected, error.value.got) == (6, 5)
+
+
+def test_mismatched_columns():
+    with pytest.raises(ka.DimensionMismatchError) as error:
+        ka.kernel_matrix(X, Y[:, :5])
+    assert {error.value.expected, error.value.got} == {6, 5}
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "InvalidInput",
+        "NonSquareMatrix",
+        "DimensionMismatch",
+        "Numerical",
+        "SingularMatrix",
+        "InsufficientData",
+    ],
+)
+def test_errors_share_a_base(kind):
+    assert {ka.KernalignError, ValueError} < set(getattr(ka, f"{kind}Error").__mro__)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda n: ka.kernel_matrix(np.arange(n), kernel="linear"),
+        lambda n: np.asarray(ka.KernelMatrix.identity(n)),
+        lambda n: np.asarray(ka.KernelMatrix.from_labels(np.arange(n) % 2).center()),
+    ],
+)
+def test_work_that_cannot_fit(call):
+    with pytest.raises(MemoryError):
+        call(6_000_000)

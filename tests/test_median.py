@@ -1,0 +1,58 @@
+import kernalign as ka
+import numpy as np
+import pytest
+from kernalign import reference
+from support import assert_close, close, each_dtype, each_implementation
+
+
+@each_dtype
+@pytest.mark.parametrize("columns", [1, 2, 6])
+@pytest.mark.parametrize("n", [2, 3, 4, 65, 999, 1000, 1001])
+def test_matches_the_reference(n, columns, dtype, rng):
+    x = rng.normal(size=(n, columns)).astype(dtype)
+    assert_close(ka.median_bandwidth(x), reference.median_bandwidth(x), dtype)
+
+
+def test_many_rows_use_the_fixed_rule(rng):
+    x = rng.normal(size=(12_345, 3))
+    assert ka.median_bandwidth(x) == close(reference.median_bandwidth(x))
+    expected = reference.kernel_matrix(x[:2], x, kernel="laplacian")
+    assert_close(ka.kernel_matrix(x[:2], x, kernel="laplacian"), expected)
+
+
+@pytest.mark.parametrize("columns", [1, 2, 6])
+@pytest.mark.parametrize("values", [2, 3, 10])
+def test_ties_and_duplicates(columns, values, rng):
+    x = 0.1 * rng.integers(values, size=(150, columns))
+    assert ka.median_bandwidth(x) == close(reference.median_bandwidth(x))
+
+
+def test_one_column_is_exact_at_any_size(rng):
+    n = 200_000
+    pairs_within = np.cumsum(np.arange(n - 1, 0, -1))
+    middle = np.searchsorted(pairs_within, pairs_within[-1] // 2 + np.array([0, 1])) + 1
+    assert ka.median_bandwidth(rng.permutation(n)) == middle.mean()
+
+
+@each_implementation
+def test_a_rare_row_that_the_rule_skips_still_gives_the_scale(lib):
+    x = np.zeros((5000, 2))
+    x[1] = 3e-7, 4e-7
+    assert lib.median_bandwidth(x) == close(5e-7)
+
+
+@each_implementation
+@pytest.mark.parametrize("columns", [1, 6])
+def test_equal_rows_have_no_median_and_a_kernel_of_ones(lib, columns):
+    x, y = np.full((12, columns), 0.1), np.arange(12.0)
+    with pytest.raises(ka.NumericalError):
+        lib.median_bandwidth(x)
+    assert (lib.kernel_matrix(x) == 1).all()
+    assert lib.hsic(x, y, kernel="rbf") == 0
+    with pytest.raises(ka.NumericalError):
+        lib.cka(x, y, kernel="rbf")
+
+
+def test_the_median_comes_from_the_second_argument(rng):
+    train = rng.normal(size=(40, 3))
+    assert_close(ka.kernel_matrix(train[:5], train), ka.kernel_matrix(train)[:5])

@@ -1,0 +1,71 @@
+"""The oracle itself, against scikit-learn, SciPy and the published formulas."""
+
+import ast
+import inspect
+from pathlib import Path
+
+import kernalign as ka
+import numpy as np
+import pytest
+from kernalign import reference
+from scipy.spatial.distance import cdist, pdist
+from sklearn.gaussian_process import kernels as gp
+from sklearn.metrics import pairwise
+from sklearn.preprocessing import KernelCenterer
+from support import assert_close, close, dependent_samples
+
+X, Y = dependent_samples(30, 3, 3)
+WIDTHS = (0.5, 1.0, 3.0)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "expected"),
+    [
+        (ka.RBF(gamma=0.3), pairwise.rbf_kernel(X, Y, gamma=0.3)),
+        (ka.RBF(WIDTHS), gp.RBF(WIDTHS)(X, Y)),
+        ("rbf", gp.RBF(np.median(pdist(Y)))(X, Y)),
+        ("laplacian", pairwise.laplacian_kernel(X, Y, gamma=1 / np.median(pdist(Y, "cityblock")))),
+        *[(ka.Matern(nu, WIDTHS), gp.Matern(WIDTHS, nu=nu)(X, Y)) for nu in (0.5, 1.5, 2.5)],
+        ("linear", pairwise.linear_kernel(X, Y)),
+        ("cosine", pairwise.cosine_similarity(X, Y)),
+        (ka.Polynomial(3, 0.5, 2), pairwise.polynomial_kernel(X, Y, degree=3, gamma=0.5, coef0=2)),
+        ("distance", (cdist(X, 0 * Y) + cdist(0 * X, Y) - cdist(X, Y)) / 2),
+    ],
+)
+def test_kernels_agree_with_scikit_learn(kernel, expected):
+    assert_close(reference.kernel_matrix(X, Y, kernel=kernel), expected)
+
+
+def test_centering_agrees_with_scikit_learn():
+    assert_close(reference.center(X @ X.T), KernelCenterer().fit_transform(X @ X.T))
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "cosine", "distance"])
+def test_unbiased_hsic_is_the_formula_of_song_et_al(kernel):
+    n = len(X)
+    k, l = (reference.kernel_matrix(z, kernel=kernel) * (1 - np.eye(n)) for z in (X, Y))
+    total = np.trace(k @ l) + k.sum() * l.sum() / (n - 1) / (n - 2) - 2 * (k @ l).sum() / (n - 2)
+    assert reference.hsic(X, Y, kernel=kernel, unbiased=True) == close(total / n / (n - 3))
+
+
+@pytest.mark.parametrize("name", sorted(set(reference.__all__) - {"center", "from_labels"}))
+def test_signatures_are_the_public_ones(name):
+    def parameters(module):
+        signature = inspect.signature(getattr(module, name))
+        return {each.name: (each.kind, each.default) for each in signature.parameters.values()}
+
+    assert parameters(reference) == parameters(ka)
+
+
+def test_it_never_imports_the_extension():
+    package = Path(reference.__file__).parent
+    pure = ["_errors", "_kernels", "_results"]
+    sources = [*package.glob("*.py"), *(package.parent / f"{name}.py" for name in pure)]
+    imported = set()
+    for node in (node for path in sources for node in ast.walk(ast.parse(path.read_bytes()))):
+        if isinstance(node, ast.Import):
+            imported.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            imported.add(f"kernalign.{node.module}" if node.level else node.module)
+    ours = {name.partition(".")[2].split(".")[0] for name in imported if "kernalign" in name}
+    assert ours <= {"reference", *pure}

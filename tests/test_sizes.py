@@ -1,0 +1,102 @@
+"""Shapes on both sides of every vector width, tile, block and change of route."""
+
+import kernalign as ka
+import numpy as np
+import pytest
+from kernalign import reference
+from support import (
+    assert_close,
+    assert_kernel_matrix_matches,
+    assert_scores_match,
+    close,
+    dependent_samples,
+    each_dtype,
+)
+
+
+def around(*edges):
+    return sorted({edge + step for edge in edges for step in (-1, 0, 1)})
+
+
+each_small_size = pytest.mark.parametrize("n", [2, *around(4, 8, 16, 32, 64, 128, 256)])
+
+
+@each_dtype
+@each_small_size
+def test_rows_of_samples(n, dtype):
+    x, y = dependent_samples(n, dtype=dtype)
+    assert_scores_match(x, y, ("laplacian", "rbf") if n % 2 else ("rbf", "linear"), dtype)
+    assert_kernel_matrix_matches(x, kernel="rbf", dtype=dtype)
+    assert_kernel_matrix_matches(x[:3], x, kernel="matern", dtype=dtype)
+    assert_kernel_matrix_matches(y, y[:3], kernel="linear", dtype=dtype)
+
+
+@each_dtype
+@each_small_size
+def test_rows_of_matrices(n, dtype):
+    x, y = dependent_samples(n, dtype=dtype)
+    assert_scores_match(x @ x.T, np.asfortranarray(y @ y.T), dtype=dtype)
+    assert_scores_match(x @ x.T, np.arange(n) % 2, dtype=dtype)
+
+
+@pytest.mark.parametrize("n", around(1024, 2048))
+def test_rows_across_tasks(n):
+    x, y = dependent_samples(n, 5, 1, "float32")
+    kernel = ka.RBF(2.0)
+    k, l = (reference.kernel_matrix(z, kernel=kernel) for z in (x, y))
+    expected = reference.cka(k, l, unbiased=n % 2 == 1)
+    for dtype in "float64", "float32":
+        assert_close(ka.kernel_matrix(x.astype(dtype), kernel=kernel), k, dtype)
+        for a, b, kernels in (x, y, kernel), (k, l, None), (k, y, ("precomputed", kernel)):
+            score = ka.cka(a.astype(dtype), b.astype(dtype), kernel=kernels, unbiased=n % 2 == 1)
+            assert_close(score, expected, dtype)
+
+
+@each_dtype
+@pytest.mark.parametrize("columns", [1, 2, *around(4, 8, 16, 32, 128, 256, 4096)])
+def test_columns(columns, dtype):
+    x, y = dependent_samples(19 if columns < 1000 else 9, columns, dtype=dtype)
+    for kernel in "rbf", "laplacian", "linear":
+        assert_kernel_matrix_matches(x, kernel=kernel, dtype=dtype)
+        assert_scores_match(x, y, kernel, dtype)
+
+
+@each_dtype
+@pytest.mark.parametrize("kernel", ["linear", "cosine"])
+@pytest.mark.parametrize(
+    "shape",
+    [(300, 2, 3), (300, 33, 17), (520, 129, 65), (65, 64, 64), (70, 300, 2), (70, 300, 257)],
+)
+def test_feature_space_and_tiles(shape, kernel, dtype):
+    assert_scores_match(*dependent_samples(*shape, dtype=dtype), kernel, dtype)
+
+
+@each_dtype
+@pytest.mark.parametrize("n", [*around(4096), 300_000])
+def test_linear_and_label_scores_take_linear_time(n, dtype):
+    x, y = dependent_samples(n, dtype=dtype)
+    classes, others = x[:, :3].argmax(axis=1), y.argmax(axis=1)
+
+    def feature_hsic(f, g):
+        f, g = (z - z.mean(axis=0, dtype="float64") for z in (f, g))
+        return np.sum((f.T @ g) ** 2) / n**2
+
+    one_hot = np.eye(3)
+    assert_close(ka.hsic(x, y, kernel="linear"), feature_hsic(x, y), dtype)
+    with_labels = ka.hsic(x, classes, kernel=("linear", "delta"))
+    assert_close(with_labels, feature_hsic(x, one_hot[classes]), dtype)
+    assert ka.hsic(classes, others) == close(4 * feature_hsic(one_hot[classes], one_hot[others]))
+
+
+@pytest.mark.parametrize("classes", [2, 20, 150])
+def test_numbers_of_classes(classes, rng):
+    x, _ = dependent_samples(200)
+    first, second = rng.integers(classes, size=(2, 200))
+    assert_scores_match(first, second, "delta")
+    assert_scores_match(x, first, ("linear", "delta"))
+
+
+def test_one_row():
+    assert ka.kernel_matrix([[1.0, 2.0]]).tolist() == [[1.0]]
+    assert ka.kta([[2.0]], [[3.0]]) == close(1)
+    assert ka.hsic([[2.0]], [[3.0]]) == 0
