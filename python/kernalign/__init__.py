@@ -1,0 +1,76 @@
+"""Kernel alignment (KTA, CKA, HSIC) on a Rust core."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ._errors import (
+    DimensionMismatchError,
+    InsufficientDataError,
+    InvalidInputError,
+    KernalignError,
+    NonSquareMatrixError,
+    NumericalError,
+    SingularMatrixError,
+)
+from ._kernalign import __version__
+from ._kernel_matrix import KernelMatrix
+from ._kernels import RBF, Cosine, Delta, Distance, Kernel, Laplacian, Linear, Matern, Polynomial
+from ._pairwise import kernel_matrix, median_bandwidth
+from ._results import AlignmentResult, AlignmentStats
+from ._scores import (
+    alignment_stats,
+    centered_kernel_alignment,
+    cka,
+    hsic,
+    kernel_target_alignment,
+    kta,
+)
+from ._threads import get_num_threads, set_num_threads
+
+if TYPE_CHECKING:
+    from .parity import ParityReport, check_parity
+
+__all__ = [
+    "RBF",
+    "AlignmentResult",
+    "AlignmentStats",
+    "Cosine",
+    "Delta",
+    "DimensionMismatchError",
+    "Distance",
+    "InsufficientDataError",
+    "InvalidInputError",
+    "KernalignError",
+    "Kernel",
+    "KernelMatrix",
+    "Laplacian",
+    "Linear",
+    "Matern",
+    "NonSquareMatrixError",
+    "NumericalError",
+    "ParityReport",
+    "Polynomial",
+    "SingularMatrixError",
+    "__version__",
+    "alignment_stats",
+    "centered_kernel_alignment",
+    "check_parity",
+    "cka",
+    "get_num_threads",
+    "hsic",
+    "kernel_matrix",
+    "kernel_target_alignment",
+    "kta",
+    "median_bandwidth",
+    "set_num_threads",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        # The checking tools load on first use, since pipelines do not need them.
+        if name == "reference":
+            return import_module("kernalign.reference")
+        if name in ("check_parity", "ParityReport"):
+            return getattr(import_module("kernalign.parity"), name)
+        raise AttributeError(f"module 'kernalign' has no attribute {name!r}")

@@ -1,0 +1,72 @@
+"""From labels and categories of any type to whole numbers that compare the same way."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _kernalign
+from .._errors import DimensionMismatchError, InvalidInputError
+from .table import FloatArray, Table, as_floats
+
+
+def encode_labels(table: Table) -> _kernalign.Labels:
+    """One column as classes. Floats closer than 1e-10 are one class; all else compares exactly."""
+    if table.shape[1] != 1:
+        raise InvalidInputError(
+            f"{table.name} must be one column of class labels, but has {table.shape[1]} columns"
+        )
+    column = table.column(0)
+    if not table.categorical and _has_floats(column):
+        return _kernalign.Labels.from_floats(table.numbers(), table.name)
+    return _kernalign.Labels(_keys(column))
+
+
+def encode_rows(*tables: Table) -> list[FloatArray]:
+    """Numbers for `Delta`: rows are equal, within and between the tables, where the originals are."""
+    if all(table.columns is None and table.column(0).dtype.kind == "f" for table in tables):
+        return [table.numbers() for table in tables]
+    first, width = tables[0], tables[-1].shape[1]
+    if first.shape[1] != width:
+        raise DimensionMismatchError(
+            f"{first.name} needs as many columns as {tables[-1].name}: "
+            f"expected {width}, got {first.shape[1]}",
+            width,
+            first.shape[1],
+        )
+    columns = [_codes([table.column(j) for table in tables], first.name) for j in range(width)]
+    return np.split(
+        np.array(columns).T, np.cumsum([table.shape[0] for table in tables[:-1]], dtype=int)
+    )
+
+
+def _codes(parts: list[NDArray[Any]], name: str) -> FloatArray:
+    """The parts of one column, stacked."""
+    if len({part.dtype.kind for part in parts}) > 1:
+        # As Python objects, integers and floats compare exactly, and never equal a string.
+        parts = [part.astype(object) for part in parts]
+    column = np.concatenate(parts)
+    if column.dtype.kind == "f":
+        return as_floats(column, name)
+    codes = _kernalign.Labels(_keys(column)).codes().astype(np.float64)
+    if _has_floats(column):
+        # Kept for the core to report with their row and column.
+        for row, item in enumerate(column):
+            if isinstance(item, float | np.floating) and not np.isfinite(item):
+                codes[row] = item
+    return codes
+
+
+def _has_floats(column: NDArray[Any]) -> bool:
+    if column.dtype != object:
+        return column.dtype.kind == "f"
+    return any(issubclass(kind, float | np.floating) for kind in set(map(type, column)))
+
+
+def _keys(column: NDArray[Any]) -> NDArray[np.int64]:
+    if column.dtype.kind in "iub":
+        # Large unsigned values wrap round, and stay distinct.
+        return np.require(column, np.int64, "CA")
+    items = column.tolist()
+    numbers = {item: number for number, item in enumerate(dict.fromkeys(items))}
+    return np.fromiter(map(numbers.__getitem__, items), np.int64, len(items))

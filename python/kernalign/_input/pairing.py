@@ -1,0 +1,36 @@
+"""Checks that two labelled inputs mean the same thing by position as by label."""
+
+from collections import Counter
+from typing import Any
+
+from .._errors import InvalidInputError
+from .table import Table
+
+
+def ensure_same_row_order(a: Any, b: Any, names: tuple[str, str]) -> None:
+    """Refuse pandas inputs whose indexes hold the same labels in different orders."""
+    if not (hasattr(a, "iloc") and hasattr(b, "iloc")):
+        return
+    if (
+        len(a) == len(b)
+        and not a.index.equals(b.index)
+        and _reordered(a.index.tolist(), b.index.tolist())
+    ):
+        first, second = names
+        raise InvalidInputError(
+            f"the indexes of {first} and {second} hold the same labels in different orders; pair "
+            f"rows by label with {second}.loc[{first}.index], or by position with .to_numpy()"
+        )
+
+
+def ensure_same_columns(x: Table, y: Table) -> None:
+    """Refuse frames that hold the same columns in different orders."""
+    if x.names is not None and y.names is not None and _reordered(list(x.names), list(y.names)):
+        raise InvalidInputError(
+            f"{x.name} and {y.name} hold the same columns in different orders; "
+            f"reorder them with {x.name}[{y.name}.columns]"
+        )
+
+
+def _reordered(a: list[Any], b: list[Any]) -> bool:
+    return a != b and Counter(a) == Counter(b)

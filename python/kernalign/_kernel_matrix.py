@@ -1,0 +1,140 @@
+"""A kernel matrix as an object."""
+
+from __future__ import annotations
+
+import operator
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from . import _kernalign
+from ._errors import DimensionMismatchError, InvalidInputError
+from ._input import encode_labels, read
+from ._operands import Prepared, operand_pair
+from ._stored import Stored
+
+if TYPE_CHECKING:
+    from ._kernalign import _Operand
+
+
+class KernelMatrix(Prepared, Stored):
+    """A square matrix of finite values, which scores use as it is, symmetric or not.
+
+    It views a float32 or float64 array without copying it, and never writes to it. `identity` and
+    `from_labels` need only O(n) memory.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> k = ka.KernelMatrix([[2, 1], [1, 3]])
+        >>> k.n, k[0, 1], k.trace(), k.frobenius_norm_sq()
+        (2, 1.0, 5.0, 15.0)
+        >>> k.center()[0, 0]
+        0.75
+    """
+
+    def __init__(self, square: Any) -> None:
+        if isinstance(square, KernelMatrix):
+            self._operand = square._operand
+        else:
+            self._operand = ("dense", read(square, "the kernel matrix").numbers())
+            _kernalign.check_gram(self._operand)
+
+    @classmethod
+    def _of(cls, operand: _Operand) -> Self:
+        matrix = cls.__new__(cls)
+        matrix._operand = operand
+        return matrix
+
+    @classmethod
+    def from_flat(cls, flat: Any, n: int) -> Self:
+        """From n² values, one row after another."""
+        values, n = read(flat, "flat").numbers(), _size(n)
+        if values.size != n * n:
+            message = f"flat needs n² values: expected {n * n}, got {values.size}"
+            raise DimensionMismatchError(message, n * n, values.size)
+        return cls(values.reshape(n, n))
+
+    @classmethod
+    def identity(cls, n: int) -> Self:
+        """The n × n identity."""
+        return cls._of(("delta", _kernalign.Labels(np.arange(_size(n), dtype=np.int64))))
+
+    @classmethod
+    def from_labels(cls, labels: Any) -> Self:
+        """+1 for rows of the same class and -1 otherwise.
+
+        Integers and strings compare exactly; floats closer than 1e-10 are one class. With three or
+        more classes this is not positive semi-definite, unlike `Delta`; CKA is the same for both.
+        """
+        return cls._of(("target", encode_labels(read(labels, "labels"))))
+
+    @property
+    def n(self) -> int:
+        """The number of rows, and of columns."""
+        return len(self._operand[1])
+
+    def get(self, i: int, j: int) -> float:
+        """The entry in row `i` and column `j`. Negative indices count from the end."""
+        n, (form, data) = self.n, self._operand
+        i, j = operator.index(i), operator.index(j)
+        if not (-n <= i < n and -n <= j < n):
+            raise IndexError(f"entry [{i}, {j}] is outside a {n} × {n} matrix")
+        if isinstance(data, np.ndarray):
+            return float(data[i, j])
+        return 1.0 if data.same_class(i % n, j % n) else -1.0 if form == "target" else 0.0
+
+    def __getitem__(self, index: tuple[int, int]) -> float:
+        if not isinstance(index, tuple) or len(index) != 2:
+            raise TypeError("index a KernelMatrix as k[i, j]; for rows or slices use np.asarray(k)")
+        return self.get(*index)
+
+    def trace(self) -> float:
+        """The sum of the diagonal."""
+        data = self._operand[1]
+        return float(data.trace(dtype=np.float64) if isinstance(data, np.ndarray) else self.n)
+
+    def frobenius_norm_sq(self) -> float:
+        """The sum of the squared entries."""
+        return self.frobenius_inner(self)
+
+    def frobenius_inner(self, other: Any) -> float:
+        """The sum of the entry-wise products with another kernel matrix."""
+        return _kernalign.frobenius_inner(operand_pair(self, other, None))
+
+    def center(self) -> Self:
+        """HKH: each entry less its row and column means, plus the grand mean."""
+        return self._of(("dense", _kernalign.write_gram(self._operand, True)))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        data = self._operand[1]
+        if not isinstance(data, np.ndarray):
+            if copy is False:
+                raise InvalidInputError("this matrix stores no entries, so they cannot be viewed")
+            return np.asarray(_kernalign.write_gram(self._operand, False), dtype)
+        view = data.view()
+        view.flags.writeable = False
+        return np.array(view, dtype) if copy else np.asarray(view, dtype)
+
+    def __repr__(self) -> str:
+        data = self._operand[1]
+        if isinstance(data, np.ndarray):
+            return f"KernelMatrix(n={self.n}, dtype={data.dtype})"
+        return f"KernelMatrix(n={self.n}, classes={data.n_classes})"
+
+    def _state(self) -> dict[str, Any]:
+        form, data = self._operand
+        return {"form": form, "values": data if isinstance(data, np.ndarray) else data.codes()}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        form, values = state["form"], state["values"]
+        if form != "dense":
+            values = encode_labels(read(values, "labels"))
+        self._operand = (form, values)
+
+
+def _size(n: object) -> int:
+    if not isinstance(n, Integral) or int(n) < 1:
+        raise InvalidInputError(f"n must be a positive whole number, not {n!r}")
+    return int(n)

@@ -1,0 +1,168 @@
+"""The kernels, as immutable descriptions. The core checks their parameters and computes them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cache, cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import InvalidInputError
+from ._stored import Stored
+
+if TYPE_CHECKING:
+    from . import _kernalign
+
+Bandwidth: TypeAlias = Literal["median"] | float | Sequence[float] | NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Kernel(Stored):
+    """The base of the kernels. Its subclass's name in lower case stands for the defaults."""
+
+    def __post_init__(self) -> None:
+        if hasattr(self, "bandwidth"):
+            object.__setattr__(self, "bandwidth", _plain_bandwidth(self.bandwidth))
+        _ = self._core
+
+    @cached_property
+    def _core(self) -> _kernalign.Kernel:
+        # Imported here so that the reference, which shares these classes, does not depend on it.
+        from . import _kernalign
+
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        bandwidth = values.pop("bandwidth", "median")
+        if values.get("gamma", 0) is None:
+            del values["gamma"]
+        for name, value in values.items():
+            if not isinstance(value, Real):
+                raise InvalidInputError(f"{name} must be a number, not {value!r}")
+        return _kernalign.Kernel(
+            type(self).__name__.lower(),
+            None if bandwidth == "median" else bandwidth,
+            list(values.values()),
+        )
+
+
+KernelLike: TypeAlias = Kernel | str
+
+
+def _plain_bandwidth(bandwidth: object) -> str | float | tuple[float, ...]:
+    if isinstance(bandwidth, str) and bandwidth == "median":
+        return bandwidth
+    values = np.asarray(bandwidth, dtype=object)
+    if values.ndim > 1 or values.size == 0 or not all(isinstance(v, Real) for v in values.flat):
+        raise InvalidInputError(
+            f'bandwidth must be "median", a number or one number per column, not {bandwidth!r}'
+        )
+    return tuple(map(float, values)) if values.ndim else float(values)
+
+
+@dataclass(frozen=True)
+class RBF(Kernel):
+    """The Gaussian kernel exp(-r²/2σ²), or exp(-γr²), of the Euclidean distance r.
+
+    Attributes:
+        bandwidth: σ: a number, one number per column, or `"median"`.
+        gamma: γ = 1/2σ², as in scikit-learn, in place of the bandwidth.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> ka.kernel_matrix([0, 1], kernel=ka.RBF(gamma=1)).round(4)
+        array([[1.    , 0.3679],
+               [0.3679, 1.    ]])
+    """
+
+    bandwidth: Bandwidth = "median"
+    gamma: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.gamma is not None and self.bandwidth != "median":
+            raise InvalidInputError("give RBF a bandwidth or gamma, not both")
+
+    def __repr__(self) -> str:
+        if self.gamma is None:
+            return f"RBF(bandwidth={self.bandwidth!r})"
+        return f"RBF(gamma={self.gamma!r})"
+
+
+@dataclass(frozen=True)
+class Laplacian(Kernel):
+    """exp(-‖x - y‖₁/σ).
+
+    Attributes:
+        bandwidth: σ: a number, one number per column, or `"median"`, that of L1 distances.
+    """
+
+    bandwidth: Bandwidth = "median"
+
+
+@dataclass(frozen=True)
+class Matern(Kernel):
+    """The Matérn kernel of s = √(2ν)·r/σ: e⁻ˢ, (1 + s)·e⁻ˢ or (1 + s + s²/3)·e⁻ˢ.
+
+    Attributes:
+        nu: The smoothness ν: 0.5, 1.5 or 2.5.
+        bandwidth: σ: a number, one number per column, or `"median"`.
+    """
+
+    nu: float = 2.5
+    bandwidth: Bandwidth = "median"
+
+
+@dataclass(frozen=True)
+class Linear(Kernel):
+    """x·y."""
+
+
+@dataclass(frozen=True)
+class Cosine(Kernel):
+    """x·y/(‖x‖‖y‖), or 0 where either row is zero."""
+
+
+@dataclass(frozen=True)
+class Polynomial(Kernel):
+    """(scale·x·y + offset)^degree.
+
+    Attributes:
+        degree: A whole number from 1 to 1,000.
+        scale: Positive.
+        offset: Not negative.
+    """
+
+    degree: int = 2
+    scale: float = 1.0
+    offset: float = 1.0
+
+
+@dataclass(frozen=True)
+class Delta(Kernel):
+    """1 for equal rows, else 0. It takes strings and categoricals as well as numbers."""
+
+
+@dataclass(frozen=True)
+class Distance(Kernel):
+    """(‖x‖ + ‖y‖ - ‖x - y‖)/2, whose CKA is the squared distance correlation."""
+
+
+def as_kernel(kernel: object) -> Kernel:
+    """The kernel itself, or the one with this name and default parameters."""
+    if isinstance(kernel, Kernel):
+        return kernel
+    if isinstance(kernel, str) and kernel in _defaults():
+        return _defaults()[kernel]
+    raise InvalidInputError(
+        f"kernel must be an object such as RBF(bandwidth=1.0), or one of {list(_defaults())}; "
+        f"got {kernel!r}"
+    )
+
+
+@cache
+def _defaults() -> dict[str, Kernel]:
+    kinds = [kind for kind in Kernel.__subclasses__() if kind.__module__ == __name__]
+    return {kind.__name__.lower(): kind() for kind in kinds}

@@ -1,0 +1,91 @@
+"""What a user passed to a score, as an operand of the core."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from ._errors import InvalidInputError, NonSquareMatrixError
+from ._input import FloatArray, Table, encode_labels, encode_rows, ensure_same_row_order, read
+from ._kernels import Delta, Kernel, KernelLike, as_kernel
+
+if TYPE_CHECKING:
+    from ._kernalign import _Operand, _Pair
+
+KernelChoice: TypeAlias = KernelLike | tuple[KernelLike, KernelLike] | list[KernelLike] | None
+
+# Whole numbers with more distinct values than this may be measurements rather than classes.
+MAX_CLASSES = 20
+
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+class Prepared:
+    """A kernel matrix in a form that the core takes as it is."""
+
+    _operand: _Operand
+
+
+def operand_pair(a: Any, b: Any, kernel: KernelChoice) -> _Pair:
+    if type(a) is not np.ndarray:
+        ensure_same_row_order(a, b, ("a", "b"))
+    if kernel is None:
+        return operand(a, "a", None), operand(b, "b", None)
+    first, second = kernel_pair(kernel)
+    return operand(a, "a", first), operand(b, "b", second)
+
+
+def kernel_pair(kernel: KernelChoice) -> tuple[KernelLike | None, KernelLike | None]:
+    if not isinstance(kernel, tuple | list):
+        return kernel, kernel
+    if len(kernel) != 2:
+        raise InvalidInputError(f"kernel must be one kernel or a pair, not {len(kernel)} of them")
+    return kernel[0], kernel[1]
+
+
+def operand(value: Any, name: str, kernel: KernelLike | None) -> _Operand:
+    if kernel is None or (isinstance(kernel, str) and kernel == "precomputed"):
+        # On small matrices, reading in general would cost more than the score.
+        if type(value) is np.ndarray and value.dtype in _FLOATS:
+            shape = value.shape
+            if len(shape) == 2 and shape[0] == shape[1]:
+                return "symmetric", value
+        return value._operand if isinstance(value, Prepared) else _precomputed(read(value, name))
+    if isinstance(value, Prepared):
+        as_kernel(kernel)  # Unused, but a misspelt name is still an error.
+        return value._operand
+    used, [rows] = kernel_and_rows(kernel, read(value, name))
+    return used._core, rows
+
+
+def kernel_and_rows(kernel: KernelLike, *tables: Table) -> tuple[Kernel, list[FloatArray]]:
+    """The kernel that applies to these samples, and the numbers that it applies to."""
+    kernel = as_kernel(kernel)
+    if isinstance(kernel, Delta) or all(table.is_categorical() for table in tables):
+        return as_kernel("delta"), encode_rows(*tables)
+    return kernel, [table.numbers() for table in tables]
+
+
+def _precomputed(table: Table) -> _Operand:
+    """A kernel matrix or class labels; anything that might be samples is refused."""
+    name, (rows, columns) = table.name, table.shape
+    name_a_kernel = 'name a kernel, as in kernel="rbf" or kernel="linear"'
+    if table.is_vector or (columns == 1 and table.categorical):
+        labels = encode_labels(table)
+        if not table.categorical:
+            column = table.column(0)
+            fractional = column.dtype.kind in "fO" and (column % 1 != 0).any()
+            if fractional or labels.n_classes > MAX_CLASSES:
+                sign = "fractional values" if fractional else f"{labels.n_classes} distinct values"
+                raise InvalidInputError(
+                    f"{name} has {sign}, so it may hold measurements: if so, {name_a_kernel}; "
+                    f"if it holds class labels, pass KernelMatrix.from_labels({name})"
+                )
+        return "target", labels
+    if rows != columns:
+        raise NonSquareMatrixError(
+            f"{name} is {rows} × {columns}, but a kernel matrix is square; "
+            f"if its rows are samples, {name_a_kernel}"
+        )
+    return "symmetric", table.numbers()

@@ -1,0 +1,35 @@
+"""The progress bar of long calls. The extension creates and drives it."""
+
+import sys
+import time
+from typing import Any
+
+DELAY_SECONDS = 2.0
+
+
+class Bar:
+    """Appears after a delay on a terminal or in a notebook; at once and anywhere if `forced`."""
+
+    def __init__(self, forced: bool) -> None:
+        in_notebook = "ipykernel" in sys.modules
+        self._wanted = forced or in_notebook or (sys.stderr is not None and sys.stderr.isatty())
+        self._due = time.monotonic() + (0.0 if forced else DELAY_SECONDS)
+        self._bar: Any = None
+
+    def show(self, fraction: float) -> None:
+        if not self._wanted or time.monotonic() < self._due:
+            return
+        # The plain bar works in notebooks too, and needs no widgets there.
+        from tqdm import tqdm
+
+        if self._bar is not None and fraction < self._bar.n:
+            self.close()  # A new pass over the data has begun.
+        if self._bar is None:
+            layout = "kernalign {percentage:3.0f}%|{bar}| {remaining} left"
+            self._bar = tqdm(total=1.0, initial=fraction, bar_format=layout, leave=False)
+        self._bar.update(fraction - self._bar.n)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None

@@ -1,0 +1,31 @@
+"""The pickle format of everything that users store."""
+
+from dataclasses import fields
+from typing import Any, ClassVar
+
+from ._errors import InvalidInputError
+
+
+class Stored:
+    """Pickles a dataclass as its fields, which hold plain values and arrays, and a format version."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    _format_version: ClassVar[int] = 1
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"format_version": self._format_version, **self._state()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        values = dict(state)
+        if (version := values.pop("format_version")) > self._format_version:
+            raise InvalidInputError(
+                f"this {type(self).__name__} was stored in format {version}, and this kernalign "
+                f"reads formats up to {self._format_version}; upgrade kernalign"
+            )
+        self._restore(values)
+
+    def _state(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)

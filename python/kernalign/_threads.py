@@ -1,0 +1,59 @@
+"""The thread limit, and its link to threadpoolctl."""
+
+import sys
+from numbers import Integral
+
+import threadpoolctl
+
+from . import _kernalign
+from ._errors import InvalidInputError
+
+
+def get_num_threads() -> int:
+    """The most threads that one call uses.
+
+    It starts as `OMP_NUM_THREADS` where that is set, else as the number of usable cores.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> ka.get_num_threads() >= 1
+        True
+    """
+    return _kernalign.get_num_threads()
+
+
+def set_num_threads(n: int) -> None:
+    """Set the thread limit for the whole process. Results do not depend on it.
+
+    For a limit within a block, use `threadpoolctl.threadpool_limits`.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> before = ka.get_num_threads()
+        >>> ka.set_num_threads(1)
+        >>> ka.get_num_threads()
+        1
+        >>> ka.set_num_threads(before)
+    """
+    if not isinstance(n, Integral):
+        raise InvalidInputError(f"the number of threads must be a whole number, not {n!r}")
+    _kernalign.set_num_threads(min(max(int(n), 0), sys.maxsize))
+
+
+class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
+    user_api = "kernalign"
+    internal_api = "kernalign"
+    filename_prefixes = ("_kernalign",)
+    check_symbols = ("PyInit__kernalign",)
+
+    def get_num_threads(self) -> int:
+        return get_num_threads()
+
+    def set_num_threads(self, num_threads: int) -> None:
+        set_num_threads(num_threads)
+
+    def get_version(self) -> str:
+        return _kernalign.__version__
+
+
+threadpoolctl.register(_Controller)

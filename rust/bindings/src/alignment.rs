@@ -1,0 +1,74 @@
+//! The scores.
+
+use kernalign::{AlignmentResult, AlignmentStats, Gram};
+use pyo3::prelude::*;
+
+use crate::call::{SILENT, run};
+use crate::gram::Operand;
+
+fn score<R: Send>(
+    py: Python<'_>,
+    (a, b): (Operand<'_>, Operand<'_>),
+    progress: Option<bool>,
+    compute: impl FnOnce(&Gram<'_>, &Gram<'_>) -> kernalign::Result<R> + Send,
+) -> PyResult<R> {
+    let (a, b) = (a.detach("a"), b.detach("b"));
+    run(py, progress, || compute(&a.gram()?, &b.gram()?))
+}
+
+type Pair<'py> = (Operand<'py>, Operand<'py>);
+
+fn fields(result: AlignmentResult) -> (f64, f64, f64, usize) {
+    (result.score, result.numerator, result.denominator, result.n_samples)
+}
+
+#[pyfunction]
+fn kta(py: Python<'_>, pair: Pair<'_>, progress: Option<bool>) -> PyResult<(f64, f64, f64, usize)> {
+    score(py, pair, progress, |a, b| kernalign::kernel_target_alignment(a, b)).map(fields)
+}
+
+#[pyfunction]
+fn cka(
+    py: Python<'_>,
+    pair: Pair<'_>,
+    unbiased: bool,
+    progress: Option<bool>,
+) -> PyResult<(f64, f64, f64, usize)> {
+    let result = score(py, pair, progress, |a, b| match unbiased {
+        true => kernalign::unbiased_cka(a, b),
+        false => kernalign::centered_kernel_alignment(a, b),
+    });
+    result.map(fields)
+}
+
+#[pyfunction]
+fn hsic(py: Python<'_>, pair: Pair<'_>, unbiased: bool, progress: Option<bool>) -> PyResult<f64> {
+    score(py, pair, progress, |a, b| match unbiased {
+        true => kernalign::unbiased_hsic(a, b),
+        false => kernalign::hsic(a, b),
+    })
+}
+
+#[pyfunction]
+fn alignment_stats(
+    py: Python<'_>,
+    pair: Pair<'_>,
+    progress: Option<bool>,
+) -> PyResult<(f64, f64, f64, usize)> {
+    let AlignmentStats { kta, cka, hsic, n_samples } =
+        score(py, pair, progress, |a, b| kernalign::alignment_stats(a, b))?;
+    Ok((kta, cka, hsic, n_samples))
+}
+
+#[pyfunction]
+fn frobenius_inner(py: Python<'_>, pair: Pair<'_>) -> PyResult<f64> {
+    score(py, pair, SILENT, |a, b| a.frobenius_inner(b))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(kta, module)?)?;
+    module.add_function(wrap_pyfunction!(cka, module)?)?;
+    module.add_function(wrap_pyfunction!(hsic, module)?)?;
+    module.add_function(wrap_pyfunction!(alignment_stats, module)?)?;
+    module.add_function(wrap_pyfunction!(frobenius_inner, module)?)
+}

@@ -1,0 +1,92 @@
+//! NumPy arrays in and out.
+
+use kernalign::{Matrix, Precision, Real};
+use numpy::prelude::*;
+use numpy::{Element, PyArray2, PyReadonlyArray2};
+use pyo3::intern;
+use pyo3::prelude::*;
+
+/// A two-dimensional `float32` or `float64` array in native byte order.
+pub enum Array<'py> {
+    Single(PyReadonlyArray2<'py, f32>),
+    Double(PyReadonlyArray2<'py, f64>),
+}
+
+impl<'py> FromPyObject<'_, 'py> for Array<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        match object.cast::<PyArray2<f64>>() {
+            Ok(array) => packed(&array).map(Self::Double),
+            Err(_) => packed(&*object.cast::<PyArray2<f32>>()?).map(Self::Single),
+        }
+    }
+}
+
+/// The array itself if a slice can view it, in either order; else a copy.
+fn packed<'py, T: Element>(array: &Bound<'py, PyArray2<T>>) -> PyResult<PyReadonlyArray2<'py, T>> {
+    if array.is_contiguous() && array.data().is_aligned() {
+        return Ok(array.try_readonly()?);
+    }
+    Ok(array.call_method1(intern!(array.py(), "copy"), ("K",))?.extract()?)
+}
+
+impl Array<'_> {
+    /// The array as the core sees it, under the name that error messages use.
+    pub fn matrix<'a>(&'a self, name: &'a str) -> Matrix<'a> {
+        match self {
+            Self::Single(array) => view(array).named(name),
+            Self::Double(array) => view(array).named(name),
+        }
+    }
+}
+
+fn view<'a, T: Element + Real>(array: &'a PyReadonlyArray2<'_, T>) -> Matrix<'a> {
+    let values = array.as_slice().expect("packed on extraction");
+    let build = if array.is_c_contiguous() { Matrix::row_major } else { Matrix::column_major };
+    build(values, array.shape()[0], array.shape()[1]).expect("the shape is the array's own")
+}
+
+/// A new C-order array. NumPy allocates it, so a failure is a `MemoryError` and not an abort.
+pub fn empty<T: Element>(
+    py: Python<'_>,
+    shape: (usize, usize),
+) -> PyResult<Bound<'_, PyArray2<T>>> {
+    let numpy = py.import(intern!(py, "numpy"))?;
+    Ok(numpy.call_method1(intern!(py, "empty"), (shape, T::get_dtype(py)))?.cast_into()?)
+}
+
+/// Evaluates to a new array of the given shape and precision, which `$fill` writes through `$out`
+/// without the GIL.
+macro_rules! filled {
+    ($py:expr, $progress:expr, $shape:expr, $precision:expr, |$out:ident| $fill:expr) => {
+        match $precision {
+            kernalign::Precision::Single => {
+                $crate::arrays::fill::<f32>($py, $progress, $shape, |$out| $fill)
+            }
+            kernalign::Precision::Double => {
+                $crate::arrays::fill::<f64>($py, $progress, $shape, |$out| $fill)
+            }
+        }
+    };
+}
+pub(crate) use filled;
+
+pub fn fill<'py, T: Element + Real>(
+    py: Python<'py>,
+    progress: Option<bool>,
+    shape: (usize, usize),
+    write: impl FnOnce(&mut [T]) -> kernalign::Result<()> + Send,
+) -> PyResult<Bound<'py, PyAny>> {
+    let array = empty::<T>(py, shape)?;
+    let mut writable = array.readwrite();
+    let out = writable.as_slice_mut()?;
+    crate::call::run(py, progress, || write(out))?;
+    drop(writable);
+    Ok(array.into_any())
+}
+
+/// The wider of the precisions of some matrices.
+pub fn widest<'a>(matrices: impl IntoIterator<Item = Matrix<'a>>) -> Precision {
+    matrices.into_iter().map(|matrix| matrix.precision()).max().unwrap_or(Precision::Double)
+}

@@ -1,0 +1,75 @@
+//! Running the core from Python: the GIL, Ctrl-C, progress and errors.
+
+use std::cell::RefCell;
+use std::ops::ControlFlow;
+use std::rc::Rc;
+
+use kernalign::Error;
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError};
+use pyo3::import_exception;
+use pyo3::prelude::*;
+
+import_exception!(kernalign._errors, InvalidInputError);
+import_exception!(kernalign._errors, NonSquareMatrixError);
+import_exception!(kernalign._errors, DimensionMismatchError);
+import_exception!(kernalign._errors, NumericalError);
+import_exception!(kernalign._errors, InsufficientDataError);
+
+/// The `progress` of a call that never shows a bar.
+pub const SILENT: Option<bool> = Some(false);
+
+pub fn to_python(error: Error) -> PyErr {
+    let message = error.to_string();
+    match error {
+        Error::InvalidInput(_) => InvalidInputError::new_err(message),
+        Error::NonSquareMatrix { .. } => NonSquareMatrixError::new_err(message),
+        Error::DimensionMismatch { expected, got, .. } => {
+            DimensionMismatchError::new_err((message, expected, got))
+        }
+        Error::Numerical(_) => NumericalError::new_err(message),
+        Error::InsufficientData(_) => InsufficientDataError::new_err(message),
+        Error::OutOfMemory(_) => PyMemoryError::new_err(message),
+        Error::Interrupted => PyKeyboardInterrupt::new_err(message),
+    }
+}
+
+/// What the polls of one call leave behind.
+#[derive(Default)]
+struct Polls {
+    bar: Option<Py<PyAny>>,
+    /// From a signal handler or from the bar.
+    raised: Option<PyErr>,
+}
+
+impl Polls {
+    fn poll(&mut self, py: Python<'_>, progress: Option<bool>, fraction: f64) -> PyResult<()> {
+        py.check_signals()?;
+        if self.bar.is_none() && progress != SILENT {
+            let module = py.import("kernalign._progress")?;
+            self.bar = Some(module.call_method1("Bar", (progress == Some(true),))?.unbind());
+        }
+        self.bar.iter().try_for_each(|bar| bar.call_method1(py, "show", (fraction,)).map(drop))
+    }
+}
+
+/// Runs `work` without the GIL, taking it back now and then for signal handlers and the progress bar.
+pub fn run<R: Send>(
+    py: Python<'_>,
+    progress: Option<bool>,
+    work: impl FnOnce() -> kernalign::Result<R> + Send,
+) -> PyResult<R> {
+    let (outcome, polls) = py.detach(|| {
+        let polls = Rc::new(RefCell::new(Polls::default()));
+        let shared = Rc::clone(&polls);
+        let observer = move |fraction| {
+            let mut polls = shared.borrow_mut();
+            polls.raised = Python::attach(|py| polls.poll(py, progress, fraction)).err();
+            if polls.raised.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        };
+        (kernalign::watch(observer, work), polls.take())
+    });
+    if let Some(bar) = polls.bar {
+        bar.call_method0(py, "close")?;
+    }
+    polls.raised.map_or(outcome.map_err(to_python), Err)
+}

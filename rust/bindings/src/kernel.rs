@@ -1,0 +1,58 @@
+//! Kernels, the median rule and kernel matrices.
+
+use kernalign::Bandwidth;
+use pyo3::prelude::*;
+
+use crate::arrays::{Array, filled, widest};
+use crate::call::{SILENT, run, to_python};
+
+/// A kernel with checked parameters.
+#[pyclass(frozen, module = "kernalign._kernalign")]
+pub struct Kernel(pub kernalign::Kernel);
+
+#[pymethods]
+impl Kernel {
+    /// `bandwidth` is `None` for the median, a number, or one number per column.
+    #[new]
+    fn new(
+        name: &str,
+        bandwidth: Option<Bound<'_, PyAny>>,
+        parameters: Vec<f64>,
+    ) -> PyResult<Self> {
+        let bandwidth = match bandwidth {
+            None => Bandwidth::Median,
+            Some(value) => value
+                .extract()
+                .map(Bandwidth::Fixed)
+                .or_else(|_| value.extract().map(Bandwidth::PerColumn))?,
+        };
+        kernalign::Kernel::from_name(name, bandwidth, &parameters).map(Self).map_err(to_python)
+    }
+}
+
+#[pyfunction]
+fn median_bandwidth(py: Python<'_>, x: Array<'_>) -> PyResult<f64> {
+    let x = x.matrix("x");
+    run(py, SILENT, || kernalign::median_bandwidth(x))
+}
+
+#[pyfunction]
+fn kernel_matrix<'py>(
+    py: Python<'py>,
+    x: Array<'py>,
+    y: Option<Array<'py>>,
+    kernel: &Kernel,
+    progress: Option<bool>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (x, y) = (x.matrix("x"), y.as_ref().map(|y| y.matrix("y")));
+    let other = y.unwrap_or(x);
+    filled!(py, progress, (x.rows(), other.rows()), widest([x, other]), |out| {
+        kernalign::kernel_matrix_into(x, y, &kernel.0, out)
+    })
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Kernel>()?;
+    module.add_function(wrap_pyfunction!(median_bandwidth, module)?)?;
+    module.add_function(wrap_pyfunction!(kernel_matrix, module)?)
+}

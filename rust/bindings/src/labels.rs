@@ -1,0 +1,47 @@
+//! Class labels, encoded once and reused.
+
+use numpy::{PyArray1, PyReadonlyArray1};
+use pyo3::prelude::*;
+
+use crate::arrays::Array;
+use crate::call::{SILENT, run};
+
+#[pyclass(frozen, module = "kernalign._kernalign")]
+pub struct Labels(pub kernalign::Labels);
+
+#[pymethods]
+impl Labels {
+    /// From a contiguous, aligned array of keys that compare exactly.
+    #[new]
+    fn new(py: Python<'_>, keys: PyReadonlyArray1<'_, i64>) -> PyResult<Self> {
+        let keys = keys.as_slice()?;
+        Ok(Self(py.detach(|| kernalign::Labels::new(keys.iter().copied()))))
+    }
+
+    #[staticmethod]
+    fn from_floats(py: Python<'_>, column: Array<'_>, name: &str) -> PyResult<Self> {
+        let column = column.matrix(name);
+        run(py, SILENT, || kernalign::Labels::from_floats(column)).map(Self)
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.codes().len()
+    }
+
+    fn same_class(&self, row: usize, other: usize) -> bool {
+        self.0.codes().get(row) == self.0.codes().get(other)
+    }
+
+    #[getter]
+    fn n_classes(&self) -> usize {
+        self.0.counts().len()
+    }
+
+    fn codes<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i64>> {
+        PyArray1::from_iter(py, self.0.codes().iter().map(|&code| code as i64))
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Labels>()
+}

@@ -1,0 +1,20 @@
+//! The thread limit.
+
+use pyo3::prelude::*;
+
+use crate::call::to_python;
+
+#[pyfunction]
+fn get_num_threads() -> usize {
+    kernalign::num_threads()
+}
+
+#[pyfunction]
+fn set_num_threads(count: usize) -> PyResult<()> {
+    kernalign::set_num_threads(count).map_err(to_python)
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(get_num_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(set_num_threads, module)?)
+}

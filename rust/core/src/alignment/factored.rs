@@ -1,0 +1,260 @@
+//! The factored route. For HKH = AAᵀ and HLH = BBᵀ, ⟨HKH, HLH⟩ = ‖AᵀB‖², which is linear in n.
+
+use rustc_hash::FxHashMap;
+
+use super::Request;
+use super::sums::{Centring, Side, Sums};
+use crate::error::Result;
+use crate::exec::{Job, checkpoint};
+use crate::features::{Features, Lanes};
+use crate::gram::{Form, Gram, Margin};
+use crate::labels::Labels;
+use crate::linalg::{DEPTH, Panels, panel_width};
+use crate::matrix::{blocks, nth_block};
+use crate::moments::{Columns, co_moments};
+use crate::scalar::Precision;
+use crate::simd::*;
+
+/// Wider features are taken in blocks of this many columns, which bounds the memory per thread.
+const MAX_COLUMNS: usize = 1024;
+/// Removing the diagonal may cancel these factors of a norm before more precision is needed.
+const MAX_SINGLE_CANCELLATION: f64 = 10.0;
+const MAX_DOUBLE_CANCELLATION: f64 = 1e4;
+
+#[derive(Clone, Copy)]
+enum Factor<'g> {
+    /// Centred rows.
+    Features(&'g Features<'g>),
+    /// Centred class indicators, times the root of `gap`: the entry within a class less that between.
+    Classes { labels: &'g Labels, gap: f64 },
+}
+
+/// Two operands that both have a factor.
+pub(super) struct Pair<'g> {
+    grams: [&'g Gram<'g>; 2],
+    factors: [Factor<'g>; 2],
+}
+
+impl<'g> Pair<'g> {
+    pub fn of(a: &'g Gram<'_>, b: &'g Gram<'_>) -> Option<Self> {
+        let factor = |gram: &'g Gram<'g>| match &gram.form {
+            Form::Computed { pairwise, margin: Margin::MeanProduct, .. } => {
+                Some(Factor::Features(&pairwise.left))
+            }
+            Form::Classes { labels, between } => {
+                Some(Factor::Classes { labels, gap: 1.0 - between })
+            }
+            _ => None,
+        };
+        Some(Self { grams: [a, b], factors: [factor(a)?, factor(b)?] })
+    }
+
+    pub fn cycles(&self) -> f64 {
+        let width = |factor| {
+            if let Factor::Features(features) = factor { features.cols() as f64 } else { 0.0 }
+        };
+        let width: f64 = self.factors.into_iter().map(width).sum();
+        // Half of a square of products, at sixteen a cycle.
+        self.grams[0].n() as f64 * width * (width / 32.0 + 1.0)
+    }
+
+    /// `None` when a few rows dominate so much that only the tiled route is accurate.
+    pub fn sums(&self, request: Request) -> Result<Option<Sums<'g>>> {
+        let native = self.grams.iter().filter_map(|gram| gram.rounding()).max();
+        if native == Some(Precision::Single) {
+            let sums = self.sums_in(Precision::Single, request)?;
+            if self.is_accurate(&sums, request, MAX_SINGLE_CANCELLATION) {
+                return Ok(Some(sums));
+            }
+        }
+        let sums = self.sums_in(Precision::Double, request)?;
+        Ok(self.is_accurate(&sums, request, MAX_DOUBLE_CANCELLATION).then_some(sums))
+    }
+
+    fn is_accurate(&self, sums: &Sums<'_>, request: Request, max_cancellation: f64) -> bool {
+        let keeps_digits = |(factor, side): (&Factor<'_>, &Side<'_>)| {
+            let exact =
+                request.centring != Centring::Unbiased || matches!(factor, Factor::Classes { .. });
+            let finite = side.square.is_finite();
+            finite
+                && (exact
+                    || side.energy(Centring::Biased)
+                        <= max_cancellation * side.norm(sums.n, request.centring))
+        };
+        sums.cross.is_finite() && self.factors.iter().zip(&sums.sides).all(keeps_digits)
+    }
+
+    fn sums_in(&self, precision: Precision, request: Request) -> Result<Sums<'g>> {
+        let [cross, squares @ ..] = self.inner_products(precision, request.norms)?;
+        let mut sides = [self.side(0, squares[0], request)?, self.side(1, squares[1], request)?];
+        let cross = cross - dot(&sides[0].diagonal, &sides[1].diagonal);
+        for side in &mut sides {
+            side.square -= dot(&side.diagonal, &side.diagonal);
+        }
+        Ok(Sums { n: self.grams[0].n(), cross, sides })
+    }
+
+    /// The sums of K′ = HKH, whose rows add up to 0. Only the unbiased formula needs its diagonal
+    /// apart, so otherwise that stays within `square`.
+    fn side(&self, index: usize, square: f64, request: Request) -> Result<Side<'g>> {
+        let (gram, factor) = (self.grams[index], self.factors[index]);
+        let mut side =
+            Side { name: gram.name, square, exponent: gram.exponent(), ..Side::default() };
+        if request.centring == Centring::Unbiased {
+            side.diagonal = match factor {
+                Factor::Features(features) => features.squared_norms()?,
+                Factor::Classes { labels, gap } => {
+                    // Counts are exact, so all that cancellation can leave is this much.
+                    side.noise = 1e-12 * square;
+                    class_diagonal(labels, gap)
+                }
+            };
+            side.rows = side.diagonal.iter().map(|entry| -entry).collect();
+            side.cols = side.rows.clone();
+        }
+        if request.margins {
+            side.row_margin = match factor {
+                Factor::Features(features) => gram.margin(features)?,
+                Factor::Classes { labels, gap } => class_margin(labels, gap),
+            };
+            side.col_margin = side.row_margin.clone();
+        }
+        Ok(side)
+    }
+
+    /// ‖AᵀB‖², ‖AᵀA‖² and ‖BᵀB‖². Without `norms`, those of features are skipped and given as 1.
+    fn inner_products(&self, precision: Precision, norms: bool) -> Result<[f64; 3]> {
+        let [a, b] = self.factors;
+        if let (Factor::Features(a), Factor::Features(b), true) = (a, b, norms)
+            && a.cols().max(b.cols()) <= MAX_COLUMNS
+        {
+            // One pass packs each block of rows once for all three.
+            let sets = [a, b].map(|features| Columns { features, range: 0..features.cols() });
+            let squares = squared_co_moments(&sets, &[(0, 1), (0, 0), (1, 1)], precision)?;
+            return Ok([squares[0], squares[1], squares[2]]);
+        }
+        let own = |factor| match factor {
+            Factor::Features(_) if !norms => Ok(1.0),
+            _ => inner_product(factor, factor, precision),
+        };
+        Ok([inner_product(a, b, precision)?, own(a)?, own(b)?])
+    }
+}
+
+fn inner_product(a: Factor<'_>, b: Factor<'_>, precision: Precision) -> Result<f64> {
+    match (a, b) {
+        (Factor::Features(a), Factor::Features(b)) => features_with_features(a, b, precision),
+        (Factor::Features(features), Factor::Classes { labels, gap })
+        | (Factor::Classes { labels, gap }, Factor::Features(features)) => {
+            Ok(gap * features_with_classes(features, labels)?)
+        }
+        (Factor::Classes { labels: a, gap: a_gap }, Factor::Classes { labels: b, gap: b_gap }) => {
+            Ok(a_gap * b_gap * classes_with_classes(a, b))
+        }
+    }
+}
+
+fn squared_co_moments(
+    sets: &[Columns<'_>],
+    pairs: &[(usize, usize)],
+    precision: Precision,
+) -> Result<Vec<f64>> {
+    let square = |(&(a, b), matrix): (&(usize, usize), Vec<f64>)| {
+        let rows = matrix.chunks_exact(sets[b].range.len()).enumerate();
+        let row_square = |(index, row): (usize, &[f64])| match a == b {
+            true => row[index].powi(2) + 2.0 * dot(&row[index + 1..], &row[index + 1..]),
+            false => dot(row, row),
+        };
+        rows.map(row_square).sum()
+    };
+    Ok(pairs.iter().zip(co_moments(sets, pairs, precision)?).map(square).collect())
+}
+
+fn features_with_features(a: &Features<'_>, b: &Features<'_>, precision: Precision) -> Result<f64> {
+    let same = std::ptr::addr_eq(a, b);
+    let mut total = 0.0;
+    for left in blocks(0..a.cols(), MAX_COLUMNS) {
+        for right in blocks(if same { left.start } else { 0 }..b.cols(), MAX_COLUMNS) {
+            let sets = [
+                Columns { features: a, range: left.clone() },
+                Columns { features: b, range: right.clone() },
+            ];
+            total += match (same, left == right) {
+                (true, true) => squared_co_moments(&sets[..1], &[(0, 0)], precision)?[0],
+                (true, false) => 2.0 * squared_co_moments(&sets, &[(0, 1)], precision)?[0],
+                (false, _) => squared_co_moments(&sets, &[(0, 1)], precision)?[0],
+            };
+        }
+    }
+    Ok(total)
+}
+
+/// The squared norm of the per-class sums of centred rows.
+fn features_with_classes(features: &Features<'_>, labels: &Labels) -> Result<f64> {
+    let (n, d, classes) = (features.rows(), features.cols(), labels.counts().len());
+    if classes == 1 {
+        return Ok(0.0);
+    }
+    // Each task keeps one sum per class and column, so many classes get few columns.
+    let task_cols = if classes > 4096 { MAX_LANES } else { 4 * MAX_LANES };
+    let job = Job { tasks: d.div_ceil(task_cols), cycles: n as f64 * d as f64 };
+    let parts = job.collect(|panels: &mut Panels<f64>, task| {
+        let cols = nth_block(task, task_cols, d);
+        let stride = cols.len().next_multiple_of(MAX_LANES);
+        let mut sums = vec![0.0; classes * stride];
+        for rows in blocks(0..n, DEPTH) {
+            checkpoint()?;
+            features.pack(Lanes::Columns, rows.clone(), cols.clone(), panels);
+            vectorize!(simd => {
+                let width = panel_width::<f64, _>(simd);
+                for first in (0..cols.len()).step_by(width) {
+                    let steps = panels.panel(simd, first).chunks_exact(width);
+                    for (row, code) in steps.zip(&labels.codes()[rows.clone()]) {
+                        add_to(&mut sums[code * stride + first..][..width], row);
+                    }
+                }
+            });
+        }
+        Ok(dot(&sums, &sums))
+    })?;
+    Ok(sum(&parts))
+}
+
+/// Σ (observed - expected)² over the cells of the contingency table, without visiting empty ones.
+fn classes_with_classes(a: &Labels, b: &Labels) -> f64 {
+    let n = a.codes().len() as i128;
+    let mut cells: FxHashMap<(usize, usize), i128> = FxHashMap::default();
+    if std::ptr::eq(a, b) {
+        cells.extend(
+            a.counts().iter().enumerate().map(|(code, &count)| ((code, code), count as i128)),
+        );
+    } else {
+        a.codes().iter().zip(b.codes()).for_each(|(&i, &j)| *cells.entry((i, j)).or_default() += 1);
+    }
+    // Times n², every term is a whole number below 2n⁴, so the sum is exact.
+    let visited = |(&(i, j), &count): (&(usize, usize), &i128)| {
+        n * count * (n * count - 2 * a.counts()[i] as i128 * b.counts()[j] as i128)
+    };
+    let total = cells.iter().map(visited).sum::<i128>() + squared_counts(a) * squared_counts(b);
+    total as f64 / (n * n) as f64
+}
+
+fn squared_counts(labels: &Labels) -> i128 {
+    labels.counts().iter().map(|&count| (count as i128).pow(2)).sum()
+}
+
+/// The diagonal of the centred matrix.
+fn class_diagonal(labels: &Labels, gap: f64) -> Vec<f64> {
+    let (n, squares) = (labels.codes().len() as i128, squared_counts(labels));
+    let entry =
+        |&count: &usize| gap * (n * (n - 2 * count as i128) + squares) as f64 / (n * n) as f64;
+    let by_class: Vec<f64> = labels.counts().iter().map(entry).collect();
+    labels.codes().iter().map(|&code| by_class[code]).collect()
+}
+
+/// Each row's mean less half the grand mean.
+fn class_margin(labels: &Labels, gap: f64) -> Vec<f64> {
+    let n = labels.codes().len() as f64;
+    let constant = ((1.0 - gap) - gap * squared_counts(labels) as f64 / (n * n)) / 2.0;
+    labels.codes().iter().map(|&code| gap * labels.counts()[code] as f64 / n + constant).collect()
+}

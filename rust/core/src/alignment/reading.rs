@@ -1,0 +1,230 @@
+//! How the tiled route reads one operand, and how it reads again when a pass lost digits.
+//!
+//! The first pass subtracts one typical entry, which is enough for nearly all input. Its own sums
+//! show when it was not, and then one of three remedies applies: compute entries more precisely,
+//! scale by a power of two, or subtract row and column means.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::sums::{Centring, Side};
+use crate::error::{Error, Result};
+use crate::exec::Grid;
+use crate::gram::{Affine, Form, Gram, TileSpace, write_tiles};
+use crate::matrix::Matrix;
+use crate::scalar::{Precision, Real, binary_exponent, times_power_of_two};
+use crate::simd::{add_to, sum};
+
+/// Centring may cancel this factor of the sum of squares: four of the sixteen digits.
+const MAX_CANCELLATION: f64 = 1e4;
+/// Computed entries may outweigh the centred ones by these factors, in squares. Their rounding
+/// errors then stay below 1e-5 of the score, or 1e-12 in double precision.
+const MAX_SINGLE_BULK: f64 = 1e4;
+const MAX_DOUBLE_BULK: f64 = 1e8;
+/// Sums of squares from which no later product overflows or underflows.
+const SAFE_ENERGY: Range<f64> = 1e-100..1e100;
+/// Below this, entries that underflowed in `f32` may have mattered.
+const MIN_SINGLE_ENERGY: f64 = 1e-40;
+
+pub(super) struct Reading<'g> {
+    pub gram: Cow<'g, Gram<'g>>,
+    /// Subtracted from the tiles by the loop that sums them.
+    pub shift: f64,
+    /// Applied to the tiles before that; absent on a first pass.
+    pub affine: Option<Affine>,
+    /// The power of two that `affine` takes out, once one has been chosen.
+    pub exponent: Option<i32>,
+    /// The noise level, once means have been subtracted.
+    noise: Option<f64>,
+}
+
+impl<'g> Reading<'g> {
+    pub fn new(gram: Cow<'g, Gram<'g>>) -> Result<Self> {
+        let shift = typical_entry(&gram)?;
+        Ok(Self { gram, shift, affine: None, exponent: None, noise: None })
+    }
+
+    pub fn tile<'t>(
+        &'t self,
+        space: &'t mut TileSpace,
+        rows: Range<usize>,
+        cols: Range<usize>,
+    ) -> Result<Matrix<'t>> {
+        self.gram.tile(space, rows, cols, self.affine.as_ref())
+    }
+
+    /// Fills in what `side` needs to know about this reading.
+    pub fn describe(&self, side: &mut Side<'_>, margins: bool) -> Result<()> {
+        let exponent = self.exponent.unwrap_or(0);
+        side.exponent = self.gram.exponent() + exponent;
+        side.noise = self.noise.unwrap_or(0.0);
+        if margins {
+            let mut margin = match &self.gram.form {
+                Form::Computed { pairwise, .. } => self.gram.margin(&pairwise.left)?,
+                _ => vec![0.0; self.gram.n()],
+            };
+            let scale = times_power_of_two(1.0, -exponent);
+            margin.iter_mut().for_each(|term| *term *= scale);
+            side.row_margin = margin.iter().map(|term| term + self.total_shift()).collect();
+            side.col_margin = margin;
+            if let Some(affine) = &self.affine {
+                add_to(&mut side.row_margin, &affine.row);
+                add_to(&mut side.col_margin, &affine.col);
+            }
+        }
+        Ok(())
+    }
+
+    fn total_shift(&self) -> f64 {
+        self.shift + self.affine.as_ref().map_or(0.0, |affine| affine.shift)
+    }
+
+    /// About the sum of squares before the shift, given that after it.
+    fn bulk(&self, energy: f64) -> f64 {
+        energy + (self.gram.n() as f64 * self.total_shift()).powi(2)
+    }
+
+    pub fn is_centred(&self) -> bool {
+        self.noise.is_some()
+    }
+
+    /// Writes the tiles as they are now read, in the operand's own units.
+    pub fn write<T: Real>(self, out: &mut [T]) -> Result<()> {
+        let (n, exponent) = (self.gram.n(), self.gram.exponent() + self.exponent.unwrap_or(0));
+        let affine =
+            self.affine.map(|affine| Affine { after: times_power_of_two(1.0, exponent), ..affine });
+        write_tiles(&self.gram, (n, n), false, affine.as_ref(), out)
+    }
+
+    /// Changes the reading if `side`, its outcome, cannot be trusted. Returns whether it did.
+    pub fn improve(&mut self, side: &Side<'_>, centring: Centring) -> Result<bool> {
+        if self.is_centred() {
+            return Ok(false);
+        }
+        let n = self.gram.n();
+        let (energy, norm) = (side.energy(centring), side.norm(n, centring));
+        let bulk = self.bulk(energy);
+        let rounded_away = match self.gram.rounding() {
+            Some(Precision::Single) => {
+                !(bulk <= MAX_SINGLE_BULK * norm
+                    && (MIN_SINGLE_ENERGY..f64::INFINITY).contains(&bulk))
+            }
+            Some(Precision::Double) => bulk > MAX_DOUBLE_BULK * norm,
+            None => false,
+        };
+        if rounded_away && self.sharpen()? {
+            return Ok(true);
+        }
+        if !SAFE_ENERGY.contains(&bulk) && self.exponent.is_none() {
+            return self.rescale(centring);
+        }
+        if energy > MAX_CANCELLATION * norm {
+            self.subtract_means(side, centring);
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    /// Computes entries in `f64` and, where they crowd around the profile's value at zero, without it.
+    fn sharpen(&mut self) -> Result<bool> {
+        let typical = times_power_of_two(self.total_shift(), self.exponent.unwrap_or(0));
+        let mut gram = Gram::clone(&self.gram);
+        let Form::Computed { pairwise, .. } = &mut gram.form else { return Ok(false) };
+        let relative =
+            pairwise.relative || (typical - pairwise.profile.at_zero()).abs() < typical.abs() / 2.0;
+        if (pairwise.precision, pairwise.relative) == (Precision::Double, relative) {
+            return Ok(false);
+        }
+        (pairwise.precision, pairwise.relative) = (Precision::Double, relative);
+        *self = Self::new(Cow::Owned(gram))?;
+        Ok(true)
+    }
+
+    /// Brings the largest entry near 1. This is also where a NaN or an infinity is reported.
+    fn rescale(&mut self, centring: Centring) -> Result<bool> {
+        let Some(largest) = largest_entry(&self.gram, centring != Centring::Unbiased)? else {
+            self.gram.ensure_finite()?;
+            return Err(Error::Numerical(format!(
+                "the kernel values of {} overflow float64; rescale the data",
+                self.gram.name
+            )));
+        };
+        let exponent = binary_exponent(largest);
+        self.exponent = Some(exponent);
+        if largest > 0.0 {
+            let (n, before) = (self.gram.n(), times_power_of_two(1.0, -exponent));
+            self.affine =
+                Some(Affine { before, shift: self.shift * before, ..Affine::identity((n, n)) });
+            self.shift = 0.0;
+        }
+        Ok(largest > 0.0)
+    }
+
+    /// Makes the tiles those of the centred matrix, from the sums of a pass that subtracted no means.
+    pub fn subtract_means(&mut self, side: &Side<'_>, centring: Centring) {
+        let size = self.gram.n();
+        let n = size as f64;
+        let energy = side.energy(centring);
+        let rounded = if self.gram.rounding().is_some() { self.bulk(energy) } else { energy };
+        self.noise = Some((8.0 * f64::EPSILON).powi(2) * rounded);
+        let mut affine = self.affine.take().unwrap_or_else(|| Affine::identity((size, size)));
+        affine.shift += std::mem::take(&mut self.shift);
+        for (means, lines) in [(&mut affine.row, &side.rows), (&mut affine.col, &side.cols)] {
+            // Each of the two takes half of the grand mean.
+            *means = if centring == Centring::Unbiased {
+                let half = sum(lines) / (2.0 * (n - 1.0) * (n - 2.0));
+                lines.iter().map(|line| line / (n - 2.0) - half).collect()
+            } else {
+                let half = side.total() / (2.0 * n * n);
+                lines
+                    .iter()
+                    .zip(&side.diagonal)
+                    .map(|(line, own)| (line + own) / n - half)
+                    .collect()
+            };
+        }
+        self.affine = Some(affine);
+    }
+}
+
+/// The median of a few entries off the diagonal. Being an entry, it cancels a constant matrix exactly.
+fn typical_entry(gram: &Gram<'_>) -> Result<f64> {
+    let n = gram.n();
+    if n == 1 {
+        return Ok(0.0);
+    }
+    let (mut space, size) = (TileSpace::default(), (n / 2).min(3));
+    let corner = gram.tile(&mut space, 0..size, n - size..n, None)?;
+    let mut entries = [0.0; 9];
+    let entries = &mut entries[..size * size];
+    for (index, entry) in entries.iter_mut().enumerate() {
+        *entry = corner.get(index / size, index % size);
+    }
+    entries.sort_unstable_by(f64::total_cmp);
+    Ok(entries[entries.len() / 2])
+}
+
+/// The largest magnitude in the tiles, or `None` if one of them is not finite.
+fn largest_entry(gram: &Gram<'_>, with_diagonal: bool) -> Result<Option<f64>> {
+    let (n, side) = (gram.n(), gram.tile_side());
+    let grid = Grid::full((n, n), (side, side), gram.cycles_per_entry() + 2.0);
+    // The bits of magnitudes sort as the magnitudes do, with infinity and NaN last.
+    let mut largest = 0;
+    grid.job().fold(
+        |space, task| {
+            let (mut largest, (rows, tiles)) = (0, grid.task(task));
+            for cols in tiles {
+                let tile = gram.tile(space, rows.clone(), cols.clone(), None)?;
+                for (i, j) in (0..tile.rows).flat_map(|i| (0..tile.cols).map(move |j| (i, j))) {
+                    let entry = tile.get(i, j);
+                    if with_diagonal || rows.start + i != cols.start + j || !entry.is_finite() {
+                        largest = entry.abs().to_bits().max(largest);
+                    }
+                }
+            }
+            Ok(largest)
+        },
+        |_, part| largest = largest.max(part),
+    )?;
+    Ok(Some(f64::from_bits(largest)).filter(|largest| largest.is_finite()))
+}

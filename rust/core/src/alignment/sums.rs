@@ -1,0 +1,178 @@
+//! The sums that every route produces, and the formulas that turn them into scores.
+//!
+//! Routes do not sum a matrix K itself, but a better conditioned K′ with
+//! Kᵢⱼ = 2^exponent·(K′ᵢⱼ + aᵢ + bⱼ). Centring removes a and b, and KTA puts them back.
+
+use super::AlignmentResult;
+use crate::error::{Error, Result};
+use crate::scalar::times_power_of_two;
+use crate::simd::{dot, sum};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Centring {
+    None,
+    /// HKH.
+    Biased,
+    /// U-centring, which ignores the diagonal.
+    Unbiased,
+}
+
+/// One operand's own sums. An empty vector stands for zeros.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Side<'g> {
+    pub name: &'g str,
+    /// Σ K′ᵢⱼ² off the diagonal.
+    pub square: f64,
+    /// The sums of K′ along each row and each column, without the diagonal.
+    pub rows: Vec<f64>,
+    pub cols: Vec<f64>,
+    pub diagonal: Vec<f64>,
+    /// a and b.
+    pub row_margin: Vec<f64>,
+    pub col_margin: Vec<f64>,
+    pub exponent: i32,
+    /// A centred squared norm up to this size is rounding error.
+    pub noise: f64,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Sums<'g> {
+    pub n: usize,
+    /// Σ K′ᵢⱼ·L′ᵢⱼ off the diagonal.
+    pub cross: f64,
+    pub sides: [Side<'g>; 2],
+}
+
+impl Side<'_> {
+    /// The inner product of two matrices after `centring`, given that of K′ and L′ off the diagonal.
+    fn inner(&self, other: &Self, off_diagonal: f64, n: f64, centring: Centring) -> f64 {
+        let (k, l) = (self, other);
+        if centring == Centring::Unbiased {
+            let lines = dot(&k.rows, &l.rows) + dot(&k.cols, &l.cols);
+            return off_diagonal - lines / (n - 2.0)
+                + sum(&k.rows) * sum(&l.rows) / ((n - 1.0) * (n - 2.0));
+        }
+        let diagonals = dot(&k.diagonal, &l.diagonal);
+        if centring == Centring::Biased {
+            let lines = |a: &[f64], b: &[f64]| {
+                dot(a, b) + (dot(a, &l.diagonal) + dot(&k.diagonal, b)) + diagonals
+            };
+            let lines = lines(&k.rows, &l.rows) + lines(&k.cols, &l.cols);
+            return (off_diagonal + diagonals) - lines / n + k.total() * l.total() / (n * n);
+        }
+        let with_margins_of = |k: &Self, l: &Self| {
+            let along =
+                |margin: &[f64], lines: &[f64]| dot(margin, lines) + dot(margin, &k.diagonal);
+            along(&l.row_margin, &k.rows)
+                + along(&l.col_margin, &k.cols)
+                + sum(&k.row_margin) * sum(&l.col_margin)
+        };
+        let margins = dot(&k.row_margin, &l.row_margin) + dot(&k.col_margin, &l.col_margin);
+        (off_diagonal + diagonals) + (with_margins_of(k, l) + with_margins_of(l, k)) + n * margins
+    }
+
+    /// Σ K′ᵢⱼ.
+    pub fn total(&self) -> f64 {
+        sum(&self.rows) + sum(&self.diagonal)
+    }
+
+    /// The squared norm after `centring`.
+    pub fn norm(&self, n: usize, centring: Centring) -> f64 {
+        self.inner(self, self.square, n as f64, centring)
+    }
+
+    /// Σ K′ᵢⱼ² over the entries that `centring` looks at.
+    pub fn energy(&self, centring: Centring) -> f64 {
+        self.square
+            + if centring == Centring::Unbiased { 0.0 } else { dot(&self.diagonal, &self.diagonal) }
+    }
+}
+
+/// The three inner products of a pair under one centring.
+pub(super) struct Products<'g> {
+    centring: Centring,
+    n: usize,
+    cross: f64,
+    /// Exactly 0 for a matrix that centring leaves nothing of.
+    norms: [f64; 2],
+    names: [&'g str; 2],
+    exponent: i32,
+}
+
+impl<'g> Sums<'g> {
+    pub fn products(&self, centring: Centring) -> Products<'g> {
+        let [a, b] = &self.sides;
+        let norms = [a, b].map(|side| {
+            let norm = side.norm(self.n, centring);
+            if norm <= side.noise && centring != Centring::None { 0.0 } else { norm }
+        });
+        let cross = if norms.contains(&0.0) {
+            0.0
+        } else {
+            a.inner(b, self.cross, self.n as f64, centring)
+        };
+        Products {
+            centring,
+            n: self.n,
+            cross,
+            norms,
+            names: [a.name, b.name],
+            exponent: a.exponent + b.exponent,
+        }
+    }
+}
+
+impl Products<'_> {
+    /// Applies the estimator's divisor and the operands' scale.
+    fn in_units(&self, value: f64) -> f64 {
+        let n = self.n as f64;
+        let divisor = match self.centring {
+            Centring::None => 1.0,
+            Centring::Biased => n * n,
+            Centring::Unbiased => n * (n - 3.0),
+        };
+        times_power_of_two(value / divisor, self.exponent)
+    }
+
+    fn overflow(&self) -> Error {
+        let [a, b] = self.names;
+        Error::Numerical(format!("the score of {a} and {b} overflows float64; rescale them"))
+    }
+
+    pub fn finite_cross(&self) -> Result<f64> {
+        Some(self.in_units(self.cross))
+            .filter(|value| value.is_finite())
+            .ok_or_else(|| self.overflow())
+    }
+
+    pub fn normalised(&self) -> Result<AlignmentResult> {
+        if let Some(side) = self.norms.iter().position(|&norm| norm <= 0.0) {
+            let cause = match self.centring {
+                Centring::None => "is all zeros",
+                Centring::Biased => {
+                    "is zero after centring, as for constant data, one class or one row"
+                }
+                Centring::Unbiased => {
+                    "is zero after centring without its diagonal, as for constant data, one class, \
+                     classes of one row or a tiny bandwidth"
+                }
+            };
+            return Err(Error::Numerical(format!(
+                "the score is 0/0: the kernel matrix of {} {cause}; check the data and the kernel",
+                self.names[side]
+            )));
+        }
+        let [a, b] = self.norms;
+        // One root is exact for equal operands; two cannot overflow.
+        let root = if (a * b).is_normal() { (a * b).sqrt() } else { a.sqrt() * b.sqrt() };
+        if !root.is_finite() {
+            return Err(self.overflow());
+        }
+        Ok(AlignmentResult {
+            score: (self.cross / root).clamp(-1.0, 1.0),
+            numerator: self.in_units(self.cross),
+            denominator: self.in_units(root),
+            n_samples: self.n,
+        })
+    }
+}

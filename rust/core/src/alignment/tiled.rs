@@ -1,0 +1,203 @@
+//! The tiled route: visit both matrices one tile at a time. It serves every pair of operands.
+
+use std::borrow::Cow;
+
+use super::accumulate::{Lines, TilePair, Totals, accumulate};
+use super::reading::Reading;
+use super::sums::{Centring, Side, Sums};
+use super::{Request, symmetry};
+use crate::error::Result;
+use crate::exec::Grid;
+use crate::gram::{Form, Gram, TileSpace};
+use crate::matrix::Matrix;
+use crate::scalar::Real;
+use crate::simd::{MAX_LANES, add_to};
+
+/// Stored matrices are read in long runs, which memory delivers fastest.
+const STORED_TILE: (usize, usize) = (128, 4096);
+/// Beside a stored matrix, computed tiles are as wide as the cache allows.
+const MIXED_TILE: (usize, usize) = (32, 1024);
+
+const NOT_A_KERNEL: &str = "if its rows are samples, name a kernel, as in kernel=\"rbf\" or \
+    kernel=\"linear\"; to use it as it is, wrap it in KernelMatrix";
+const NEEDS_SYMMETRY: &str = "the unbiased estimator is defined for symmetric matrices only";
+
+pub(super) fn cycles(a: &Gram<'_>, b: &Gram<'_>) -> f64 {
+    grid(a, b).job().cycles
+}
+
+fn stored<'g>(gram: &Gram<'g>) -> Option<(Matrix<'g>, bool)> {
+    if let Form::Dense { matrix, symmetric } = gram.form { Some((matrix, symmetric)) } else { None }
+}
+
+fn grid(a: &Gram<'_>, b: &Gram<'_>) -> Grid {
+    let (n, cycles) = (a.n(), a.cycles_per_entry() + b.cycles_per_entry());
+    match (stored(a), stored(b)) {
+        (None, None) => Grid::half(n, a.tile_side().max(b.tile_side()), cycles),
+        (Some((a, _)), Some((b, _))) if a.is_row_major() && b.is_row_major() => {
+            Grid::full((n, n), STORED_TILE, cycles)
+        }
+        _ => Grid::full((n, n), MIXED_TILE, cycles),
+    }
+}
+
+pub(super) fn sums<'g>(a: &'g Gram<'_>, b: &'g Gram<'_>, request: Request) -> Result<Sums<'g>> {
+    let mut readings = [Reading::new(in_memory_order(a, b))?, Reading::new(in_memory_order(b, a))?];
+    // The matrices that must be symmetric, with what to say if they are not.
+    let suspects = [a, b].map(|gram| match stored(gram)? {
+        (matrix, true) => Some((matrix, NOT_A_KERNEL)),
+        (matrix, false) => {
+            (request.centring == Centring::Unbiased).then_some((matrix, NEEDS_SYMMETRY))
+        }
+    });
+    let weights = suspects.iter().any(Option::is_some).then(|| symmetry::probe_weights(a.n()));
+    loop {
+        let (mut sums, skews) = pass(readings.each_ref(), weights.as_ref(), [a.name, b.name])?;
+        let mut improved = false;
+        for (reading, side) in readings.iter_mut().zip(&mut sums.sides) {
+            reading.describe(side, request.margins)?;
+            improved |= reading.improve(side, request.centring)?;
+        }
+        if improved {
+            continue;
+        }
+        for (index, gram) in [a, b].into_iter().enumerate() {
+            let side = &sums.sides[index];
+            // The unbiased sums skip the diagonal, and with it any NaN there.
+            if request.centring == Centring::Unbiased
+                && side.diagonal.iter().any(|entry| !entry.is_finite())
+            {
+                gram.ensure_finite()?;
+            }
+            if let Some((matrix, advice)) = suspects[index]
+                && (readings[index].affine.is_some()
+                    || !symmetry::is_evident(matrix, side, skews[index]))
+            {
+                symmetry::ensure_symmetric(matrix, advice)?;
+            }
+        }
+        return Ok(sums);
+    }
+}
+
+/// Reads a column-major matrix as its transpose, unless that would change the sums: only when both
+/// operands may be asymmetric, and the other is not transposed too.
+fn in_memory_order<'g>(gram: &'g Gram<'_>, other: &Gram<'_>) -> Cow<'g, Gram<'g>> {
+    let other_is_fixed = matches!(stored(other), Some((matrix, false)) if matrix.is_row_major());
+    match stored(gram) {
+        Some((matrix, symmetric)) if !matrix.is_row_major() && (symmetric || !other_is_fixed) => {
+            Cow::Owned(Gram {
+                form: Form::Dense { matrix: matrix.transposed(), symmetric },
+                name: gram.name,
+            })
+        }
+        _ => Cow::Borrowed(gram),
+    }
+}
+
+pub(super) fn write_centred<T: Real>(gram: &Gram<'_>, out: &mut [T]) -> Result<()> {
+    let mut reading = Reading::new(Cow::Borrowed(gram))?;
+    while !reading.is_centred() {
+        let (Sums { sides: [side, _], .. }, _) = pass([&reading; 2], None, [gram.name; 2])?;
+        if !reading.improve(&side, Centring::Biased)? {
+            reading.subtract_means(&side, Centring::Biased);
+        }
+    }
+    reading.write(out)
+}
+
+/// What one task found. `lines` holds, for each operand in turn: the sums along the task's rows,
+/// their diagonal entries, and the sums along the columns of its tiles.
+struct Partial {
+    totals: Totals,
+    lines: Vec<f64>,
+}
+
+/// One traversal. Also returns each operand's symmetry probe.
+fn pass<'g>(
+    readings: [&Reading<'_>; 2],
+    weights: Option<&[Vec<f64>; 2]>,
+    names: [&'g str; 2],
+) -> Result<(Sums<'g>, [f64; 2])> {
+    let (n, grid) = (readings[0].gram.n(), grid(&readings[0].gram, &readings[1].gram));
+    let zeros = || vec![0.0; n];
+    let mut sides = names.map(|name| Side {
+        name,
+        rows: zeros(),
+        cols: zeros(),
+        diagonal: zeros(),
+        ..Side::default()
+    });
+    let mut totals = Totals::default();
+    grid.job().fold(
+        |spaces, task| run_task(readings, weights, &grid, task, spaces),
+        |task, part| {
+            totals.add(part.totals, 1.0);
+            let (rows, tiles) = grid.task(task);
+            for (side, lines) in sides.iter_mut().zip(part.lines.chunks_exact(part.lines.len() / 2))
+            {
+                let (row_sums, rest) = lines.split_at(rows.len());
+                let (diagonal, mut col_sums) = rest.split_at(rows.len());
+                add_to(&mut side.rows[rows.clone()], row_sums);
+                add_to(&mut side.diagonal[rows.clone()], diagonal);
+                for cols in tiles.clone() {
+                    // The columns of a tile are the rows of its mirror image.
+                    let target = if grid.symmetric { &mut side.rows } else { &mut side.cols };
+                    if !(grid.symmetric && rows == cols) {
+                        add_to(&mut target[cols.clone()], col_sums);
+                    }
+                    col_sums = &col_sums[cols.len().next_multiple_of(MAX_LANES)..];
+                }
+            }
+        },
+    )?;
+    for (side, square) in sides.iter_mut().zip(totals.squares) {
+        side.square = square;
+        if grid.symmetric {
+            side.cols.copy_from_slice(&side.rows);
+        }
+    }
+    Ok((Sums { n, cross: totals.cross, sides }, totals.skew))
+}
+
+fn run_task(
+    [a, b]: [&Reading<'_>; 2],
+    weights: Option<&[Vec<f64>; 2]>,
+    grid: &Grid,
+    task: usize,
+    [a_space, b_space]: &mut [TileSpace; 2],
+) -> Result<Partial> {
+    let (rows, tiles) = grid.task(task);
+    let height = rows.len();
+    let width: usize = tiles.clone().map(|cols| cols.len().next_multiple_of(MAX_LANES)).sum();
+    let mut part =
+        Partial { totals: Totals::default(), lines: vec![0.0; 2 * (2 * height + width)] };
+    let (a_lines, b_lines) = part.lines.split_at_mut(2 * height + width);
+    let [(a_rows, a_cols), (b_rows, b_cols)] =
+        [a_lines, b_lines].map(|lines| lines.split_at_mut(2 * height));
+    let mut passed = 0;
+    for cols in tiles {
+        let pair = TilePair {
+            tiles: [
+                a.tile(a_space, rows.clone(), cols.clone())?,
+                b.tile(b_space, rows.clone(), cols.clone())?,
+            ],
+            shifts: [a.shift, b.shift],
+            diagonal: rows.start as isize - cols.start as isize,
+            probe: weights
+                .map(|[u, v]| [rows.start, cols.start].map(|start| [&u[start..], &v[start..]])),
+        };
+        let lines =
+            Lines { rows: [a_rows, b_rows], cols: [&mut a_cols[passed..], &mut b_cols[passed..]] };
+        part.totals
+            .add(accumulate(&pair, lines), if grid.symmetric && rows != cols { 2.0 } else { 1.0 });
+        for (side, lines) in [&mut *a_rows, &mut *b_rows].into_iter().enumerate() {
+            for index in rows.start.max(cols.start)..rows.end.min(cols.end) {
+                let entry = pair.tiles[side].get(index - rows.start, index - cols.start);
+                lines[height + index - rows.start] = entry - pair.shifts[side];
+            }
+        }
+        passed += cols.len().next_multiple_of(MAX_LANES);
+    }
+    Ok(part)
+}

@@ -1,0 +1,64 @@
+//! The one error type of the crate.
+
+/// Why a computation was refused or stopped. Every message says what to change.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum Error {
+    /// A value or a parameter that no computation can use.
+    #[error("{0}")]
+    InvalidInput(String),
+    /// A kernel matrix with different numbers of rows and columns.
+    #[error("{name} is {rows} × {cols}, but a kernel matrix is square")]
+    NonSquareMatrix {
+        /// The argument.
+        name: String,
+        /// Its number of rows.
+        rows: usize,
+        /// Its number of columns.
+        cols: usize,
+    },
+    /// Two sizes that must agree and do not.
+    #[error("{what}: expected {expected}, got {got}")]
+    DimensionMismatch {
+        /// What must agree.
+        what: String,
+        /// The size that was needed.
+        expected: usize,
+        /// The size that was given.
+        got: usize,
+    },
+    /// A result that is undefined (0/0) or beyond the range of the float type.
+    #[error("{0}")]
+    Numerical(String),
+    /// Too few rows for the estimator.
+    #[error("{0}")]
+    InsufficientData(String),
+    /// Work that cannot fit in memory.
+    #[error("{0}")]
+    OutOfMemory(String),
+    /// The observer given to [`watch`](crate::watch) asked to stop.
+    #[error("interrupted")]
+    Interrupted,
+}
+
+/// The result of every fallible function of the crate.
+pub type Result<T> = std::result::Result<T, Error>;
+
+pub(crate) fn ensure_equal(expected: usize, got: usize, what: impl Fn() -> String) -> Result<()> {
+    if expected == got {
+        return Ok(());
+    }
+    Err(Error::DimensionMismatch { what: what(), expected, got })
+}
+
+/// A `rows` × `cols` buffer of zeros, or an error where `vec!` would abort the process.
+pub(crate) fn try_zeros<T: Clone + Default>(rows: usize, cols: usize) -> Result<Vec<T>> {
+    let len = rows.saturating_mul(cols);
+    // Only a trial: `vec!` gets pages that are already zero, which `resize` would write again.
+    Vec::<T>::new().try_reserve_exact(len).map_err(|_| {
+        let gib = rows as f64 * cols as f64 * size_of::<T>() as f64 / f64::from(1 << 30);
+        Error::OutOfMemory(format!(
+            "a {rows} × {cols} array needs {gib:.1} GiB, which cannot be allocated; use less data"
+        ))
+    })?;
+    Ok(vec![T::default(); len])
+}

@@ -1,0 +1,120 @@
+//! Progress reports and interruption.
+
+use std::cell::{Cell, RefCell};
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::LocalKey;
+use std::time::{Duration, Instant};
+
+use crate::error::{Error, Result};
+
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+pub(super) type StopFlag = Option<Arc<AtomicBool>>;
+
+struct Observer {
+    callback: Box<dyn FnMut(f64) -> ControlFlow<()>>,
+    last_call: Instant,
+}
+
+thread_local! {
+    /// Set on the thread that called `watch`.
+    static OBSERVER: RefCell<Option<Observer>> = const { RefCell::new(None) };
+    /// Set on that thread and on its helpers.
+    static STOP: RefCell<StopFlag> = const { RefCell::new(None) };
+    /// How much of the outermost running job is done.
+    static FRACTION: Cell<Option<f64>> = const { Cell::new(None) };
+}
+
+/// Runs `work`, calling `observer` on this thread about every 50 ms with the finished fraction of
+/// the current pass over the data. Once it breaks, the work ends with [`Error::Interrupted`].
+///
+/// ```
+/// use std::ops::ControlFlow;
+/// use kernalign::{Bandwidth, Error, Gram, Kernel, Matrix};
+///
+/// let values: Vec<f64> = (0..2_000_000).map(|i| f64::from(i).sin()).collect();
+/// let x = Matrix::row_major(&values, 200_000, 10)?;
+/// let k = Gram::samples(x, &Kernel::Laplacian(Bandwidth::Fixed(1.0)))?;
+/// let outcome = kernalign::watch(|_| ControlFlow::Break(()), || kernalign::hsic(&k, &k));
+/// assert_eq!(outcome, Err(Error::Interrupted));
+/// # Ok::<(), Error>(())
+/// ```
+pub fn watch<R>(
+    observer: impl FnMut(f64) -> ControlFlow<()> + 'static,
+    work: impl FnOnce() -> R,
+) -> R {
+    let observer = Observer { callback: Box::new(observer), last_call: Instant::now() };
+    let _observer = Scoped::set(&OBSERVER, Some(observer));
+    obey(Some(Arc::default()), work)
+}
+
+/// Fails once the work has been interrupted. Tasks that can run long call it as they go.
+pub(crate) fn checkpoint() -> Result<()> {
+    let Some(stop) = stop_flag() else { return Ok(()) };
+    // Taken out for the call, since the observer may itself use this crate.
+    if !stop.load(Relaxed)
+        && let Some(mut observer) = OBSERVER.take()
+    {
+        if observer.last_call.elapsed() >= POLL_INTERVAL {
+            let verdict = (observer.callback)(FRACTION.get().unwrap_or(0.0));
+            stop.store(verdict.is_break(), Relaxed);
+            observer.last_call = Instant::now();
+        }
+        OBSERVER.set(Some(observer));
+    }
+    if stop.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+}
+
+pub(super) fn stop_flag() -> StopFlag {
+    STOP.with_borrow(Clone::clone)
+}
+
+/// Runs `work` so that its checkpoints fail once `stop` is raised.
+pub(super) fn obey<R>(stop: StopFlag, work: impl FnOnce() -> R) -> R {
+    let _stop = Scoped::set(&STOP, stop);
+    work()
+}
+
+/// Gives a thread-local its former value back when dropped, after a panic too.
+struct Scoped<T: Default + 'static>(&'static LocalKey<RefCell<T>>, T);
+
+impl<T: Default> Scoped<T> {
+    fn set(key: &'static LocalKey<RefCell<T>>, value: T) -> Self {
+        Self(key, key.replace(value))
+    }
+}
+
+impl<T: Default> Drop for Scoped<T> {
+    fn drop(&mut self) {
+        self.0.replace(std::mem::take(&mut self.1));
+    }
+}
+
+/// One job's right to report progress, which only the outermost job has.
+pub(super) struct Progress {
+    outermost: bool,
+}
+
+impl Progress {
+    pub fn begin() -> Self {
+        let progress = Self { outermost: FRACTION.get().is_none() };
+        progress.report(0, 1);
+        progress
+    }
+
+    pub fn report(&self, done: usize, total: usize) {
+        if self.outermost {
+            FRACTION.set(Some(done as f64 / total as f64));
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if self.outermost {
+            FRACTION.set(None);
+        }
+    }
+}

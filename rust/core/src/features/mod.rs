@@ -1,0 +1,214 @@
+//! Samples as products read them: centred and scaled block by block, never copied whole.
+
+mod rows;
+mod summary;
+
+use std::ops::Range;
+
+pub(crate) use rows::row_norms;
+pub(crate) use summary::Summary;
+
+use crate::error::Result;
+use crate::linalg::{Axis, Panels, panel_width};
+use crate::matrix::{Matrix, with_values};
+use crate::scalar::{Precision, Real, binary_exponent, times_power_of_two};
+use crate::simd::*;
+
+/// What is done to one column: z = (x - centre)·scale - residual.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct ColumnMap {
+    /// The mean, rounded to the data's own type, so that subtracting it loses nothing.
+    centre: f64,
+    pub scale: f64,
+    /// What that rounding left of the mean, scaled.
+    residual: f64,
+}
+
+impl ColumnMap {
+    const IDENTITY: Self = Self { centre: 0.0, scale: 1.0, residual: 0.0 };
+
+    /// The column's mean, scaled.
+    pub fn scaled_mean(&self) -> f64 {
+        self.centre * self.scale + self.residual
+    }
+}
+
+/// A matrix with the changes to make to its rows and columns on reading.
+#[derive(Debug, Clone)]
+pub(crate) struct Features<'a> {
+    pub data: Matrix<'a>,
+    /// Read only these rows, in this order.
+    pub subset: Option<&'a [usize]>,
+    /// One factor per row read, applied first.
+    pub row_scale: Option<Vec<f64>>,
+    pub columns: Option<Vec<ColumnMap>>,
+}
+
+/// Which way a block is packed.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Lanes {
+    /// For products between rows, as in a kernel matrix.
+    Rows,
+    /// For products between columns, as in a covariance.
+    Columns,
+}
+
+impl<'a> Features<'a> {
+    pub fn raw(data: Matrix<'a>) -> Self {
+        Self { data, subset: None, row_scale: None, columns: None }
+    }
+
+    /// Scales every row to length 1; a zero row stays zero.
+    pub fn unit_rows(data: Matrix<'a>) -> Result<Self> {
+        let inverse = |norm: f64| if norm > 0.0 { norm.recip().min(f64::MAX) } else { 0.0 };
+        let row_scale = row_norms(data)?.into_iter().map(inverse).collect();
+        Ok(Self { row_scale: Some(row_scale), ..Self::raw(data) })
+    }
+
+    /// Subtracts the means of `summary`, then multiplies column `c` by `scale(c)`.
+    pub fn centred(self, summary: &Summary, scale: impl Fn(usize) -> f64) -> Self {
+        let map = |col: usize| {
+            let (origin, drift, scale) = (summary.origin[col], summary.drift[col], scale(col));
+            let centre = match self.data.precision() {
+                Precision::Single => f64::from((origin + drift) as f32),
+                Precision::Double => origin + drift,
+            };
+            ColumnMap { centre, scale, residual: ((origin - centre) + drift) * scale }
+        };
+        Self { columns: Some((0..self.data.cols).map(map).collect()), ..self }
+    }
+
+    /// Centres the columns and divides them all by the one `2^exponent` that brings them near 1.
+    /// Returns that exponent too.
+    pub fn normalised(self, summary: &Summary) -> (Self, i32) {
+        let magnitude = match summary.largest_spread() {
+            0.0 => summary.origin.iter().fold(0.0, |largest, value| value.abs().max(largest)),
+            spread => spread,
+        };
+        let exponent = binary_exponent(magnitude);
+        (self.centred(summary, |_| times_power_of_two(1.0, -exponent)), exponent)
+    }
+
+    pub fn rows(&self) -> usize {
+        self.subset.map_or(self.data.rows, <[usize]>::len)
+    }
+
+    pub fn cols(&self) -> usize {
+        self.data.cols
+    }
+
+    /// The row of `data` that is read as row `row`.
+    pub fn source_row(&self, row: usize) -> usize {
+        self.subset.map_or(row, |subset| subset[row])
+    }
+
+    pub fn column(&self, col: usize) -> ColumnMap {
+        self.columns.as_ref().map_or(ColumnMap::IDENTITY, |columns| columns[col])
+    }
+
+    /// The data's own precision, unless a factor lies outside what `f32` holds well.
+    pub fn precision(&self) -> Precision {
+        if self.data.precision() == Precision::Double {
+            return Precision::Double;
+        }
+        let column_scales = self.columns.iter().flatten().map(|column| &column.scale);
+        let mut factors = column_scales.chain(self.row_scale.iter().flatten());
+        let fits = factors.all(|&factor| factor == 0.0 || (1e-30..1e30).contains(&factor));
+        if fits { Precision::Single } else { Precision::Double }
+    }
+
+    /// Packs a block as it is stored, without centring or scaling.
+    pub fn pack_raw<T: Real>(
+        &self,
+        lanes: Lanes,
+        rows: Range<usize>,
+        cols: Range<usize>,
+        out: &mut Panels<T>,
+    ) {
+        let rows = Axis { range: rows, stride: self.data.row_stride, subset: self.subset };
+        let cols = Axis { range: cols, stride: self.data.col_stride, subset: None };
+        let (across, along) = if lanes == Lanes::Rows { (rows, cols) } else { (cols, rows) };
+        with_values!(self.data, data => out.pack(data, &across, &along));
+    }
+
+    pub fn pack<T: Real>(
+        &self,
+        lanes: Lanes,
+        rows: Range<usize>,
+        cols: Range<usize>,
+        out: &mut Panels<T>,
+    ) {
+        self.pack_raw(lanes, rows.clone(), cols.clone(), out);
+        if self.columns.is_some() || self.row_scale.is_some() {
+            vectorize!(simd => match lanes {
+                Lanes::Rows => self.map_rows(simd, rows, cols, out),
+                Lanes::Columns => self.map_columns(simd, rows, cols, out),
+            });
+        }
+    }
+
+    #[inline(always)]
+    fn map_rows<T: Real, S: Simd>(
+        &self,
+        simd: S,
+        rows: Range<usize>,
+        cols: Range<usize>,
+        out: &mut Panels<T>,
+    ) {
+        let (len, width) = (lanes::<T, S>(simd), panel_width::<T, S>(simd));
+        let zero = splat::<T, S>(simd, 0.0);
+        for (step, col) in cols.enumerate() {
+            let ColumnMap { centre, scale, residual } = self.column(col);
+            let map = [
+                splat::<T, S>(simd, centre),
+                splat::<T, S>(simd, scale),
+                splat::<T, S>(simd, residual),
+            ];
+            for first in (0..rows.len()).step_by(len) {
+                let row_scale = match &self.row_scale {
+                    Some(scales) => load_padded::<T, S>(simd, &scales[rows.start + first..]),
+                    None => splat::<T, S>(simd, 1.0),
+                };
+                let values = &mut out.panel_mut(simd, first)[step * width + first % width..];
+                let mut mapped = apply(load::<T, S>(simd, values), row_scale, map);
+                if first + len > rows.len() {
+                    let used = splat::<T, S>(simd, (rows.len() - first) as f64);
+                    mapped = lane_numbers::<T, S>(simd).simd_lt(used).select(mapped, zero);
+                }
+                store(mapped, values);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn map_columns<T: Real, S: Simd>(
+        &self,
+        simd: S,
+        rows: Range<usize>,
+        cols: Range<usize>,
+        out: &mut Panels<T>,
+    ) {
+        let (len, width) = (lanes::<T, S>(simd), panel_width::<T, S>(simd));
+        let row_scales = self.row_scale.as_ref().map(|scales| &scales[rows]);
+        for first in (0..cols.len()).step_by(len) {
+            // Spare lanes keep a scale of 0.
+            let mut map = [splat::<T, S>(simd, 0.0); 3];
+            for (lane, col) in (cols.start + first..cols.end).take(len).enumerate() {
+                let ColumnMap { centre, scale, residual } = self.column(col);
+                for (vector, value) in map.iter_mut().zip([centre, scale, residual]) {
+                    vector[lane] = T::from_f64(value);
+                }
+            }
+            for (step, values) in out.panel_mut(simd, first).chunks_exact_mut(width).enumerate() {
+                let row_scale = splat::<T, S>(simd, row_scales.map_or(1.0, |scales| scales[step]));
+                let values = &mut values[first % width..];
+                store(apply(load::<T, S>(simd, values), row_scale, map), values);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn apply<S: Simd, V: SimdFloat<S>>(value: V, row_scale: V, [centre, scale, residual]: [V; 3]) -> V {
+    value.mul_sub(row_scale, centre).mul_sub(scale, residual)
+}

@@ -1,0 +1,79 @@
+//! Quantities with one value per row.
+
+use super::{Features, Lanes};
+use crate::error::Result;
+use crate::exec::{Job, checkpoint};
+use crate::linalg::{DEPTH, Panels, panel_width};
+use crate::matrix::{Matrix, blocks, nth_block};
+use crate::simd::*;
+
+/// Rows per packed block: whole panels on every instruction set.
+const BLOCK_ROWS: usize = 64;
+const TASK_ENTRIES: usize = 1 << 17;
+
+/// The length of each row, whatever its magnitude. Fails on empty or non-finite input.
+pub(crate) fn row_norms(x: Matrix<'_>) -> Result<Vec<f64>> {
+    x.ensure_not_empty()?;
+    let mut norms = Features::raw(x).squared_norms()?;
+    if norms.iter().any(|squared| !squared.is_finite()) {
+        x.locate_non_finite()?;
+    }
+    for (row, norm) in norms.iter_mut().enumerate() {
+        *norm = if (1e-280..f64::INFINITY).contains(norm) {
+            norm.sqrt()
+        } else {
+            (0..x.cols).fold(0.0, |norm, col| norm.hypot(x.get(row, col)))
+        };
+    }
+    Ok(norms)
+}
+
+impl Features<'_> {
+    /// zᵢ·zᵢ for each row.
+    pub fn squared_norms(&self) -> Result<Vec<f64>> {
+        self.per_row(|panels, _, totals| panels.add_squares(totals))
+    }
+
+    /// zᵢ·`vector` for each row.
+    pub fn dots(&self, vector: &[f64]) -> Result<Vec<f64>> {
+        self.per_row(|panels, first_col, totals| {
+            vectorize!(simd => {
+                let width = panel_width::<f64, _>(simd);
+                for first in (0..panels.lanes).step_by(width) {
+                    let mut sums = [0.0; MAX_LANES];
+                    let steps = panels.panel(simd, first).chunks_exact(width);
+                    for (step, factor) in steps.zip(&vector[first_col..]) {
+                        for lane in 0..width {
+                            sums[lane] += step[lane] * factor;
+                        }
+                    }
+                    add_to(&mut totals[first..], &sums[..width]);
+                }
+            });
+        })
+    }
+
+    /// Has `add` visit every packed block with its first column and the totals of its rows.
+    fn per_row(&self, add: impl Fn(&Panels<f64>, usize, &mut [f64]) + Sync) -> Result<Vec<f64>> {
+        let (n, d) = (self.rows(), self.cols());
+        let task_rows = TASK_ENTRIES.div_ceil(d).next_multiple_of(BLOCK_ROWS);
+        let mut totals = Vec::with_capacity(n);
+        Job { tasks: n.div_ceil(task_rows), cycles: 2.0 * n as f64 * d as f64 }.fold(
+            |panels: &mut Panels<f64>, task| {
+                checkpoint()?;
+                let mut totals = Vec::new();
+                for rows in blocks(nth_block(task, task_rows, n), BLOCK_ROWS) {
+                    let mut block = [0.0; BLOCK_ROWS];
+                    for cols in blocks(0..d, DEPTH) {
+                        self.pack(Lanes::Rows, rows.clone(), cols.clone(), panels);
+                        add(panels, cols.start, &mut block);
+                    }
+                    totals.extend_from_slice(&block[..rows.len()]);
+                }
+                Ok(totals)
+            },
+            |_, part| totals.extend(part),
+        )?;
+        Ok(totals)
+    }
+}

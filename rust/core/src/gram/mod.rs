@@ -1,0 +1,140 @@
+//! A kernel matrix in whichever form it is held, read one tile at a time.
+
+mod samples;
+mod tile;
+mod write;
+
+use std::borrow::Cow;
+
+pub use samples::kernel_matrix_into;
+pub(crate) use tile::{Affine, TileSpace};
+pub(crate) use write::write_tiles;
+
+use crate::error::{Error, Result};
+use crate::features::Summary;
+use crate::kernel::Pairwise;
+use crate::labels::Labels;
+use crate::matrix::Matrix;
+
+/// An n × n kernel matrix as an operand of the scores. It borrows its data, and stores no entries
+/// of its own: those of samples and labels are computed tile by tile when needed.
+///
+/// ```
+/// use kernalign::{Bandwidth, Gram, Kernel, Labels, Matrix, centered_kernel_alignment};
+///
+/// let x = Matrix::row_major(&[0.0, 0.1, 5.0, 5.1], 4, 1)?;
+/// let k = Gram::samples(x, &Kernel::Rbf(Bandwidth::Fixed(1.0)))?;
+/// let target = Gram::target(Labels::new(["a", "a", "b", "b"]))?;
+/// assert!(centered_kernel_alignment(&k, &target)?.score > 0.99);
+/// # Ok::<(), kernalign::Error>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct Gram<'a> {
+    pub(crate) form: Form<'a>,
+    pub(crate) name: &'a str,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Form<'a> {
+    Dense {
+        matrix: Matrix<'a>,
+        /// Scores refuse the matrix if it turns out otherwise.
+        symmetric: bool,
+    },
+    /// 1 within a class, and `between` elsewhere.
+    Classes { labels: Cow<'a, Labels>, between: f64 },
+    /// Entry (i, j) is 2^exponent·(pairwise(i, j) + aᵢ + aⱼ), where `margin` defines a.
+    Computed { pairwise: Box<Pairwise<'a>>, exponent: i32, margin: Margin },
+}
+
+/// The per-row term that tiles leave out. Centring removes it, so most scores never compute it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Margin {
+    None,
+    /// Half the row's length.
+    HalfNorm,
+    /// What centring took from the dot products. The centred rows are a factor of the matrix.
+    MeanProduct,
+}
+
+impl<'a> Gram<'a> {
+    /// Any square matrix, used as it is.
+    pub fn dense(matrix: Matrix<'a>) -> Result<Self> {
+        Self::square(matrix, false)
+    }
+
+    /// A square matrix that scores refuse unless it is symmetric up to rounding.
+    pub fn symmetric(matrix: Matrix<'a>) -> Result<Self> {
+        Self::square(matrix, true)
+    }
+
+    fn square(matrix: Matrix<'a>, symmetric: bool) -> Result<Self> {
+        let Matrix { name, rows, cols, .. } = matrix;
+        matrix.ensure_not_empty()?;
+        if rows != cols {
+            return Err(Error::NonSquareMatrix { name: name.into(), rows, cols });
+        }
+        Ok(Self { form: Form::Dense { matrix, symmetric }, name })
+    }
+
+    /// +1 for rows of the same class and -1 otherwise: the target of kernel-target alignment.
+    pub fn target(labels: impl Into<Cow<'a, Labels>>) -> Result<Self> {
+        Self::classes(labels.into(), -1.0)
+    }
+
+    /// 1 for rows of the same class and 0 otherwise.
+    pub fn delta(labels: impl Into<Cow<'a, Labels>>) -> Result<Self> {
+        Self::classes(labels.into(), 0.0)
+    }
+
+    fn classes(labels: Cow<'a, Labels>, between: f64) -> Result<Self> {
+        if labels.codes().is_empty() {
+            return Err(Error::InvalidInput("there are no labels; give at least one".into()));
+        }
+        Ok(Self { form: Form::Classes { labels, between }, name: "the labels" })
+    }
+
+    /// Gives the operand the name by which error messages call it.
+    pub fn named(self, name: &'a str) -> Self {
+        Self { name, ..self }
+    }
+
+    /// The number of rows, and of columns.
+    pub fn n(&self) -> usize {
+        match &self.form {
+            Form::Dense { matrix, .. } => matrix.rows,
+            Form::Classes { labels, .. } => labels.codes().len(),
+            Form::Computed { pairwise, .. } => pairwise.left.rows(),
+        }
+    }
+
+    /// Fails if a stored entry is NaN or infinite. Scores check this as they go.
+    pub fn ensure_finite(&self) -> Result<()> {
+        match self.form {
+            Form::Dense { matrix, .. } => match Summary::of(matrix, None) {
+                // Only the sums overflowed, which scores avoid by rescaling.
+                Ok(_) | Err(Error::Numerical(_)) => Ok(()),
+                Err(error) => Err(error),
+            },
+            _ => Ok(()),
+        }
+    }
+}
+
+impl<'a> From<&'a Gram<'a>> for Cow<'a, Gram<'a>> {
+    fn from(gram: &'a Gram<'a>) -> Self {
+        Cow::Borrowed(gram)
+    }
+}
+
+impl From<Labels> for Cow<'_, Labels> {
+    fn from(labels: Labels) -> Self {
+        Cow::Owned(labels)
+    }
+}
+
+impl<'a> From<&'a Labels> for Cow<'a, Labels> {
+    fn from(labels: &'a Labels) -> Self {
+        Cow::Borrowed(labels)
+    }
+}

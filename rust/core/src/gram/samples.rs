@@ -1,0 +1,125 @@
+//! From samples and a kernel to a [`Gram`], or to a written matrix.
+
+use super::{Form, Gram, Margin};
+use crate::error::{Result, ensure_equal};
+use crate::features::{Features, Summary};
+use crate::kernel::{Kernel, Measure, Pairwise, Profile, Recipe, no_median};
+use crate::labels::Labels;
+use crate::matrix::Matrix;
+use crate::scalar::{Precision, Real, binary_exponent, times_power_of_two};
+
+/// Unit rows that differ by less than this need `f64` to tell them apart.
+const NEARLY_PARALLEL: f64 = 1.0 / 64.0;
+/// Unit rows that differ by less than this differ by rounding alone.
+const PARALLEL: f64 = 4.0 * f64::EPSILON;
+
+impl<'a> Gram<'a> {
+    /// The matrix of `kernel` between the rows of `x`. A median bandwidth is computed now.
+    pub fn samples(x: Matrix<'a>, kernel: &Kernel) -> Result<Self> {
+        match kernel.recipe()? {
+            Recipe::Features { unit_rows } => Self::centred_features(x, unit_rows),
+            recipe => Self::between(x, None, recipe),
+        }
+    }
+
+    fn centred_features(x: Matrix<'a>, unit_rows: bool) -> Result<Self> {
+        let features = read(x, unit_rows)?;
+        let summary = Summary::of(x, features.row_scale.as_deref())?;
+        let spread = summary.largest_spread();
+        if unit_rows && spread <= PARALLEL && summary.origin.iter().any(|&value| value != 0.0) {
+            return Self::constant(x);
+        }
+        let (features, exponent) = features.normalised(&summary);
+        let mut pairwise = Pairwise::new(features, None, Measure::Dot, Profile::Identity);
+        if unit_rows && spread < NEARLY_PARALLEL {
+            pairwise.precision = Precision::Double;
+        }
+        Ok(Self::computed(pairwise, 2 * exponent, Margin::MeanProduct))
+    }
+
+    fn constant(x: Matrix<'a>) -> Result<Self> {
+        Ok(Self::delta(Labels::new((0..x.rows).map(|_| ())))?.named(x.name))
+    }
+
+    fn computed(pairwise: Pairwise<'a>, exponent: i32, margin: Margin) -> Self {
+        let name = pairwise.left.data.name;
+        Self { form: Form::Computed { pairwise: Box::new(pairwise), exponent, margin }, name }
+    }
+
+    /// The rows of `x` against those of `y`, or against themselves. With `y` the result is not
+    /// square and serves only for writing; its labels are those of `x` followed by those of `y`.
+    fn between(x: Matrix<'a>, y: Option<Matrix<'a>>, recipe: Recipe<'_>) -> Result<Self> {
+        let (left, right) = (Features::raw(x), y.map(Features::raw));
+        let own_summary = Summary::of(x, None)?;
+        let other_summary = y.map(|y| Summary::of(y, None)).transpose()?;
+        let (reference, summary) = (y.unwrap_or(x), other_summary.as_ref().unwrap_or(&own_summary));
+        let plain = |pairwise| Ok(Self::computed(pairwise, 0, Margin::None));
+        match recipe {
+            Recipe::Radial { measure, factor, bandwidth, profile } => {
+                match bandwidth.per_column(reference, summary, measure)? {
+                    Some(sigma) => {
+                        let scale = |col: usize| factor / sigma[col];
+                        plain(Pairwise::radial(left, right, summary, scale, (measure, profile)))
+                    }
+                    // Equal rows give ones at any bandwidth.
+                    None if y.is_none() => Self::constant(x),
+                    None => Err(no_median(reference)),
+                }
+            }
+            Recipe::Projective(profile) => plain(Pairwise::new(left, right, Measure::Dot, profile)),
+            Recipe::Features { unit_rows } => {
+                let right = y.map(|y| read(y, unit_rows)).transpose()?;
+                plain(Pairwise::new(read(x, unit_rows)?, right, Measure::Dot, Profile::Identity))
+            }
+            Recipe::Distance => {
+                let apart =
+                    own_summary.origin.iter().zip(&summary.origin).map(|(a, b)| (a - b).abs());
+                let spread = own_summary.largest_spread().max(summary.largest_spread());
+                let exponent = binary_exponent(apart.fold(spread, f64::max));
+                let scale = |_| times_power_of_two(1.0, -exponent);
+                let formula = (Measure::SquaredL2, Profile::NegativeHalfRoot);
+                let pairwise = Pairwise::radial(left, right, summary, scale, formula);
+                Ok(Self::computed(pairwise, exponent, Margin::HalfNorm))
+            }
+            Recipe::Equality => {
+                let stack: Vec<_> = [x].into_iter().chain(y).collect();
+                Ok(Self::delta(Labels::from_rows(&stack))?.named(x.name))
+            }
+        }
+    }
+}
+
+fn read(x: Matrix<'_>, unit_rows: bool) -> Result<Features<'_>> {
+    if unit_rows { Features::unit_rows(x) } else { Ok(Features::raw(x)) }
+}
+
+/// Writes the matrix of `kernel` between the rows of `x` and those of `y` to `out`, row by row.
+///
+/// Without `y` it is that of `x` with itself, and exactly symmetric. With `y`, a median bandwidth
+/// comes from `y`, so that new rows against the training rows match the training matrix.
+///
+/// ```
+/// use kernalign::{Kernel, Matrix, kernel_matrix_into};
+///
+/// let x = Matrix::row_major(&[1.0, 2.0, 3.0, 4.0], 2, 2)?;
+/// let mut k = [0.0_f64; 4];
+/// kernel_matrix_into(x, None, &Kernel::Linear, &mut k)?;
+/// assert_eq!(k, [5.0, 11.0, 11.0, 25.0]);
+/// # Ok::<(), kernalign::Error>(())
+/// ```
+pub fn kernel_matrix_into<T: Real>(
+    x: Matrix<'_>,
+    y: Option<Matrix<'_>>,
+    kernel: &Kernel,
+    out: &mut [T],
+) -> Result<()> {
+    let other = y.unwrap_or(x);
+    ensure_equal(other.cols, x.cols, || {
+        format!("{} needs as many columns as {}", x.name, other.name)
+    })?;
+    let mut gram = Gram::between(x, y, kernel.recipe()?)?;
+    if let Form::Computed { pairwise, .. } = &mut gram.form {
+        pairwise.precision = pairwise.precision.max(T::PRECISION);
+    }
+    gram.write_block((x.rows, other.rows), y.is_none(), out)
+}

@@ -1,0 +1,150 @@
+//! Reading a [`Gram`] tile by tile.
+
+use std::ops::Range;
+
+use super::{Form, Gram, Margin};
+use crate::error::Result;
+use crate::features::{Features, row_norms};
+use crate::kernel::Workspace;
+use crate::matrix::{Matrix, with_values};
+use crate::scalar::{Precision, times_power_of_two};
+use crate::simd::*;
+
+/// One thread's scratch space for one [`Gram`].
+#[derive(Default)]
+pub(crate) struct TileSpace {
+    computed: Workspace,
+    filled: Aligned<f64>,
+    adjusted: Aligned<f64>,
+}
+
+/// Replaces entry k of row i and column j by ((k·before - shift) - rowᵢ - colⱼ)·after, in `f64`.
+#[derive(Debug, Clone)]
+pub(crate) struct Affine {
+    pub before: f64,
+    pub shift: f64,
+    pub row: Vec<f64>,
+    pub col: Vec<f64>,
+    pub after: f64,
+}
+
+impl Affine {
+    pub fn identity((rows, cols): (usize, usize)) -> Self {
+        Self { before: 1.0, shift: 0.0, row: vec![0.0; rows], col: vec![0.0; cols], after: 1.0 }
+    }
+}
+
+impl Gram<'_> {
+    /// A row-major tile, without the exponent and margin of a computed form.
+    pub(crate) fn tile<'t>(
+        &'t self,
+        space: &'t mut TileSpace,
+        rows: Range<usize>,
+        cols: Range<usize>,
+        affine: Option<&Affine>,
+    ) -> Result<Matrix<'t>> {
+        let tile = match &self.form {
+            Form::Computed { pairwise, .. } => {
+                pairwise.tile(&mut space.computed, rows.clone(), cols.clone())?
+            }
+            Form::Dense { matrix, .. } if matrix.is_row_major() => {
+                matrix.block(rows.clone(), cols.clone())
+            }
+            Form::Dense { matrix, .. } => fill(&mut space.filled, &rows, &cols, |row, out| {
+                out.iter_mut().zip(cols.clone()).for_each(|(out, col)| *out = matrix.get(row, col));
+            }),
+            Form::Classes { labels, between } => fill(
+                &mut space.filled,
+                &rows,
+                &cols,
+                #[inline(always)]
+                |row, out| {
+                    let (own, between) = (labels.codes()[row], *between);
+                    for (out, &code) in out.iter_mut().zip(&labels.codes()[cols.clone()]) {
+                        *out = if code == own { 1.0 } else { between };
+                    }
+                },
+            ),
+        };
+        let Some(&Affine { before, shift, row: ref row_terms, col: ref col_terms, after }) = affine
+        else {
+            return Ok(tile);
+        };
+        Ok(with_values!(tile, data => fill(
+            &mut space.adjusted,
+            &rows,
+            &cols,
+            #[inline(always)]
+            |row, out| {
+                let (values, row_term) = (&data[(row - rows.start) * tile.row_stride..], row_terms[row]);
+                for ((out, &value), col_term) in out.iter_mut().zip(values).zip(&col_terms[cols.clone()]) {
+                    *out = ((Into::<f64>::into(value) * before - shift) - (row_term + col_term)) * after;
+                }
+            },
+        )))
+    }
+
+    /// The power of two that tiles leave out.
+    pub(crate) fn exponent(&self) -> i32 {
+        if let Form::Computed { exponent, .. } = self.form { exponent } else { 0 }
+    }
+
+    /// The term that tiles leave out for each row of `features`, one of this form's two operands.
+    pub(crate) fn margin(&self, features: &Features<'_>) -> Result<Vec<f64>> {
+        let Form::Computed { pairwise, exponent, margin } = &self.form else {
+            return Ok(Vec::new());
+        };
+        Ok(match margin {
+            Margin::None => {
+                let left_out = if pairwise.relative { pairwise.profile.at_zero() } else { 0.0 };
+                vec![left_out / 2.0; features.rows()]
+            }
+            Margin::HalfNorm => {
+                let norms = row_norms(features.data)?;
+                norms.into_iter().map(|norm| times_power_of_two(norm, -exponent - 1)).collect()
+            }
+            Margin::MeanProduct => {
+                let mean: Vec<f64> =
+                    (0..features.cols()).map(|c| features.column(c).scaled_mean()).collect();
+                let half_square = dot(&mean, &mean) / 2.0;
+                features.dots(&mean)?.into_iter().map(|product| product + half_square).collect()
+            }
+        })
+    }
+
+    /// The float type of computed entries; `None` for those that are given exactly.
+    pub(crate) fn rounding(&self) -> Option<Precision> {
+        if let Form::Computed { pairwise, .. } = &self.form {
+            Some(pairwise.precision)
+        } else {
+            None
+        }
+    }
+
+    pub(crate) fn tile_side(&self) -> usize {
+        if let Form::Computed { pairwise, .. } = &self.form { pairwise.tile_side() } else { 128 }
+    }
+
+    pub(crate) fn cycles_per_entry(&self) -> f64 {
+        if let Form::Computed { pairwise, .. } = &self.form {
+            pairwise.cycles_per_entry()
+        } else {
+            0.5
+        }
+    }
+}
+
+#[inline(always)]
+fn fill<'t>(
+    buffer: &'t mut Aligned<f64>,
+    rows: &Range<usize>,
+    cols: &Range<usize>,
+    fill_row: impl Fn(usize, &mut [f64]),
+) -> Matrix<'t> {
+    let stride = cols.len().next_multiple_of(MAX_LANES);
+    let values = buffer.reserve(rows.len() * stride);
+    vectorize!(_ => for (row, out) in rows.clone().zip(values.chunks_exact_mut(stride)) {
+        fill_row(row, &mut out[..cols.len()]);
+    });
+    Matrix::strided(values, rows.len(), cols.len(), stride)
+}

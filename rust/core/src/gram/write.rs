@@ -1,0 +1,161 @@
+//! Writing a whole matrix from its tiles.
+
+use std::ops::Range;
+
+use super::{Affine, Form, Gram, Margin, TileSpace};
+use crate::error::{Error, Result, ensure_equal};
+use crate::exec::{Disjoint, Grid};
+use crate::matrix::{Matrix, blocks, with_values};
+use crate::scalar::{Precision, Real, times_power_of_two};
+use crate::simd::*;
+
+/// Writing an entry to new memory, page faults included.
+const WRITE_CYCLES: f64 = 1.0;
+
+impl Gram<'_> {
+    /// Writes all n × n entries to `out`, row by row.
+    pub fn write<T: Real>(&self, out: &mut [T]) -> Result<()> {
+        self.write_block((self.n(), self.n()), !matches!(self.form, Form::Dense { .. }), out)
+    }
+
+    pub(super) fn write_block<T: Real>(
+        &self,
+        shape: (usize, usize),
+        symmetric: bool,
+        out: &mut [T],
+    ) -> Result<()> {
+        let Form::Computed { pairwise, exponent, margin } = &self.form else {
+            return write_tiles(self, shape, false, None, out);
+        };
+        let negated = |terms: Vec<f64>| terms.into_iter().map(|term| -term).collect();
+        let affine = match margin {
+            Margin::None => None,
+            _ => Some(Affine {
+                row: negated(self.margin(&pairwise.left)?),
+                col: negated(self.margin(pairwise.right())?),
+                after: times_power_of_two(1.0, *exponent),
+                ..Affine::identity((0, 0))
+            }),
+        };
+        write_tiles(self, shape, symmetric, affine.as_ref(), out)
+    }
+}
+
+/// Writes the top right block of `gram` with the given `shape`.
+pub(crate) fn write_tiles<T: Real>(
+    gram: &Gram<'_>,
+    shape: (usize, usize),
+    symmetric: bool,
+    affine: Option<&Affine>,
+    out: &mut [T],
+) -> Result<()> {
+    ensure_equal(shape.0.saturating_mul(shape.1), out.len(), || {
+        "the output needs one value per entry".into()
+    })?;
+    // Stacked labels put the right operand's after the left's.
+    let first_col = if let Form::Classes { .. } = gram.form { gram.n() - shape.1 } else { 0 };
+    let (side, cycles) = (gram.tile_side(), gram.cycles_per_entry() + WRITE_CYCLES);
+    let grid = match symmetric {
+        true => Grid::half(shape.0, side, cycles),
+        false => Grid::full(shape, (side, side), cycles),
+    };
+    let target = Target { values: Disjoint::new(out), width: shape.1 };
+    grid.job().run(|space: &mut TileSpace, task| {
+        let (rows, tiles) = grid.task(task);
+        for cols in tiles {
+            let source_cols = first_col + cols.start..first_col + cols.end;
+            let tile = gram.tile(space, rows.clone(), source_cols, affine)?;
+            let finite = with_values!(tile, data => vectorize!(simd => {
+                if symmetric && rows != cols {
+                    target.mirror(simd, data, tile, &rows, &cols);
+                }
+                target.copy(simd, data, tile, &rows, &cols)
+            }));
+            if !finite {
+                let wider = if T::PRECISION == Precision::Single { ", or use float64" } else { "" };
+                return Err(Error::Numerical(format!(
+                    "the kernel values of {} overflow; rescale the data{wider}",
+                    gram.name
+                )));
+            }
+        }
+        Ok(())
+    })
+}
+
+/// The output. The grid gives each tile, with its mirror image, to exactly one task.
+struct Target<'a, T> {
+    values: Disjoint<'a, T>,
+    width: usize,
+}
+
+impl<T: Real> Target<'_, T> {
+    /// Returns whether all that it wrote is finite.
+    #[inline(always)]
+    fn copy<S: Simd, U: Real>(
+        &self,
+        simd: S,
+        data: &[U],
+        tile: Matrix<'_>,
+        rows: &Range<usize>,
+        cols: &Range<usize>,
+    ) -> bool {
+        let len = lanes::<T, S>(simd);
+        let zero = splat::<T, S>(simd, 0.0);
+        let mut finite = zero.is_finite();
+        for (offset, row) in rows.clone().enumerate() {
+            // SAFETY: this stretch of the row lies within the task's own tile.
+            let out = unsafe { self.values.part(row * self.width + cols.start, cols.len()) };
+            let values = &data[offset * tile.row_stride..][..cols.len()];
+            let whole = cols.len() / len * len;
+            for (out, values) in out.chunks_exact_mut(len).zip(values.chunks_exact(len)) {
+                let vector = load::<T, S>(simd, values);
+                finite &= vector.is_finite();
+                store(vector, out);
+            }
+            if whole < cols.len() {
+                let vector = load_padded::<T, S>(simd, &values[whole..]);
+                finite &= vector.is_finite();
+                out[whole..].copy_from_slice(&vector.as_slice()[..cols.len() - whole]);
+            }
+        }
+        finite.all_true()
+    }
+
+    #[inline(always)]
+    fn mirror<S: Simd, U: Real>(
+        &self,
+        simd: S,
+        data: &[U],
+        tile: Matrix<'_>,
+        rows: &Range<usize>,
+        cols: &Range<usize>,
+    ) {
+        let len = lanes::<T, S>(simd);
+        for across in blocks(0..tile.cols, len) {
+            for down in blocks(0..tile.rows, len) {
+                let mut square = [splat::<T, S>(simd, 0.0); MAX_LANES];
+                for (lane, vector) in square[..len].iter_mut().enumerate() {
+                    let row = (down.start + lane).min(tile.rows - 1);
+                    *vector =
+                        load_padded::<T, S>(simd, &data[row * tile.row_stride + across.start..]);
+                }
+                transpose(&mut square);
+                for (lane, &vector) in square[..len].iter().enumerate() {
+                    if lane < across.len() {
+                        let start = (cols.start + across.start + lane) * self.width
+                            + rows.start
+                            + down.start;
+                        // SAFETY: this stretch lies within the mirror image of the task's own tile.
+                        let out = unsafe { self.values.part(start, down.len()) };
+                        if down.len() == len {
+                            store(vector, out);
+                        } else {
+                            out.copy_from_slice(&vector.as_slice()[..down.len()]);
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

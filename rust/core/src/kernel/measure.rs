@@ -1,0 +1,235 @@
+//! One tile of dot products or distances between rows.
+
+use std::ops::Range;
+
+use super::Pairwise;
+use crate::error::Result;
+use crate::exec::{Job, checkpoint};
+use crate::features::{Features, Lanes};
+use crate::linalg::{
+    AbsoluteDifference, DEPTH, Dot, Output, Panels, SquaredDifference, padded, product,
+};
+use crate::matrix::{blocks, nth_block};
+use crate::scalar::{Precision, Real};
+use crate::simd::*;
+
+/// Up to this many columns, differences cost no more than the expansion and its check.
+pub(super) const MAX_DIRECT_COLUMNS: usize = 4;
+/// Wider data is shared out by columns too, since it may have too few rows for two tiles.
+const SLAB: usize = 4096;
+/// Redoing one pair alone costs about as much as this many entries of a tile of differences.
+const ENTRIES_PER_REPAIR: usize = 48;
+
+/// What is summed over the columns of two rows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Measure {
+    Dot,
+    SquaredL2,
+    L1,
+}
+
+/// A tile under construction, with the packed rows that it came from.
+#[derive(Default)]
+pub(super) struct Buffers<T> {
+    sides: [Side<T>; 2],
+    weights: Vec<T>,
+    pub values: Aligned<T>,
+    pub stride: usize,
+}
+
+#[derive(Default)]
+struct Side<T> {
+    panels: Panels<T>,
+    /// What `panels` holds. A band's rows stay packed from tile to tile.
+    content: Option<(Range<usize>, Range<usize>, Measure)>,
+    squared_norms: Vec<T>,
+}
+
+impl<T: Real> Side<T> {
+    fn pack(
+        &mut self,
+        features: &Features<'_>,
+        rows: &Range<usize>,
+        cols: &Range<usize>,
+        term: Measure,
+    ) {
+        let content = Some((rows.clone(), cols.clone(), term));
+        if self.content != content {
+            self.content = content;
+            // Differences are exact on the stored values, and would not be after centring.
+            let pack = if term == Measure::Dot { Features::pack } else { Features::pack_raw };
+            pack(features, Lanes::Rows, rows.clone(), cols.clone(), &mut self.panels);
+        }
+    }
+}
+
+/// The rows of the left operand and of the right one.
+type Window<'w> = [&'w Range<usize>; 2];
+
+impl Pairwise<'_> {
+    /// Leaves the measure between the given rows in `buffers`.
+    pub(super) fn measure_tile<T: Real>(
+        &self,
+        buffers: &mut Buffers<T>,
+        window: Window<'_>,
+    ) -> Result<()> {
+        if self.measure == Measure::SquaredL2 && self.left.cols() > MAX_DIRECT_COLUMNS {
+            self.sum_terms(buffers, window, Measure::Dot)?;
+            if vectorize!(simd => self.expand(simd, buffers, window)) {
+                return Ok(());
+            }
+        }
+        self.sum_terms(buffers, window, self.measure)
+    }
+
+    fn is_diagonal(&self, [rows, cols]: Window<'_>) -> bool {
+        self.right.is_none() && rows == cols
+    }
+
+    fn sum_terms<T: Real>(
+        &self,
+        buffers: &mut Buffers<T>,
+        window: Window<'_>,
+        term: Measure,
+    ) -> Result<()> {
+        let d = self.left.cols();
+        // Mirroring an entry costs more than a short product does.
+        let upper_only = self.is_diagonal(window) && d >= 32;
+        if d <= SLAB {
+            self.sum_slab(buffers, window, 0..d, term, upper_only)?;
+        } else {
+            buffers.prepare(window).fill(T::default());
+            let cycles =
+                (window[0].len() + 16) as f64 * (window[1].len() + 16) as f64 * d as f64 / 16.0;
+            Job { tasks: d.div_ceil(SLAB), cycles }.fold(
+                |part: &mut Buffers<T>, slab| {
+                    self.sum_slab(part, window, nth_block(slab, SLAB, d), term, upper_only)?;
+                    let norms = part.sides.each_ref().map(|side| side.squared_norms.clone());
+                    Ok((part.values.to_vec(), norms))
+                },
+                |_, (values, norms)| {
+                    add_to(&mut buffers.values, &values);
+                    for (side, norms) in buffers.sides.iter_mut().zip(norms) {
+                        add_to(&mut side.squared_norms, &norms);
+                    }
+                },
+            )?;
+        }
+        if upper_only {
+            let (values, stride) = (&mut *buffers.values, buffers.stride);
+            for row in 1..window[0].len() {
+                for col in 0..row {
+                    values[row * stride + col] = values[col * stride + row];
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn sum_slab<T: Real>(
+        &self,
+        buffers: &mut Buffers<T>,
+        window: Window<'_>,
+        slab: Range<usize>,
+        term: Measure,
+        upper_only: bool,
+    ) -> Result<()> {
+        buffers.prepare(window);
+        let Buffers { sides, weights, values, stride } = buffers;
+        let used_sides = if self.is_diagonal(window) { 1 } else { 2 };
+        for cols in blocks(slab.clone(), DEPTH) {
+            let accumulate = cols.start > slab.start;
+            if accumulate {
+                checkpoint()?;
+            }
+            for (index, side) in sides[..used_sides].iter_mut().enumerate() {
+                side.pack([&self.left, self.right()][index], window[index], &cols, term);
+                if term != self.measure {
+                    side.panels.add_squares(&mut side.squared_norms);
+                }
+            }
+            let (left, right) = (&sides[0].panels, &sides[used_sides - 1].panels);
+            let out = Output { values, stride: *stride, accumulate, upper_only };
+            weights.clear();
+            if term != Measure::Dot {
+                weights.extend(cols.map(|col| T::from_f64(self.left.column(col).scale)));
+            }
+            match term {
+                Measure::Dot => product(Dot, left, right, out),
+                Measure::SquaredL2 => product(SquaredDifference(weights), left, right, out),
+                Measure::L1 => product(AbsoluteDifference(weights), left, right, out),
+            }
+        }
+        Ok(())
+    }
+
+    /// Turns dot products into ‖a‖² + ‖b‖² - 2a·b, and redoes directly the pairs for which that
+    /// cancels or overflows. Gives up, returning false, when there are many.
+    #[inline(always)]
+    fn expand<T: Real, S: Simd>(
+        &self,
+        simd: S,
+        buffers: &mut Buffers<T>,
+        window: Window<'_>,
+    ) -> bool {
+        let ([rows, cols], len) = (window, lanes::<T, S>(simd));
+        let diagonal = self.is_diagonal(window);
+        let row_norms = &buffers.sides[0].squared_norms;
+        let col_norms = &buffers.sides[usize::from(!diagonal)].squared_norms[..buffers.stride];
+        // Keeps the relative error of a squared distance near 1e-6, or 1e-13 in double precision.
+        let least_share = if T::PRECISION == Precision::Single { 1.0 / 16.0 } else { 1.0 / 512.0 };
+        let (least_share, minus_two) =
+            (splat::<T, S>(simd, least_share), splat::<T, S>(simd, -2.0));
+        let mut doubtful = Vec::new();
+        for (row, values) in
+            buffers.values.chunks_exact_mut(buffers.stride).take(rows.len()).enumerate()
+        {
+            let vectors = values.chunks_exact_mut(len).zip(col_norms.chunks_exact(len));
+            let row_norm = Vector::<T, S>::splat(simd, row_norms[row]);
+            for (index, (values, col_norms)) in vectors.enumerate() {
+                let norms = row_norm + load::<T, S>(simd, col_norms);
+                let squared = load::<T, S>(simd, values).mul_add(minus_two, norms);
+                store(squared, values);
+                let sound = squared.simd_gt(norms * least_share);
+                if sound.any_false() {
+                    note_lanes(&mut doubtful, (!sound).to_bitmask(), row, index * len..cols.len());
+                }
+            }
+            if doubtful.len() > rows.len() + rows.len() * cols.len() / ENTRIES_PER_REPAIR {
+                return false;
+            }
+        }
+        for (row, col) in doubtful {
+            let same_row = diagonal && row == col;
+            let exact =
+                if same_row { 0.0 } else { self.distance(rows.start + row, cols.start + col) };
+            buffers.values[row * buffers.stride + col] = T::from_f64(exact);
+        }
+        true
+    }
+}
+
+#[cold]
+fn note_lanes(pairs: &mut Vec<(usize, usize)>, mut lanes: u64, row: usize, cols: Range<usize>) {
+    while lanes != 0 {
+        let col = cols.start + lanes.trailing_zeros() as usize;
+        if col < cols.end {
+            pairs.push((row, col));
+        }
+        lanes &= lanes - 1;
+    }
+}
+
+impl<T: Real> Buffers<T> {
+    /// Sizes the tile for a window, and clears the norms.
+    fn prepare(&mut self, window: Window<'_>) -> &mut [T] {
+        let [height, width] =
+            window.map(|rows| vectorize!(simd => padded::<T, _>(simd, rows.len())));
+        for (side, len) in self.sides.iter_mut().zip([height, width]) {
+            side.squared_norms.clear();
+            side.squared_norms.resize(len, T::default());
+        }
+        self.stride = width;
+        self.values.reserve(height * width)
+    }
+}

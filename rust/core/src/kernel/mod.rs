@@ -1,0 +1,209 @@
+//! Kernels: their parameters, and how each reduces to a measure between rows and a profile of it.
+
+mod measure;
+mod median;
+mod median_1d;
+mod pairwise;
+mod profile;
+
+use std::f64::consts::FRAC_1_SQRT_2;
+
+pub(crate) use measure::Measure;
+pub use median::median_bandwidth;
+pub(crate) use median::no_median;
+pub(crate) use pairwise::{Pairwise, Workspace};
+pub(crate) use profile::Profile;
+
+use crate::error::{Error, Result, ensure_equal};
+use crate::features::Summary;
+use crate::matrix::Matrix;
+
+/// Beyond this, any base but 1 leaves the range of `f64` or comes close.
+const MAX_DEGREE: u32 = 1000;
+const DEGREE_RULE: &str = "a whole number from 1 to 1000";
+
+/// A kernel. Below, r is the Euclidean distance between two rows and σ the bandwidth.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Kernel {
+    /// exp(-r² / 2σ²).
+    Rbf(Bandwidth),
+    /// exp(-‖x - y‖₁ / σ). Its median is that of L1 distances.
+    Laplacian(Bandwidth),
+    /// The Matérn function of √(2ν)·r / σ.
+    Matern(Smoothness, Bandwidth),
+    /// x·y.
+    Linear,
+    /// x·y / (‖x‖‖y‖), or 0 where either row is zero.
+    Cosine,
+    /// (`scale`·x·y + `offset`)^`degree`.
+    Polynomial {
+        /// From 1 to 1,000.
+        degree: u32,
+        /// Positive.
+        scale: f64,
+        /// Not negative.
+        offset: f64,
+    },
+    /// 1 for equal rows, else 0.
+    Delta,
+    /// (‖x‖ + ‖y‖ - r) / 2, whose CKA is the squared distance correlation.
+    Distance,
+}
+
+/// The length scale σ of a kernel.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Bandwidth {
+    /// The median of the non-zero distances between rows: see [`median_bandwidth`].
+    Median,
+    /// One positive number.
+    Fixed(f64),
+    /// One positive number per column.
+    PerColumn(Vec<f64>),
+}
+
+/// The ν of a Matérn kernel.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Smoothness {
+    /// ν = 1/2: e⁻ˢ.
+    Half,
+    /// ν = 3/2: (1 + s)·e⁻ˢ.
+    ThreeHalves,
+    /// ν = 5/2: (1 + s + s²/3)·e⁻ˢ.
+    FiveHalves,
+}
+
+impl Smoothness {
+    /// The smoothness with this ν.
+    pub fn from_nu(nu: f64) -> Result<Self> {
+        let all = [Self::Half, Self::ThreeHalves, Self::FiveHalves];
+        all.into_iter()
+            .find(|smoothness| smoothness.nu() == nu)
+            .ok_or_else(|| Error::InvalidInput(format!("nu must be 0.5, 1.5 or 2.5, not {nu}")))
+    }
+
+    /// ν.
+    pub fn nu(self) -> f64 {
+        match self {
+            Self::Half => 0.5,
+            Self::ThreeHalves => 1.5,
+            Self::FiveHalves => 2.5,
+        }
+    }
+}
+
+/// How a kernel is computed. The rest of the crate sees kernels only in this form.
+pub(crate) enum Recipe<'k> {
+    /// A profile of the distance between rows, with each column times `factor / bandwidth`.
+    Radial { measure: Measure, factor: f64, bandwidth: &'k Bandwidth, profile: Profile },
+    /// A profile of the dot product.
+    Projective(Profile),
+    /// The dot product itself, so the rows are the kernel's features.
+    Features { unit_rows: bool },
+    /// Minus half the distance, plus a term for each row.
+    Distance,
+    /// Whether rows are equal.
+    Equality,
+}
+
+impl Kernel {
+    /// The kernel with this lower-case name. `parameters` are its other numbers in order of
+    /// declaration; one for `"rbf"` is γ, and replaces the bandwidth.
+    pub fn from_name(name: &str, bandwidth: Bandwidth, parameters: &[f64]) -> Result<Self> {
+        let kernel = match (name, parameters) {
+            ("rbf", []) => Self::Rbf(bandwidth),
+            ("rbf", &[gamma]) => Self::Rbf(Bandwidth::from_gamma(gamma)?),
+            ("laplacian", []) => Self::Laplacian(bandwidth),
+            ("matern", &[nu]) => Self::Matern(Smoothness::from_nu(nu)?, bandwidth),
+            ("linear", []) => Self::Linear,
+            ("cosine", []) => Self::Cosine,
+            ("polynomial", &[degree, scale, offset]) => {
+                require(degree == f64::from(degree as u32), "degree", DEGREE_RULE, degree)?;
+                Self::Polynomial { degree: degree as u32, scale, offset }
+            }
+            ("delta", []) => Self::Delta,
+            ("distance", []) => Self::Distance,
+            _ => {
+                return Err(Error::InvalidInput(format!(
+                    "there is no kernel {name:?} with {} parameters",
+                    parameters.len()
+                )));
+            }
+        };
+        kernel.recipe()?;
+        Ok(kernel)
+    }
+
+    /// Checks the parameters, and gives the recipe.
+    pub(crate) fn recipe(&self) -> Result<Recipe<'_>> {
+        let radial = |measure, factor, bandwidth, profile| {
+            Bandwidth::validate(bandwidth)?;
+            Ok(Recipe::Radial { measure, factor, bandwidth, profile })
+        };
+        match *self {
+            Self::Rbf(ref sigma) => {
+                radial(Measure::SquaredL2, FRAC_1_SQRT_2, sigma, Profile::Decay)
+            }
+            Self::Laplacian(ref sigma) => radial(Measure::L1, 1.0, sigma, Profile::Decay),
+            Self::Matern(order, ref sigma) => {
+                radial(Measure::SquaredL2, (2.0 * order.nu()).sqrt(), sigma, Profile::Matern(order))
+            }
+            Self::Linear => Ok(Recipe::Features { unit_rows: false }),
+            Self::Cosine => Ok(Recipe::Features { unit_rows: true }),
+            Self::Polynomial { degree, scale, offset } => {
+                require((1..=MAX_DEGREE).contains(&degree), "degree", DEGREE_RULE, degree.into())?;
+                require(scale > 0.0, "scale", "positive and finite", scale)?;
+                require(offset >= 0.0, "offset", "finite and not negative", offset)?;
+                Ok(Recipe::Projective(Profile::Power { degree, scale, offset }))
+            }
+            Self::Delta => Ok(Recipe::Equality),
+            Self::Distance => Ok(Recipe::Distance),
+        }
+    }
+}
+
+fn require(holds: bool, parameter: &str, rule: &str, value: f64) -> Result<()> {
+    if holds && value.is_finite() {
+        return Ok(());
+    }
+    Err(Error::InvalidInput(format!("{parameter} must be {rule}, not {value}")))
+}
+
+impl Bandwidth {
+    /// The bandwidth at which [`Kernel::Rbf`] is exp(-`gamma`·r²).
+    pub fn from_gamma(gamma: f64) -> Result<Self> {
+        require(gamma > 0.0, "gamma", "positive and finite", gamma)?;
+        Ok(Self::Fixed(FRAC_1_SQRT_2 / gamma.sqrt()))
+    }
+
+    fn validate(&self) -> Result<()> {
+        let values = match self {
+            Self::Median => &[],
+            Self::Fixed(sigma) => std::slice::from_ref(sigma),
+            Self::PerColumn(sigmas) => &sigmas[..],
+        };
+        // A smaller one has no finite reciprocal.
+        let usable =
+            |&sigma: &f64| require(sigma >= 1e-307, "bandwidth", "positive and finite", sigma);
+        values.iter().try_for_each(usable)
+    }
+
+    /// One σ per column of `x`, or `None` for the median of rows that are all equal.
+    pub(crate) fn per_column(
+        &self,
+        x: Matrix<'_>,
+        summary: &Summary,
+        measure: Measure,
+    ) -> Result<Option<Vec<f64>>> {
+        let sigma = match self {
+            Self::Median => median::median_distance(x, summary, measure)?,
+            Self::Fixed(sigma) => Some(*sigma),
+            Self::PerColumn(sigmas) => {
+                ensure_equal(x.cols, sigmas.len(), || {
+                    format!("give one bandwidth, or one for each column of {}", x.name)
+                })?;
+                return Ok(Some(sigmas.clone()));
+            }
+        };
+        Ok(sigma.map(|sigma| vec![sigma; x.cols]))
+    }
+}

@@ -1,0 +1,113 @@
+//! A kernel bound to its samples, ready to give any tile of its matrix.
+
+use std::ops::Range;
+
+use super::measure::{Buffers, MAX_DIRECT_COLUMNS};
+use super::{Measure, Profile};
+use crate::error::Result;
+use crate::features::{Features, Summary};
+use crate::linalg::DEPTH;
+use crate::matrix::{Matrix, with_values};
+use crate::scalar::{Precision, Real};
+
+/// `profile(measure(left row, right row))`. A distance weighs each column by its scale in `left`.
+#[derive(Debug, Clone)]
+pub(crate) struct Pairwise<'a> {
+    pub left: Features<'a>,
+    /// `None` when the rows of `left` meet themselves.
+    pub right: Option<Features<'a>>,
+    pub measure: Measure,
+    pub profile: Profile,
+    pub precision: Precision,
+    /// Tiles leave out the profile's value at zero.
+    pub relative: bool,
+}
+
+/// One thread's scratch space for one [`Pairwise`].
+#[derive(Default)]
+pub(crate) struct Workspace {
+    single: Buffers<f32>,
+    double: Buffers<f64>,
+}
+
+impl<'a> Pairwise<'a> {
+    pub fn new(
+        left: Features<'a>,
+        right: Option<Features<'a>>,
+        measure: Measure,
+        profile: Profile,
+    ) -> Self {
+        let precision = right.iter().map(Features::precision).fold(left.precision(), Ord::max);
+        Self { left, right, measure, profile, precision, relative: false }
+    }
+
+    /// A profile of distances with column `c` times `scale(c)`. Both sides take the centre of `summary`.
+    pub fn radial(
+        left: Features<'a>,
+        right: Option<Features<'a>>,
+        summary: &Summary,
+        scale: impl Fn(usize) -> f64,
+        (measure, profile): (Measure, Profile),
+    ) -> Self {
+        let right = right.map(|right| right.centred(summary, &scale));
+        Self::new(left.centred(summary, &scale), right, measure, profile)
+    }
+
+    pub fn right(&self) -> &Features<'a> {
+        self.right.as_ref().unwrap_or(&self.left)
+    }
+
+    /// The side of the square tiles that suit this kernel.
+    pub fn tile_side(&self) -> usize {
+        // Rows too long for one block are packed anew for each tile, which larger tiles pay for.
+        if self.left.cols() > DEPTH { 256 } else { 128 }
+    }
+
+    /// Roughly, for scheduling.
+    pub fn cycles_per_entry(&self) -> f64 {
+        let d = self.left.cols();
+        let direct = self.measure == Measure::L1 || d <= MAX_DIRECT_COLUMNS;
+        let profile = if self.profile == Profile::Identity { 0.3 } else { 1.5 };
+        profile + d as f64 / if direct { 8.0 } else { 16.0 }
+    }
+
+    /// The entries between `rows` of the left operand and `cols`, the rows of the right one.
+    pub fn tile<'w>(
+        &self,
+        workspace: &'w mut Workspace,
+        rows: Range<usize>,
+        cols: Range<usize>,
+    ) -> Result<Matrix<'w>> {
+        match self.precision {
+            Precision::Single => self.fill(&mut workspace.single, rows, cols),
+            Precision::Double => self.fill(&mut workspace.double, rows, cols),
+        }
+    }
+
+    fn fill<'w, T: Real>(
+        &self,
+        buffers: &'w mut Buffers<T>,
+        rows: Range<usize>,
+        cols: Range<usize>,
+    ) -> Result<Matrix<'w>> {
+        self.measure_tile(buffers, [&rows, &cols])?;
+        let values = &mut buffers.values[..rows.len() * buffers.stride];
+        self.profile.apply(values, self.relative);
+        Ok(Matrix::strided(values, rows.len(), cols.len(), buffers.stride))
+    }
+
+    /// The distance measure of one pair, from differences in `f64`.
+    pub fn distance(&self, row: usize, col: usize) -> f64 {
+        let (left, right) = (self.left.data, self.right().data);
+        let a_start = self.left.source_row(row) * left.row_stride;
+        let b_start = self.right().source_row(col) * right.row_stride;
+        with_values!(left, a => with_values!(right, b => {
+            let term = |c: usize| {
+                let (a, b) = (a[a_start + c * left.col_stride], b[b_start + c * right.col_stride]);
+                let difference = (Into::<f64>::into(a) - Into::<f64>::into(b)) * self.left.column(c).scale;
+                if self.measure == Measure::L1 { difference.abs() } else { difference * difference }
+            };
+            (0..left.cols).map(term).sum()
+        }))
+    }
+}

@@ -1,0 +1,53 @@
+//! Kernel alignment: KTA, CKA and HSIC of kernel matrices, samples and class labels.
+//!
+//! Scores of samples never hold an n × n matrix. They run on all cores with the best vector
+//! instructions that the CPU has, and give the same bits at any thread count.
+//!
+//! ```
+//! use kernalign::{Bandwidth, Gram, Kernel, KernelMatrix, Matrix, alignment_stats};
+//!
+//! let x = Matrix::row_major(&[0.0, 0.2, 0.1, 0.0, 3.0, 3.1, 2.9, 3.2], 4, 2)?;
+//! let k = Gram::samples(x, &Kernel::Rbf(Bandwidth::Median))?;
+//! let target = KernelMatrix::from_labels(&[0.0, 0.0, 1.0, 1.0])?;
+//!
+//! let stats = alignment_stats(&k, &target)?;
+//! assert!(stats.cka > 0.99 && stats.kta < stats.cka);
+//! # Ok::<(), kernalign::Error>(())
+//! ```
+#![warn(missing_docs)]
+// Register blocks are arrays of vectors, indexed in step by loops that the compiler unrolls.
+#![allow(clippy::needless_range_loop)]
+
+// Each group uses only the groups above it.
+mod error;
+mod matrix;
+mod scalar;
+
+mod exec;
+mod linalg;
+mod simd;
+
+mod features;
+mod labels;
+
+mod kernel;
+mod moments;
+
+mod gram;
+
+mod alignment;
+
+mod kernel_matrix;
+
+pub use alignment::{
+    AlignmentResult, AlignmentStats, Operand, alignment_stats, centered_kernel_alignment, hsic,
+    kernel_target_alignment, unbiased_cka, unbiased_hsic,
+};
+pub use error::{Error, Result};
+pub use exec::{num_threads, set_num_threads, watch};
+pub use gram::{Gram, kernel_matrix_into};
+pub use kernel::{Bandwidth, Kernel, Smoothness, median_bandwidth};
+pub use kernel_matrix::KernelMatrix;
+pub use labels::Labels;
+pub use matrix::Matrix;
+pub use scalar::{Precision, Real};

@@ -1,0 +1,183 @@
+//! The packed layout from which products read.
+
+use std::ops::Range;
+
+use crate::matrix::blocks;
+use crate::scalar::Real;
+use crate::simd::*;
+
+/// The number of lanes in a panel: two vectors.
+#[inline(always)]
+pub(crate) fn panel_width<T: Real, S: Simd>(simd: S) -> usize {
+    2 * lanes::<T, S>(simd)
+}
+
+/// `count` rounded up to whole panels.
+#[inline(always)]
+pub(crate) fn padded<T: Real, S: Simd>(simd: S, count: usize) -> usize {
+    count.next_multiple_of(panel_width::<T, S>(simd))
+}
+
+/// Some rows, or some columns, of a strided matrix.
+#[derive(Clone)]
+pub(crate) struct Axis<'a> {
+    pub range: Range<usize>,
+    pub stride: usize,
+    /// Where given, `range` counts through these indices.
+    pub subset: Option<&'a [usize]>,
+}
+
+impl Axis<'_> {
+    #[inline(always)]
+    fn offset(&self, step: usize) -> usize {
+        let position = self.range.start + step;
+        self.stride * self.subset.map_or(position, |subset| subset[position])
+    }
+
+    fn is_contiguous(&self) -> bool {
+        self.stride == 1 && self.subset.is_none()
+    }
+}
+
+/// A `lanes` × `depth` block, where products sum over depth. It is cut into panels of a few lanes;
+/// within a panel, the lanes of one depth step lie together. Spare lanes hold zeros.
+#[derive(Default)]
+pub(crate) struct Panels<T> {
+    values: Aligned<T>,
+    pub lanes: usize,
+    pub depth: usize,
+    /// The distance between panels.
+    pitch: usize,
+}
+
+impl<T: Real> Panels<T> {
+    /// The panel that starts at lane `first`.
+    #[inline(always)]
+    pub fn panel<S: Simd>(&self, simd: S, first: usize) -> &[T] {
+        let width = panel_width::<T, S>(simd);
+        &self.values[first / width * self.pitch..][..self.depth * width]
+    }
+
+    #[inline(always)]
+    pub fn panel_mut<S: Simd>(&mut self, simd: S, first: usize) -> &mut [T] {
+        let width = panel_width::<T, S>(simd);
+        &mut self.values[first / width * self.pitch..][..self.depth * width]
+    }
+
+    pub fn pack<U: Real>(&mut self, data: &[U], across: &Axis<'_>, along: &Axis<'_>) {
+        (self.lanes, self.depth) = (across.range.len(), along.range.len());
+        vectorize!(simd => {
+            let width = panel_width::<T, _>(simd);
+            // The extra step keeps the panels out of each other's cache sets.
+            self.pitch = (self.depth + 1) * width;
+            self.values.reserve(self.lanes.div_ceil(width) * self.pitch);
+            if across.is_contiguous() {
+                self.copy(simd, data, across, along);
+            } else if along.is_contiguous() {
+                self.transpose(simd, data, across, along);
+            } else {
+                self.gather(simd, data, across, along);
+            }
+        });
+    }
+
+    #[inline(always)]
+    fn copy<S: Simd, U: Real>(&mut self, simd: S, data: &[U], across: &Axis<'_>, along: &Axis<'_>) {
+        let (len, width) = (lanes::<T, S>(simd), panel_width::<T, S>(simd));
+        let (full, zero) = (self.lanes / width, splat::<T, S>(simd, 0.0));
+        let (pitch, spare_from) = (self.pitch, self.lanes % width);
+        let values = &mut *self.values;
+        for step in 0..self.depth {
+            let source = &data[along.offset(step) + across.offset(0)..];
+            for (panel, source) in source[..full * width].chunks_exact(width).enumerate() {
+                let target = &mut values[panel * pitch + step * width..][..width];
+                store(load::<T, S>(simd, source), target);
+                store(load::<T, S>(simd, &source[len..]), &mut target[len..]);
+            }
+            if spare_from > 0 {
+                for half in [0, len] {
+                    let source = source.get(full * width + half..).unwrap_or_default();
+                    let used = splat::<T, S>(simd, spare_from as f64 - half as f64);
+                    let is_used = lane_numbers::<T, S>(simd).simd_lt(used);
+                    let vector = is_used.select(load_padded::<T, S>(simd, source), zero);
+                    store(vector, &mut values[full * pitch + step * width + half..]);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn transpose<S: Simd, U: Real>(
+        &mut self,
+        simd: S,
+        data: &[U],
+        across: &Axis<'_>,
+        along: &Axis<'_>,
+    ) {
+        let (len, width) = (lanes::<T, S>(simd), panel_width::<T, S>(simd));
+        let (count, depth) = (self.lanes, self.depth);
+        for first in (0..padded::<T, S>(simd, count)).step_by(len) {
+            let mut sources: [&[U]; MAX_LANES] = [&[]; MAX_LANES];
+            for (lane, source) in (first..count).zip(&mut sources[..len]) {
+                *source = &data[across.offset(lane) + along.offset(0)..];
+            }
+            let target = &mut self.panel_mut(simd, first)[first % width..];
+            for steps in blocks(0..depth, len) {
+                let mut square = [splat::<T, S>(simd, 0.0); MAX_LANES];
+                for lane in 0..len {
+                    if let Some(source @ [_, ..]) = sources[lane].get(steps.start..) {
+                        square[lane] = load_padded::<T, S>(simd, source);
+                    }
+                }
+                transpose(&mut square);
+                for (step, &vector) in square[..len].iter().enumerate() {
+                    if step < steps.len() {
+                        store(vector, &mut target[(steps.start + step) * width..]);
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn gather<S: Simd, U: Real>(
+        &mut self,
+        simd: S,
+        data: &[U],
+        across: &Axis<'_>,
+        along: &Axis<'_>,
+    ) {
+        let width = panel_width::<T, S>(simd);
+        for used in blocks(0..self.lanes, width) {
+            for (step, target) in
+                self.panel_mut(simd, used.start).chunks_exact_mut(width).enumerate()
+            {
+                let source = &data[along.offset(step)..];
+                target.fill(T::default());
+                for (target, lane) in target.iter_mut().zip(used.clone()) {
+                    *target = T::from_f64(source[across.offset(lane)].into());
+                }
+            }
+        }
+    }
+
+    /// Adds each lane's sum of squares to `totals`, which is padded to whole panels.
+    pub fn add_squares(&self, totals: &mut [T]) {
+        vectorize!(simd => {
+            let (len, width) = (lanes::<T, _>(simd), panel_width::<T, _>(simd));
+            for first in (0..self.lanes).step_by(width) {
+                let mut sums = [splat::<T, _>(simd, 0.0); 2];
+                for step in self.panel(simd, first).chunks_exact(width) {
+                    for half in 0..2 {
+                        let value = load::<T, _>(simd, &step[half * len..]);
+                        sums[half] = value.mul_add(value, sums[half]);
+                    }
+                }
+                for half in 0..2 {
+                    let totals = &mut totals[first + half * len..];
+                    store(sums[half] + load::<T, _>(simd, totals), totals);
+                }
+            }
+        });
+    }
+}

@@ -1,0 +1,128 @@
+//! The register-blocked loop behind dot products, distances and co-moments.
+
+use super::panels::{Panels, panel_width};
+use crate::matrix::blocks;
+use crate::scalar::Real;
+use crate::simd::*;
+
+/// The depth of one packed block: a panel of it stays in the first-level cache.
+pub(crate) const DEPTH: usize = 256;
+
+/// This many lanes of the left operand stay in the second-level cache.
+const LEFT_LANES: usize = 128;
+
+/// What one depth step adds to the entry of a pair of lanes.
+pub(crate) trait Term<T: Real>: Copy {
+    fn add<S: Simd>(self, step: usize, a: Vector<T, S>, b: Vector<T, S>, sum: &mut Vector<T, S>);
+}
+
+/// a·b.
+#[derive(Clone, Copy)]
+pub(crate) struct Dot;
+
+/// (w·(a - b))², with one weight per step.
+#[derive(Clone, Copy)]
+pub(crate) struct SquaredDifference<'a, T>(pub &'a [T]);
+
+/// w·|a - b|, with one weight per step.
+#[derive(Clone, Copy)]
+pub(crate) struct AbsoluteDifference<'a, T>(pub &'a [T]);
+
+impl<T: Real> Term<T> for Dot {
+    #[inline(always)]
+    fn add<S: Simd>(self, _: usize, a: Vector<T, S>, b: Vector<T, S>, sum: &mut Vector<T, S>) {
+        *sum = a.mul_add(b, *sum);
+    }
+}
+
+impl<T: Real> Term<T> for SquaredDifference<'_, T> {
+    #[inline(always)]
+    fn add<S: Simd>(self, step: usize, a: Vector<T, S>, b: Vector<T, S>, sum: &mut Vector<T, S>) {
+        let difference = (a - b) * self.0[step];
+        *sum = difference.mul_add(difference, *sum);
+    }
+}
+
+impl<T: Real> Term<T> for AbsoluteDifference<'_, T> {
+    #[inline(always)]
+    fn add<S: Simd>(self, step: usize, a: Vector<T, S>, b: Vector<T, S>, sum: &mut Vector<T, S>) {
+        *sum = (a - b).abs().mul_add(self.0[step], *sum);
+    }
+}
+
+/// A row-major target, with rows and columns padded to whole panels.
+pub(crate) struct Output<'a, T> {
+    pub values: &'a mut [T],
+    pub stride: usize,
+    /// Add to the values rather than replace them.
+    pub accumulate: bool,
+    /// Entries below the diagonal may be left as they are.
+    pub upper_only: bool,
+}
+
+/// Entry (i, j) of `out` is the sum over depth of `term` for lane i of `left` and lane j of `right`.
+pub(crate) fn product<T: Real>(
+    term: impl Term<T>,
+    left: &Panels<T>,
+    right: &Panels<T>,
+    mut out: Output<'_, T>,
+) {
+    // The sums take half of the registers: AVX-512 has 32, narrower sets may have only 16.
+    vectorize!(simd => if lanes::<f64, _>(simd) == 8 {
+        in_register_blocks::<T, _, 8>(simd, term, left, right, &mut out)
+    } else {
+        in_register_blocks::<T, _, 4>(simd, term, left, right, &mut out)
+    });
+}
+
+#[inline(always)]
+fn in_register_blocks<T: Real, S: Simd, const ROWS: usize>(
+    simd: S,
+    term: impl Term<T>,
+    left: &Panels<T>,
+    right: &Panels<T>,
+    out: &mut Output<'_, T>,
+) {
+    let (len, width) = (lanes::<T, S>(simd), panel_width::<T, S>(simd));
+    for rows in blocks(0..left.lanes, LEFT_LANES) {
+        for col in (0..right.lanes).step_by(width) {
+            let end = if out.upper_only { rows.end.min(col + width) } else { rows.end };
+            for row in (rows.start..end).step_by(ROWS) {
+                let (a, b) = (left.panel(simd, row), right.panel(simd, col));
+                let sums = register_block::<T, S, ROWS>(simd, term, a, row % width / ROWS, b);
+                for (offset, sums) in sums.into_iter().enumerate() {
+                    let target = &mut out.values[(row + offset) * out.stride + col..][..width];
+                    for (half, mut sum) in sums.into_iter().enumerate() {
+                        if out.accumulate {
+                            sum += load::<T, S>(simd, &target[half * len..]);
+                        }
+                        store(sum, &mut target[half * len..]);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The `group`th `ROWS` lanes of panel `a` against all of panel `b`.
+#[inline(always)]
+fn register_block<T: Real, S: Simd, const ROWS: usize>(
+    simd: S,
+    term: impl Term<T>,
+    a: &[T],
+    group: usize,
+    b: &[T],
+) -> [[Vector<T, S>; 2]; ROWS] {
+    let (len, width) = (lanes::<T, S>(simd), panel_width::<T, S>(simd));
+    let mut sums = [[splat::<T, S>(simd, 0.0); 2]; ROWS];
+    for (step, (a, b)) in a.chunks_exact(width).zip(b.chunks_exact(width)).enumerate() {
+        let b = [load::<T, S>(simd, b), load::<T, S>(simd, &b[len..])];
+        let a = &a[group * ROWS..][..ROWS];
+        for row in 0..ROWS {
+            let a = Vector::<T, S>::splat(simd, a[row]);
+            term.add::<S>(step, a, b[0], &mut sums[row][0]);
+            term.add::<S>(step, a, b[1], &mut sums[row][1]);
+        }
+    }
+    sums
+}

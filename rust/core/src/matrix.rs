@@ -1,0 +1,160 @@
+//! A borrowed matrix of either float type, in either order.
+
+use std::ops::Range;
+
+use crate::error::{Error, Result, ensure_equal};
+use crate::scalar::{Precision, Real};
+
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy)]
+pub enum Values<'a> {
+    Single(&'a [f32]),
+    Double(&'a [f64]),
+}
+
+/// Evaluates `$body` with `$data` bound to the matrix's slice, whichever its float type.
+macro_rules! with_values {
+    ($matrix:expr, $data:ident => $body:expr) => {
+        match $matrix.values {
+            $crate::matrix::Values::Single($data) => $body,
+            $crate::matrix::Values::Double($data) => $body,
+        }
+    };
+}
+pub(crate) use with_values;
+
+/// A view of `f32` or `f64` values as a matrix. Rows are samples.
+///
+/// ```
+/// use kernalign::Matrix;
+///
+/// let x = Matrix::column_major(&[1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0], 3, 2)?;
+/// assert_eq!(x.get(0, 1), 4.0);
+/// # Ok::<(), kernalign::Error>(())
+/// ```
+#[derive(Debug, Clone, Copy)]
+pub struct Matrix<'a> {
+    pub(crate) values: Values<'a>,
+    pub(crate) rows: usize,
+    pub(crate) cols: usize,
+    /// At least one of the two strides is 1.
+    pub(crate) row_stride: usize,
+    pub(crate) col_stride: usize,
+    pub(crate) name: &'a str,
+}
+
+impl<'a> Matrix<'a> {
+    /// Views `values` as one row after another (C order).
+    pub fn row_major<T: Real>(values: &'a [T], rows: usize, cols: usize) -> Result<Self> {
+        ensure_equal(rows.saturating_mul(cols), values.len(), || {
+            format!("a {rows} × {cols} matrix needs one value per entry")
+        })?;
+        Ok(Self::strided(values, rows, cols, cols))
+    }
+
+    /// Views `values` as one column after another (Fortran order).
+    pub fn column_major<T: Real>(values: &'a [T], rows: usize, cols: usize) -> Result<Self> {
+        Ok(Self::row_major(values, cols, rows)?.transposed())
+    }
+
+    pub(crate) fn strided<T: Real>(
+        values: &'a [T],
+        rows: usize,
+        cols: usize,
+        stride: usize,
+    ) -> Self {
+        let values = T::values(values);
+        Self { values, rows, cols, row_stride: stride, col_stride: 1, name: "the input" }
+    }
+
+    /// Gives the matrix the name by which error messages call it.
+    pub fn named(self, name: &'a str) -> Self {
+        Self { name, ..self }
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The number of columns.
+    pub fn cols(&self) -> usize {
+        self.cols
+    }
+
+    /// The float type of the values.
+    pub fn precision(&self) -> Precision {
+        match self.values {
+            Values::Single(_) => Precision::Single,
+            Values::Double(_) => Precision::Double,
+        }
+    }
+
+    /// One entry.
+    ///
+    /// # Panics
+    /// If the entry lies outside the matrix.
+    #[inline]
+    pub fn get(&self, row: usize, col: usize) -> f64 {
+        assert!(row < self.rows && col < self.cols, "entry ({row}, {col}) is outside the matrix");
+        let at = row * self.row_stride + col * self.col_stride;
+        match self.values {
+            Values::Single(data) => data[at].into(),
+            Values::Double(data) => data[at],
+        }
+    }
+
+    pub(crate) fn is_row_major(&self) -> bool {
+        self.col_stride == 1
+    }
+
+    pub(crate) fn transposed(self) -> Self {
+        let Self { rows, cols, row_stride, col_stride, .. } = self;
+        Self { rows: cols, cols: rows, row_stride: col_stride, col_stride: row_stride, ..self }
+    }
+
+    pub(crate) fn block(self, rows: Range<usize>, cols: Range<usize>) -> Self {
+        let start = rows.start * self.row_stride + cols.start * self.col_stride;
+        let values = with_values!(self, data => Real::values(&data[start..]));
+        Self { values, rows: rows.len(), cols: cols.len(), ..self }
+    }
+
+    pub(crate) fn ensure_not_empty(&self) -> Result<()> {
+        let Self { name, rows, cols, .. } = *self;
+        if rows == 0 || cols == 0 {
+            return Err(Error::InvalidInput(format!(
+                "{name} is empty ({rows} × {cols}); it needs at least one row and one column"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Names the first NaN or infinity. Slow: for use once a fast pass has met one.
+    pub(crate) fn locate_non_finite(&self) -> Result<()> {
+        for row in 0..self.rows {
+            if let Some(col) = (0..self.cols).find(|&col| !self.get(row, col).is_finite()) {
+                let what =
+                    if self.get(row, col).is_nan() { "NaN or a missing value" } else { "infinity" };
+                return Err(Error::InvalidInput(format!(
+                    "{} contains {what} at row {row}, column {col}; drop or impute such values",
+                    self.name
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Cuts `range` into consecutive pieces of `size`; the last may be shorter.
+pub(crate) fn blocks(
+    range: Range<usize>,
+    size: usize,
+) -> impl Iterator<Item = Range<usize>> + Clone {
+    let end = range.end;
+    range.step_by(size).map(move |start| start..end.min(start + size))
+}
+
+/// Piece `index` of `0..len` cut into pieces of `size`.
+pub(crate) fn nth_block(index: usize, size: usize, len: usize) -> Range<usize> {
+    index * size..len.min((index + 1) * size)
+}
