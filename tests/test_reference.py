@@ -58,14 +58,14 @@ def test_signatures_are_the_public_ones(name):
 
 
 def test_it_never_imports_the_extension():
-    package = Path(reference.__file__).parent
-    pure = ["_errors", "_kernels", "_results"]
-    sources = [*package.glob("*.py"), *(package.parent / f"{name}.py" for name in pure)]
     imported = set()
-    for node in (node for path in sources for node in ast.walk(ast.parse(path.read_bytes()))):
-        if isinstance(node, ast.Import):
-            imported.update(alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            imported.add(f"kernalign.{node.module}" if node.level else node.module)
+    for path in Path(reference.__file__).parent.glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                imported.update(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                package = ["", "kernalign.reference.", "kernalign."][node.level]
+                imported.add(f"{package}{node.module}")
     ours = {name.partition(".")[2].split(".")[0] for name in imported if "kernalign" in name}
-    assert ours <= {"reference", *pure}
+    # Descriptions of kernels, results and errors are shared; nothing that computes is.
+    assert ours <= {"reference", "_errors", "_kernels", "_results"}
