@@ -1,6 +1,7 @@
 //! Co-moments: products between columns, summed over the rows.
 
 use std::ops::Range;
+use std::sync::Mutex;
 
 use crate::error::Result;
 use crate::exec::{Job, checkpoint};
@@ -10,8 +11,13 @@ use crate::matrix::{blocks, nth_block};
 use crate::scalar::{Precision, Real};
 use crate::simd::*;
 
-/// The most rows that one task sums in working precision; tasks are added in `f64`.
-const MAX_TASK_ROWS: usize = 4096;
+/// The side of the tiles of a result.
+const TILE: usize = 128;
+/// With up to this many entries in the results, threads share out the rows, each summing its own
+/// copy. With more, they pack a chunk of rows together and then share out the tiles.
+const MAX_COPIED_ENTRIES: usize = 12 * TILE * TILE;
+/// Rows are summed in working precision over this many packed blocks, and from there in `f64`.
+const CHUNK_BLOCKS: usize = 16;
 
 /// Some columns of a set of features.
 #[derive(Clone)]
@@ -35,39 +41,121 @@ pub(crate) fn co_moments(
 
 fn co_moments_in<T: Real>(sets: &[Columns<'_>], pairs: &[(usize, usize)]) -> Result<Vec<Vec<f64>>> {
     let n = sets[0].features.rows();
-    let width = |set: usize| sets[set].range.len();
-    let stride = |set: usize| vectorize!(simd => padded::<T, _>(simd, width(set)));
-    let mut totals: Vec<_> = pairs.iter().map(|&(a, b)| vec![0.0; width(a) * width(b)]).collect();
-    let entries: usize = pairs.iter().map(|&(a, b)| stride(a) * stride(b)).sum();
+    let plan = Plan::new(sets, pairs);
+    if plan.entries > MAX_COPIED_ENTRIES {
+        return plan.sum::<T>(0..n, CHUNK_BLOCKS, &mut Scratch::default());
+    }
     // A power of two of equal tasks divides evenly among the usual thread counts.
-    let task_rows = n.div_ceil(n.div_ceil(MAX_TASK_ROWS).next_power_of_two().max(2)).max(DEPTH / 2);
-
-    let task = |packed: &mut Vec<Panels<T>>, task: usize| {
-        packed.resize_with(sets.len(), Panels::default);
-        let mut parts: Vec<_> = pairs.iter().map(|_| Aligned::<T>::default()).collect();
-        for (index, rows) in blocks(nth_block(task, task_rows, n), DEPTH).enumerate() {
-            checkpoint()?;
-            for (set, panels) in sets.iter().zip(packed.iter_mut()) {
-                set.features.pack(Lanes::Columns, rows.clone(), set.range.clone(), panels);
-            }
-            for (&(a, b), part) in pairs.iter().zip(&mut parts) {
-                let (values, stride) = (part.reserve(stride(a) * stride(b)), stride(b));
-                let out = Output { values, stride, accumulate: index > 0, upper_only: a == b };
-                product(Dot, &packed[a], &packed[b], out);
-            }
-        }
-        Ok(parts)
-    };
-    let merge = |_, parts: Vec<Aligned<T>>| {
-        for ((&(a, b), total), part) in pairs.iter().zip(&mut totals).zip(parts) {
-            let rows = total.chunks_exact_mut(width(b)).zip(part.chunks_exact(stride(b)));
-            vectorize!(_ => for (row, (total, part)) in rows.enumerate() {
-                let first = if a == b { row } else { 0 };
-                add_to(&mut total[first..], &part[first..]);
-            });
-        }
-    };
-    Job { tasks: n.div_ceil(task_rows), cycles: n as f64 * entries as f64 / 16.0 }
-        .fold(task, merge)?;
+    let task_rows = n.div_ceil(n.div_ceil(32 * DEPTH).next_power_of_two().max(2)).max(DEPTH);
+    let mut totals: Vec<Vec<f64>> = Vec::new();
+    Job { tasks: n.div_ceil(task_rows), cycles: plan.cycles(n) }.fold(
+        |scratch, task| plan.sum::<T>(nth_block(task, task_rows, n), 1, scratch),
+        |task, parts| match task {
+            0 => totals = parts,
+            _ => totals.iter_mut().zip(parts).for_each(|(total, part)| add_to(total, &part)),
+        },
+    )?;
     Ok(totals)
+}
+
+struct Plan<'p> {
+    sets: &'p [Columns<'p>],
+    pairs: &'p [(usize, usize)],
+    tiles: Vec<Tile>,
+    entries: usize,
+}
+
+struct Tile {
+    pair: usize,
+    rows: Range<usize>,
+    cols: Range<usize>,
+}
+
+#[derive(Default)]
+struct Scratch<T> {
+    /// Block by block, one for each set.
+    packed: Vec<Panels<T>>,
+    tile: Aligned<T>,
+}
+
+impl<'p> Plan<'p> {
+    fn new(sets: &'p [Columns<'p>], pairs: &'p [(usize, usize)]) -> Self {
+        let mut tiles = Vec::new();
+        for (pair, &(a, b)) in pairs.iter().enumerate() {
+            for cols in blocks(0..sets[b].range.len(), TILE) {
+                let height = if a == b { cols.end } else { sets[a].range.len() };
+                tiles.extend(blocks(0..height, TILE).map(|rows| Tile { pair, rows, cols: cols.clone() }));
+            }
+        }
+        let entries = tiles.iter().map(|tile| tile.rows.len() * tile.cols.len().max(MAX_LANES)).sum();
+        Self { sets, pairs, tiles, entries }
+    }
+
+    fn cycles(&self, rows: usize) -> f64 {
+        rows as f64 * (self.entries as f64 / 16.0 + 10.0)
+    }
+
+    /// The results over `rows`, in chunks of `chunk_blocks` packed blocks; more than one means in parallel.
+    fn sum<T: Real>(&self, rows: Range<usize>, chunk_blocks: usize, scratch: &mut Scratch<T>) -> Result<Vec<Vec<f64>>> {
+        let width = |set: usize| self.sets[set].range.len();
+        let mut totals: Vec<_> = self.pairs.iter().map(|&(a, b)| vec![0.0; width(a) * width(b)]).collect();
+        let bands = totals.iter_mut().zip(self.pairs).map(|(total, &(_, b))| {
+            total.chunks_mut(TILE * width(b)).map(Mutex::new).collect::<Vec<_>>()
+        });
+        let bands: Vec<_> = bands.collect();
+        for chunk in blocks(rows.clone(), chunk_blocks * DEPTH) {
+            checkpoint()?;
+            let count = chunk.len().div_ceil(DEPTH) * self.sets.len();
+            scratch.packed.resize_with(count.max(scratch.packed.len()), Panels::default);
+            let pack = |index: usize, panels: &mut Panels<T>| {
+                let set = &self.sets[index % self.sets.len()];
+                let block = nth_block(index / self.sets.len(), DEPTH, chunk.len());
+                let rows = chunk.start + block.start..chunk.start + block.end;
+                set.features.pack(Lanes::Columns, rows, set.range.clone(), panels);
+            };
+            let add = |tile: &Tile, packed: &[Panels<T>], values: &mut Aligned<T>| {
+                let stride = self.multiply(tile, packed, values);
+                let mut band = bands[tile.pair][tile.rows.start / TILE].lock().expect("a task panicked");
+                self.flush(tile, values.chunks_exact(stride), &mut band, chunk.start > rows.start);
+            };
+            let packed = &mut scratch.packed[..count];
+            if chunk_blocks == 1 {
+                packed.iter_mut().enumerate().for_each(|(index, panels)| pack(index, panels));
+                self.tiles.iter().for_each(|tile| add(tile, packed, &mut scratch.tile));
+            } else {
+                let cycles = self.cycles(chunk.len());
+                Job::each_mut(packed.iter_mut(), cycles, |(), index, panels| { pack(index, panels); Ok(()) })?;
+                Job { tasks: self.tiles.len(), cycles }.run(|values, index| { add(&self.tiles[index], packed, values); Ok(()) })?;
+            }
+        }
+        drop(bands);
+        Ok(totals)
+    }
+
+    /// One tile over all the packed blocks. Returns its stride.
+    fn multiply<T: Real>(&self, tile: &Tile, packed: &[Panels<T>], values: &mut Aligned<T>) -> usize {
+        let (a, b) = self.pairs[tile.pair];
+        let [height, stride] = [&tile.rows, &tile.cols].map(|lanes| vectorize!(simd => padded::<T, _>(simd, lanes.len())));
+        let upper_only = a == b && tile.rows == tile.cols;
+        for (index, block) in packed.chunks_exact(self.sets.len()).enumerate() {
+            let out = Output { values: values.reserve(height * stride), stride, accumulate: index > 0, upper_only };
+            product(Dot, block[a].stripe(tile.rows.clone()), block[b].stripe(tile.cols.clone()), out);
+        }
+        stride
+    }
+
+    fn flush<'v, T: Real>(&self, tile: &Tile, rows: impl Iterator<Item = &'v [T]>, band: &mut [f64], accumulate: bool) {
+        let (a, b) = self.pairs[tile.pair];
+        let triangular = a == b && tile.rows == tile.cols;
+        vectorize!(_ => for (row, (total, part)) in band.chunks_exact_mut(self.sets[b].range.len()).zip(rows).enumerate() {
+            let first = if triangular { row } else { 0 };
+            let (total, part) = (&mut total[tile.cols.clone()][first..], &part[first..]);
+            if accumulate {
+                add_to(total, part);
+            } else {
+                // Reading new memory before writing it would take two page faults.
+                total.iter_mut().zip(part).for_each(|(total, &part)| *total = part.into());
+            }
+        });
+    }
 }

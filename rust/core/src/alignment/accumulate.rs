@@ -1,5 +1,7 @@
 //! The vector loop of the tiled route: one read of two tiles gives all their sums, in `f64`.
 
+
+
 use crate::matrix::{Matrix, with_values};
 use crate::scalar::Real;
 use crate::simd::*;
@@ -50,12 +52,35 @@ pub(super) fn accumulate(pair: &TilePair<'_>, mut lines: Lines<'_>) -> Totals {
     }))
 }
 
+/// The entries of one tile.
 #[derive(Clone, Copy)]
-struct VectorTotals<V> {
-    /// Two chains each, since one would wait on its own results.
-    cross: [V; 2],
-    squares: [[V; 2]; 2],
-    skew: [V; 2],
+struct Entries<'t, T> {
+    data: &'t [T],
+    stride: usize,
+}
+
+impl<'t, T: Real> Entries<'t, T> {
+    #[inline(always)]
+    fn new(data: &'t [T], tile: Matrix<'_>, (rows, cols): (usize, usize)) -> Self {
+        assert!((rows - 1) * tile.row_stride + cols <= data.len());
+        Self { data, stride: tile.row_stride }
+    }
+
+    /// Eight bounds checks a step would cost as much as the arithmetic.
+    ///
+    /// # Safety
+    /// The whole vector must lie within the shape given to `new`.
+    #[inline(always)]
+    unsafe fn whole<S: Simd>(self, simd: S, row: usize, col: usize) -> S::f64s {
+        let start = row * self.stride + col;
+        // SAFETY: `new` checked that the shape lies within the data.
+        load::<f64, S>(simd, unsafe { self.data.get_unchecked(start..start + lanes::<f64, S>(simd)) })
+    }
+
+    #[inline(always)]
+    fn padded<S: Simd>(self, simd: S, row: usize, col: usize) -> S::f64s {
+        load_padded::<f64, S>(simd, &self.data[row * self.stride + col..])
+    }
 }
 
 #[inline(always)]
@@ -67,15 +92,33 @@ fn add_tiles<S: Simd, A: Real, B: Real, const PROBE: bool>(
     lines: &mut Lines<'_>,
 ) -> Totals {
     let zero = splat::<f64, S>(simd, 0.0);
-    let mut totals = VectorTotals { cross: [zero; 2], squares: [[zero; 2]; 2], skew: [zero; 2] };
-    let height = pair.tiles[0].rows;
+    let (height, width) = (pair.tiles[0].rows, pair.tiles[0].cols);
+    let padded = width.next_multiple_of(lanes::<f64, S>(simd));
+    let [a_cols, b_cols] = &mut lines.cols;
+    let [row_weights, [u, v]] = pair.probe.unwrap_or_default();
+    let mut pass = Pass::<S, A, B, PROBE> {
+        simd,
+        a: Entries::new(a, pair.tiles[0], (height, width)),
+        b: Entries::new(b, pair.tiles[1], (height, width)),
+        width,
+        diagonal: pair.diagonal,
+        shifts: [splat::<f64, S>(simd, pair.shifts[0]), splat::<f64, S>(simd, pair.shifts[1])],
+        col_sums: [&mut a_cols[..padded], &mut b_cols[..padded]],
+        row_weights,
+        col_weights: if PROBE { [&u[..padded], &v[..padded]] } else { [u, v] },
+        cross: [zero; 2],
+        squares: [[zero; 2]; 2],
+        skew: [zero; 2],
+    };
     for row in (0..height / ROWS * ROWS).step_by(ROWS) {
-        add_rows::<S, A, B, PROBE, ROWS>(simd, (a, b), pair, row, lines, &mut totals);
+        // SAFETY: these rows end at or before `height`.
+        unsafe { pass.add_rows::<ROWS>(row, &mut lines.rows) };
     }
     for row in height / ROWS * ROWS..height {
-        add_rows::<S, A, B, PROBE, 1>(simd, (a, b), pair, row, lines, &mut totals);
+        // SAFETY: likewise.
+        unsafe { pass.add_rows::<1>(row, &mut lines.rows) };
     }
-    let VectorTotals { cross, squares: [k, l], skew } = totals;
+    let Pass { cross, squares: [k, l], skew, .. } = pass;
     Totals {
         cross: (cross[0] + cross[1]).reduce_sum(),
         squares: [(k[0] + k[1]).reduce_sum(), (l[0] + l[1]).reduce_sum()],
@@ -83,111 +126,97 @@ fn add_tiles<S: Simd, A: Real, B: Real, const PROBE: bool>(
     }
 }
 
-#[inline(always)]
-fn add_rows<S: Simd, A: Real, B: Real, const PROBE: bool, const R: usize>(
+/// The state of one read of two tiles.
+struct Pass<'t, S: Simd, A, B, const PROBE: bool> {
     simd: S,
-    (a, b): (&[A], &[B]),
-    pair: &TilePair<'_>,
-    first: usize,
-    lines: &mut Lines<'_>,
-    totals: &mut VectorTotals<S::f64s>,
-) {
-    let (len, zero) = (lanes::<f64, S>(simd), splat::<f64, S>(simd, 0.0));
-    let width = pair.tiles[0].cols;
-    let whole = width / len * len;
-    let shifts = [splat::<f64, S>(simd, pair.shifts[0]), splat::<f64, S>(simd, pair.shifts[1])];
-    let (mut a_rows, mut b_rows) = ([a; R], [b; R]);
-    for r in 0..R {
-        a_rows[r] = &a[(first + r) * pair.tiles[0].row_stride..];
-        b_rows[r] = &b[(first + r) * pair.tiles[1].row_stride..];
-    }
-    let mut band =
-        Band::<S, PROBE, R> { rows: [[zero; R]; 2], weights: [[zero; R]; 2], totals: *totals };
-    if let (true, Some([row_weights, _])) = (PROBE, pair.probe) {
-        for r in 0..R {
-            band.weights[0][r] = splat::<f64, S>(simd, row_weights[0][first + r]);
-            band.weights[1][r] = splat::<f64, S>(simd, row_weights[1][first + r]);
-        }
-    }
-
-    // Only the vectors that hold a diagonal entry, or reach past the last column, need a mask.
-    let diagonal = pair.diagonal + first as isize;
-    let masked_from = diagonal.clamp(0, whole as isize) as usize / len * len;
-    let masked_to =
-        ((diagonal + R as isize).clamp(0, whole as isize) as usize).next_multiple_of(len);
-    let mut values = [[zero; R]; 2];
-    for (plain, masked) in
-        [(0..masked_from, masked_from..masked_to), (masked_to..whole, whole..width)]
-    {
-        for col in plain.step_by(len) {
-            for r in 0..R {
-                values[0][r] = load::<f64, S>(simd, &a_rows[r][..whole][col..]) - shifts[0];
-                values[1][r] = load::<f64, S>(simd, &b_rows[r][..whole][col..]) - shifts[1];
-            }
-            band.add(simd, values, col, pair, lines);
-        }
-        for col in masked.step_by(len) {
-            let index = lane_numbers::<f64, S>(simd) + col as f64;
-            for r in 0..R {
-                let used =
-                    index.simd_lt(width as f64) & index.simd_ne((diagonal + r as isize) as f64);
-                values[0][r] =
-                    used.select(load_padded::<f64, S>(simd, &a_rows[r][col..]) - shifts[0], zero);
-                values[1][r] =
-                    used.select(load_padded::<f64, S>(simd, &b_rows[r][col..]) - shifts[1], zero);
-            }
-            band.add(simd, values, col, pair, lines);
-        }
-    }
-    for side in 0..2 {
-        for r in 0..R {
-            lines.rows[side][first + r] += band.rows[side][r].reduce_sum();
-        }
-    }
-    *totals = band.totals;
+    a: Entries<'t, A>,
+    b: Entries<'t, B>,
+    width: usize,
+    diagonal: isize,
+    shifts: [S::f64s; 2],
+    col_sums: [&'t mut [f64]; 2],
+    row_weights: [&'t [f64]; 2],
+    col_weights: [&'t [f64]; 2],
+    /// Two chains each, since one would wait on its own results.
+    cross: [S::f64s; 2],
+    squares: [[S::f64s; 2]; 2],
+    skew: [S::f64s; 2],
 }
 
-/// The running sums of `R` rows of both tiles, all in registers.
-struct Band<S: Simd, const PROBE: bool, const R: usize> {
-    rows: [[S::f64s; R]; 2],
-    weights: [[S::f64s; R]; 2],
-    totals: VectorTotals<S::f64s>,
-}
-
-impl<S: Simd, const PROBE: bool, const R: usize> Band<S, PROBE, R> {
+impl<S: Simd, A: Real, B: Real, const PROBE: bool> Pass<'_, S, A, B, PROBE> {
+    /// # Safety
+    /// Rows `first..first + R` must lie within the tiles.
     #[inline(always)]
-    fn add(
+    unsafe fn add_rows<const R: usize>(&mut self, first: usize, row_sums: &mut [&mut [f64]; 2]) {
+        let simd = self.simd;
+        let (len, zero) = (lanes::<f64, S>(simd), splat::<f64, S>(simd, 0.0));
+        let (mut sums, mut weights) = ([[zero; R]; 2], [[0.0; R]; 2]);
+        if PROBE {
+            for side in 0..2 {
+                weights[side].copy_from_slice(&self.row_weights[side][first..first + R]);
+            }
+        }
+        let diagonal = self.diagonal + first as isize;
+        let mut col = 0;
+        while col < self.width {
+            let mut values = [[zero; R]; 2];
+            let meets_diagonal = ((col + len - 1) as isize - diagonal).cast_unsigned() < len + R - 1;
+            if col + len <= self.width && !meets_diagonal {
+                for r in 0..R {
+                    // SAFETY: the caller vouches for the row, and the test above for the columns.
+                    let (a, b) = unsafe { (self.a.whole(simd, first + r, col), self.b.whole(simd, first + r, col)) };
+                    (values[0][r], values[1][r]) = (a - self.shifts[0], b - self.shifts[1]);
+                }
+            } else {
+                let index = lane_numbers::<f64, S>(simd) + col as f64;
+                let (inside, offset) = (index.simd_lt(self.width as f64), index - diagonal as f64);
+                for r in 0..R {
+                    let used = inside & offset.simd_ne(r as f64);
+                    values[0][r] = used.select(self.a.padded(simd, first + r, col) - self.shifts[0], zero);
+                    values[1][r] = used.select(self.b.padded(simd, first + r, col) - self.shifts[1], zero);
+                }
+            }
+            self.add(values, col, &weights, &mut sums);
+            col += len;
+        }
+        for side in 0..2 {
+            for (total, sum) in row_sums[side][first..first + R].iter_mut().zip(sums[side]) {
+                *total += sum.reduce_sum();
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn add<const R: usize>(
         &mut self,
-        simd: S,
         values: [[S::f64s; R]; 2],
         col: usize,
-        pair: &TilePair<'_>,
-        lines: &mut Lines<'_>,
+        [u, v]: &[[f64; R]; 2],
+        row_sums: &mut [[S::f64s; R]; 2],
     ) {
-        let totals = &mut self.totals;
+        let simd = self.simd;
         for r in 0..R {
-            totals.cross[r % 2] = values[0][r].mul_add(values[1][r], totals.cross[r % 2]);
+            self.cross[r % 2] = values[0][r].mul_add(values[1][r], self.cross[r % 2]);
         }
         for side in 0..2 {
             let values = values[side];
-            let col_sums = &mut lines.cols[side][col..];
+            let col_sums = &mut self.col_sums[side][col..];
             let mut col_sum = load::<f64, S>(simd, col_sums);
             for r in 0..R {
-                totals.squares[side][r % 2] =
-                    values[r].mul_add(values[r], totals.squares[side][r % 2]);
-                self.rows[side][r] += values[r];
+                self.squares[side][r % 2] = values[r].mul_add(values[r], self.squares[side][r % 2]);
+                row_sums[side][r] += values[r];
                 col_sum += values[r];
             }
             store(col_sum, col_sums);
-            if let (true, Some([_, [u, v]])) = (PROBE, pair.probe) {
-                let (mut with_u, mut with_v) =
-                    (values[0] * self.weights[0][0], values[0] * self.weights[1][0]);
+            if PROBE {
+                let (mut with_u, mut with_v) = (values[0] * u[0], values[0] * v[0]);
                 for r in 1..R {
-                    with_u = values[r].mul_add(self.weights[0][r], with_u);
-                    with_v = values[r].mul_add(self.weights[1][r], with_v);
+                    with_u = values[r].mul_add(u[r], with_u);
+                    with_v = values[r].mul_add(v[r], with_v);
                 }
+                let [u, v] = self.col_weights;
                 let (u, v) = (load::<f64, S>(simd, &u[col..]), load::<f64, S>(simd, &v[col..]));
-                totals.skew[side] += with_u.mul_sub(v, with_v * u);
+                self.skew[side] += with_u.mul_sub(v, with_v * u);
             }
         }
     }

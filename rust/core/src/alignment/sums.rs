@@ -6,7 +6,7 @@
 use super::AlignmentResult;
 use crate::error::{Error, Result};
 use crate::scalar::times_power_of_two;
-use crate::simd::{dot, sum};
+use crate::simd::{add_up, dot, sum, vectorize};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Centring {
@@ -52,14 +52,19 @@ impl Side<'_> {
             return off_diagonal - lines / (n - 2.0)
                 + sum(&k.rows) * sum(&l.rows) / ((n - 1.0) * (n - 2.0));
         }
-        let diagonals = dot(&k.diagonal, &l.diagonal);
         if centring == Centring::Biased {
-            let lines = |a: &[f64], b: &[f64]| {
-                dot(a, b) + (dot(a, &l.diagonal) + dot(&k.diagonal, b)) + diagonals
-            };
-            let lines = lines(&k.rows, &l.rows) + lines(&k.cols, &l.cols);
-            return (off_diagonal + diagonals) - lines / n + k.total() * l.total() / (n * n);
+            let slices = [&k.rows, &k.cols, &k.diagonal, &l.rows, &l.cols, &l.diagonal].map(Vec::as_slice);
+            let [diagonals, lines, k_total, l_total] = vectorize!(simd => add_up(
+                simd,
+                slices,
+                #[inline(always)]
+                |[k_row, k_col, k, l_row, l_col, l]| {
+                    [k * l, (k_row + k) * (l_row + l) + (k_col + k) * (l_col + l), k_row + k, l_row + l]
+                },
+            ));
+            return (off_diagonal + diagonals) - lines / n + k_total * l_total / (n * n);
         }
+        let diagonals = dot(&k.diagonal, &l.diagonal);
         let with_margins_of = |k: &Self, l: &Self| {
             let along =
                 |margin: &[f64], lines: &[f64]| dot(margin, lines) + dot(margin, &k.diagonal);

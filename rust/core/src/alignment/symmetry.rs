@@ -8,18 +8,18 @@ use crate::error::{Error, Result};
 use crate::exec::checkpoint;
 use crate::matrix::{Matrix, blocks};
 use crate::scalar::Precision;
-use crate::simd::MAX_LANES;
+use crate::simd::{MAX_LANES, vectorize};
 
-/// u and v for `n` rows, padded to whole vectors.
-pub(super) fn probe_weights(n: usize) -> [Vec<f64>; 2] {
-    [0x9E37_79B1_u32, 0x85EB_CA6B].map(|multiplier| {
-        let weight = |index: usize| {
-            let mixed = (index as u32 + 1).wrapping_mul(multiplier);
-            f64::from((mixed ^ (mixed >> 15)).wrapping_mul(0x2C1B_3C6D) as i32)
-                / f64::from(i32::MAX)
-        };
-        (0..n + MAX_LANES).map(weight).collect()
-    })
+/// u and then v for `n` rows, each padded to whole vectors.
+pub(super) fn probe_weights(n: usize) -> Vec<f64> {
+    let weight = |index: u32| {
+        let mixed = (index + 1).wrapping_mul(0x9E37_79B1);
+        f64::from((mixed ^ (mixed >> 15)).wrapping_mul(0x2C1B_3C6D) as i32) * 0.5_f64.powi(31)
+    };
+    let count = 2 * n.next_multiple_of(MAX_LANES);
+    let mut weights = Vec::with_capacity(count);
+    vectorize!(_ => weights.extend((0..count as u32).map(weight)));
+    weights
 }
 
 /// Whether the sums of a pass over `matrix` vouch for its symmetry.

@@ -51,8 +51,9 @@ pub(super) fn sums<'g>(a: &'g Gram<'_>, b: &'g Gram<'_>, request: Request) -> Re
         }
     });
     let weights = suspects.iter().any(Option::is_some).then(|| symmetry::probe_weights(a.n()));
+    let weights = weights.as_ref().map(|both| both.split_at(both.len() / 2));
     loop {
-        let (mut sums, skews) = pass(readings.each_ref(), weights.as_ref(), [a.name, b.name])?;
+        let (mut sums, skews) = pass(readings.each_ref(), weights, [a.name, b.name])?;
         let mut improved = false;
         for (reading, side) in readings.iter_mut().zip(&mut sums.sides) {
             reading.describe(side, request.margins)?;
@@ -116,11 +117,12 @@ struct Partial {
 /// One traversal. Also returns each operand's symmetry probe.
 fn pass<'g>(
     readings: [&Reading<'_>; 2],
-    weights: Option<&[Vec<f64>; 2]>,
+    weights: Option<(&[f64], &[f64])>,
     names: [&'g str; 2],
 ) -> Result<(Sums<'g>, [f64; 2])> {
     let (n, grid) = (readings[0].gram.n(), grid(&readings[0].gram, &readings[1].gram));
-    let zeros = || vec![0.0; n];
+    // Not `vec!`, whose untouched pages would fault twice: on the read and the write of `+=`.
+    let zeros = || std::iter::repeat_n(0.0, n).collect::<Vec<_>>();
     let mut sides = names.map(|name| Side {
         name,
         rows: zeros(),
@@ -162,7 +164,7 @@ fn pass<'g>(
 
 fn run_task(
     [a, b]: [&Reading<'_>; 2],
-    weights: Option<&[Vec<f64>; 2]>,
+    weights: Option<(&[f64], &[f64])>,
     grid: &Grid,
     task: usize,
     [a_space, b_space]: &mut [TileSpace; 2],
@@ -185,7 +187,7 @@ fn run_task(
             shifts: [a.shift, b.shift],
             diagonal: rows.start as isize - cols.start as isize,
             probe: weights
-                .map(|[u, v]| [rows.start, cols.start].map(|start| [&u[start..], &v[start..]])),
+                .map(|(u, v)| [rows.start, cols.start].map(|start| [&u[start..], &v[start..]])),
         };
         let lines =
             Lines { rows: [a_rows, b_rows], cols: [&mut a_cols[passed..], &mut b_cols[passed..]] };

@@ -70,6 +70,19 @@ impl Job {
         self.fold(task, |_, ()| ())
     }
 
+    /// One task for each item, which it may change.
+    pub fn each_mut<S: Default, T: Send>(
+        items: impl IntoIterator<Item = T>,
+        cycles: f64,
+        task: impl Fn(&mut S, usize, T) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let slots: Vec<_> = items.into_iter().map(|item| Mutex::new(Some(item))).collect();
+        Self { tasks: slots.len(), cycles }.run(|scratch, index| {
+            let item = slots[index].lock().ok().and_then(|mut slot| slot.take());
+            task(scratch, index, item.expect("each task runs once"))
+        })
+    }
+
     /// Runs every task and returns the results in task order.
     pub fn collect<S: Default, R: Send>(
         self,

@@ -157,25 +157,27 @@ impl<'a> Features<'a> {
     ) {
         let (len, width) = (lanes::<T, S>(simd), panel_width::<T, S>(simd));
         let zero = splat::<T, S>(simd, 0.0);
-        for (step, col) in cols.enumerate() {
-            let ColumnMap { centre, scale, residual } = self.column(col);
-            let map = [
-                splat::<T, S>(simd, centre),
-                splat::<T, S>(simd, scale),
-                splat::<T, S>(simd, residual),
-            ];
-            for first in (0..rows.len()).step_by(len) {
-                let row_scale = match &self.row_scale {
-                    Some(scales) => load_padded::<T, S>(simd, &scales[rows.start + first..]),
-                    None => splat::<T, S>(simd, 1.0),
-                };
-                let values = &mut out.panel_mut(simd, first)[step * width + first % width..];
-                let mut mapped = apply(load::<T, S>(simd, values), row_scale, map);
-                if first + len > rows.len() {
-                    let used = splat::<T, S>(simd, (rows.len() - first) as f64);
-                    mapped = lane_numbers::<T, S>(simd).simd_lt(used).select(mapped, zero);
+        let identity = [ColumnMap::IDENTITY];
+        let maps = self.columns.as_ref().map_or(&identity[..], |columns| &columns[cols]);
+        for first in (0..rows.len()).step_by(width) {
+            let mut row_scale = [splat::<T, S>(simd, 1.0); 2];
+            let mut used = [zero.simd_eq(zero); 2];
+            for half in 0..2 {
+                let start = rows.start + first + half * len;
+                if let Some(scales) = &self.row_scale {
+                    row_scale[half] = load_padded::<T, S>(simd, scales.get(start..).unwrap_or_default());
                 }
-                store(mapped, values);
+                let remaining = splat::<T, S>(simd, rows.end as f64 - start as f64);
+                used[half] = lane_numbers::<T, S>(simd).simd_lt(remaining);
+            }
+            for (step, values) in out.panel_mut(simd, first).chunks_exact_mut(width).enumerate() {
+                let ColumnMap { centre, scale, residual } = maps[step.min(maps.len() - 1)];
+                let map = [splat::<T, S>(simd, centre), splat::<T, S>(simd, scale), splat::<T, S>(simd, residual)];
+                for half in 0..2 {
+                    let values = &mut values[half * len..];
+                    let mapped = apply(load::<T, S>(simd, values), row_scale[half], map);
+                    store(used[half].select(mapped, zero), values);
+                }
             }
         }
     }

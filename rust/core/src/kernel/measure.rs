@@ -180,22 +180,30 @@ impl Pairwise<'_> {
         let least_share = if T::PRECISION == Precision::Single { 1.0 / 16.0 } else { 1.0 / 512.0 };
         let (least_share, minus_two) =
             (splat::<T, S>(simd, least_share), splat::<T, S>(simd, -2.0));
+        let limit = rows.len() + rows.len() * cols.len() / ENTRIES_PER_REPAIR;
         let mut doubtful = Vec::new();
-        for (row, values) in
-            buffers.values.chunks_exact_mut(buffers.stride).take(rows.len()).enumerate()
-        {
-            let vectors = values.chunks_exact_mut(len).zip(col_norms.chunks_exact(len));
+        for (row, values) in buffers.values.chunks_exact_mut(buffers.stride).take(rows.len()).enumerate() {
             let row_norm = Vector::<T, S>::splat(simd, row_norms[row]);
-            for (index, (values, col_norms)) in vectors.enumerate() {
+            let mut sound = least_share.simd_eq(least_share);
+            for (values, col_norms) in values.chunks_exact_mut(len).zip(col_norms.chunks_exact(len)) {
                 let norms = row_norm + load::<T, S>(simd, col_norms);
                 let squared = load::<T, S>(simd, values).mul_add(minus_two, norms);
                 store(squared, values);
-                let sound = squared.simd_gt(norms * least_share);
-                if sound.any_false() {
-                    note_lanes(&mut doubtful, (!sound).to_bitmask(), row, index * len..cols.len());
+                sound &= squared.simd_gt(norms * least_share);
+            }
+            if sound.all_true() {
+                continue;
+            }
+            for first in (0..cols.len()).step_by(len) {
+                let bound = (row_norm + load::<T, S>(simd, &col_norms[first..])) * least_share;
+                let mut lanes = (!load::<T, S>(simd, &values[first..]).simd_gt(bound)).to_bitmask();
+                while lanes != 0 {
+                    let col = first + lanes.trailing_zeros() as usize;
+                    doubtful.extend((col < cols.len()).then_some((row, col)));
+                    lanes &= lanes - 1;
                 }
             }
-            if doubtful.len() > rows.len() + rows.len() * cols.len() / ENTRIES_PER_REPAIR {
+            if doubtful.len() > limit {
                 return false;
             }
         }
@@ -206,17 +214,6 @@ impl Pairwise<'_> {
             buffers.values[row * buffers.stride + col] = T::from_f64(exact);
         }
         true
-    }
-}
-
-#[cold]
-fn note_lanes(pairs: &mut Vec<(usize, usize)>, mut lanes: u64, row: usize, cols: Range<usize>) {
-    while lanes != 0 {
-        let col = cols.start + lanes.trailing_zeros() as usize;
-        if col < cols.end {
-            pairs.push((row, col));
-        }
-        lanes &= lanes - 1;
     }
 }
 

@@ -50,8 +50,26 @@ pub(crate) struct Panels<T> {
     pitch: usize,
 }
 
+/// Some lanes of a packed block, starting at a whole panel.
+#[derive(Clone, Copy)]
+pub(crate) struct Stripe<'a, T> {
+    pub(super) panels: &'a Panels<T>,
+    pub(super) first: usize,
+    pub(super) lanes: usize,
+}
+
+impl<'a, T> From<&'a Panels<T>> for Stripe<'a, T> {
+    fn from(panels: &'a Panels<T>) -> Self {
+        Self { panels, first: 0, lanes: panels.lanes }
+    }
+}
+
 impl<T: Real> Panels<T> {
-    /// The panel that starts at lane `first`.
+    pub fn stripe(&self, lanes: Range<usize>) -> Stripe<'_, T> {
+        Stripe { panels: self, first: lanes.start, lanes: lanes.len() }
+    }
+
+    /// The panel that holds lane `first`.
     #[inline(always)]
     pub fn panel<S: Simd>(&self, simd: S, first: usize) -> &[T] {
         let width = panel_width::<T, S>(simd);
@@ -122,12 +140,23 @@ impl<T: Real> Panels<T> {
                 *source = &data[across.offset(lane) + along.offset(0)..];
             }
             let target = &mut self.panel_mut(simd, first)[first % width..];
-            for steps in blocks(0..depth, len) {
-                let mut square = [splat::<T, S>(simd, 0.0); MAX_LANES];
+            // Whole squares of real lanes, which need no checks, and then the rest.
+            let whole = if first + len <= count { depth / len * len } else { 0 };
+            let mut square = [splat::<T, S>(simd, 0.0); MAX_LANES];
+            for (index, target) in target.chunks_mut(len * width).take(whole / len).enumerate() {
                 for lane in 0..len {
-                    if let Some(source @ [_, ..]) = sources[lane].get(steps.start..) {
-                        square[lane] = load_padded::<T, S>(simd, source);
-                    }
+                    square[lane] = load::<T, S>(simd, &sources[lane][index * len..]);
+                }
+                transpose(&mut square);
+                let target = &mut target[..(len - 1) * width + len];
+                for step in 0..len {
+                    store(square[step], &mut target[step * width..]);
+                }
+            }
+            for steps in blocks(whole..depth, len) {
+                for lane in 0..len {
+                    let source = sources[lane].get(steps.start..).unwrap_or_default();
+                    square[lane] = load_padded::<T, S>(simd, source);
                 }
                 transpose(&mut square);
                 for (step, &vector) in square[..len].iter().enumerate() {

@@ -1,12 +1,12 @@
 //! The register-blocked loop behind dot products, distances and co-moments.
 
-use super::panels::{Panels, panel_width};
+use super::panels::{Stripe, panel_width};
 use crate::matrix::blocks;
 use crate::scalar::Real;
 use crate::simd::*;
 
-/// The depth of one packed block: a panel of it stays in the first-level cache.
-pub(crate) const DEPTH: usize = 256;
+/// The depth of one packed block: a panel of each operand fits in the first-level cache.
+pub(crate) const DEPTH: usize = 128;
 
 /// This many lanes of the left operand stay in the second-level cache.
 const LEFT_LANES: usize = 128;
@@ -61,17 +61,18 @@ pub(crate) struct Output<'a, T> {
 }
 
 /// Entry (i, j) of `out` is the sum over depth of `term` for lane i of `left` and lane j of `right`.
-pub(crate) fn product<T: Real>(
+pub(crate) fn product<'p, T: Real>(
     term: impl Term<T>,
-    left: &Panels<T>,
-    right: &Panels<T>,
-    mut out: Output<'_, T>,
+    left: impl Into<Stripe<'p, T>>,
+    right: impl Into<Stripe<'p, T>>,
+    out: Output<'_, T>,
 ) {
+    let (left, right) = (left.into(), right.into());
     // The sums take half of the registers: AVX-512 has 32, narrower sets may have only 16.
     vectorize!(simd => if lanes::<f64, _>(simd) == 8 {
-        in_register_blocks::<T, _, 8>(simd, term, left, right, &mut out)
+        in_register_blocks::<T, _, 8>(simd, term, left, right, out)
     } else {
-        in_register_blocks::<T, _, 4>(simd, term, left, right, &mut out)
+        in_register_blocks::<T, _, 4>(simd, term, left, right, out)
     });
 }
 
@@ -79,16 +80,16 @@ pub(crate) fn product<T: Real>(
 fn in_register_blocks<T: Real, S: Simd, const ROWS: usize>(
     simd: S,
     term: impl Term<T>,
-    left: &Panels<T>,
-    right: &Panels<T>,
-    out: &mut Output<'_, T>,
+    left: Stripe<'_, T>,
+    right: Stripe<'_, T>,
+    out: Output<'_, T>,
 ) {
     let (len, width) = (lanes::<T, S>(simd), panel_width::<T, S>(simd));
     for rows in blocks(0..left.lanes, LEFT_LANES) {
         for col in (0..right.lanes).step_by(width) {
             let end = if out.upper_only { rows.end.min(col + width) } else { rows.end };
             for row in (rows.start..end).step_by(ROWS) {
-                let (a, b) = (left.panel(simd, row), right.panel(simd, col));
+                let (a, b) = (left.panels.panel(simd, left.first + row), right.panels.panel(simd, right.first + col));
                 let sums = register_block::<T, S, ROWS>(simd, term, a, row % width / ROWS, b);
                 for (offset, sums) in sums.into_iter().enumerate() {
                     let target = &mut out.values[(row + offset) * out.stride + col..][..width];

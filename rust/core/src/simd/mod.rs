@@ -51,6 +51,9 @@ pub(crate) fn load_padded<T: Real, S: Simd>(simd: S, source: &[impl Real]) -> Ve
     if source.len() >= Vector::<T, S>::LEN {
         return load::<T, S>(simd, source);
     }
+    if source.is_empty() {
+        return splat::<T, S>(simd, 0.0);
+    }
     let mut padded = [T::default(); MAX_LANES];
     for (to, &from) in padded.iter_mut().zip(source) {
         *to = T::from_f64(from.into());
@@ -91,24 +94,50 @@ pub(crate) fn transpose<S: Simd, V: SimdBase<S>>(square: &mut [V; MAX_LANES]) {
     }
 }
 
-/// Σ aᵢ·bᵢ over the shorter of the two, in independent chains that the compiler vectorises.
-#[inline]
+/// Σ aᵢ·bᵢ over the shorter of the two.
 pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
-    let len = a.len().min(b.len());
-    let ((a, a_rest), (b, b_rest)) = (a[..len].as_chunks::<8>(), b[..len].as_chunks::<8>());
-    let mut chains = [0.0; 8];
-    for (a, b) in a.iter().zip(b) {
-        for lane in 0..8 {
-            chains[lane] += a[lane] * b[lane];
-        }
-    }
-    chains.iter().sum::<f64>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f64>()
+    vectorize!(simd => add_up(simd, [a, b], #[inline(always)] |[a, b]| [a * b]))[0]
 }
 
-/// Σ aᵢ, likewise.
-#[inline]
+/// Σ aᵢ.
 pub(crate) fn sum(values: &[f64]) -> f64 {
-    values.chunks(256).map(|chunk| dot(chunk, &[1.0; 256])).sum()
+    vectorize!(simd => add_up(simd, [values], #[inline(always)] |values| values))[0]
+}
+
+/// Sums `terms` of the slices' elements, as far as the shortest reaches. Zeros must give zeros.
+#[inline(always)]
+pub(crate) fn add_up<S: Simd, const IN: usize, const OUT: usize>(
+    simd: S,
+    mut slices: [&[f64]; IN],
+    terms: impl Fn([S::f64s; IN]) -> [S::f64s; OUT],
+) -> [f64; OUT] {
+    let (len, zero) = (lanes::<f64, S>(simd), splat::<f64, S>(simd, 0.0));
+    let count = slices.iter().fold(usize::MAX, |count, slice| count.min(slice.len()));
+    slices.iter_mut().for_each(|slice| *slice = &slice[..count]);
+    let mut sums = [zero; OUT];
+    for start in (0..count).step_by(len) {
+        let mut values = [zero; IN];
+        if start + len <= count || count < len {
+            for i in 0..IN {
+                values[i] = load_padded::<f64, S>(simd, &slices[i][start..]);
+            }
+        } else {
+            // The last vector overlaps the one before it.
+            let is_new = lane_numbers::<f64, S>(simd).simd_ge((start + len - count) as f64);
+            for i in 0..IN {
+                values[i] = is_new.select(load::<f64, S>(simd, &slices[i][count - len..]), zero);
+            }
+        }
+        let terms = terms(values);
+        for i in 0..OUT {
+            sums[i] += terms[i];
+        }
+    }
+    let mut totals = [0.0; OUT];
+    for i in 0..OUT {
+        totals[i] = sums[i].reduce_sum();
+    }
+    totals
 }
 
 /// `total += part`, element by element.
