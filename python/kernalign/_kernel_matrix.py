@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from . import _kernalign
 from ._errors import DimensionMismatchError, InvalidInputError
 from ._input import encode_labels, read
 from ._operands import Prepared, operand_pair
+from ._parameters import whole_number
 from ._stored import Stored
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class KernelMatrix(Prepared, Stored):
     @classmethod
     def from_flat(cls, flat: Any, n: int) -> Self:
         """From n² values, one row after another."""
-        values, n = read(flat, "flat").numbers(), _size(n)
+        values, n = read(flat, "flat").numbers(), whole_number(n, "n")
         if values.size != n * n:
             message = f"flat needs n² values: expected {n * n}, got {values.size}"
             raise DimensionMismatchError(message, n * n, values.size)
@@ -59,7 +59,9 @@ class KernelMatrix(Prepared, Stored):
     @classmethod
     def identity(cls, n: int) -> Self:
         """The n × n identity."""
-        return cls._of(("delta", _kernalign.Labels(np.arange(_size(n), dtype=np.int64))))
+        return cls._of(
+            ("delta", _kernalign.Labels(np.arange(whole_number(n, "n"), dtype=np.int64)))
+        )
 
     @classmethod
     def from_labels(cls, labels: Any) -> Self:
@@ -132,9 +134,3 @@ class KernelMatrix(Prepared, Stored):
         if form != "dense":
             values = encode_labels(read(values, "labels"))
         self._operand = (form, values)
-
-
-def _size(n: object) -> int:
-    if not isinstance(n, Integral) or int(n) < 1:
-        raise InvalidInputError(f"n must be a positive whole number, not {n!r}")
-    return int(n)

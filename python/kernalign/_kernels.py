@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import InvalidInputError
+from ._parameters import real_number
 from ._stored import Stored
 
 if TYPE_CHECKING:
@@ -38,13 +39,10 @@ class Kernel(Stored):
         bandwidth = values.pop("bandwidth", "median")
         if values.get("gamma", 0) is None:
             del values["gamma"]
-        for name, value in values.items():
-            if not isinstance(value, Real):
-                raise InvalidInputError(f"{name} must be a number, not {value!r}")
         return _kernalign.Kernel(
             type(self).__name__.lower(),
             None if bandwidth == "median" else bandwidth,
-            list(values.values()),
+            [real_number(value, name) for name, value in values.items()],
         )
 
 

@@ -33,7 +33,8 @@ def kernel_matrix(
     Args:
         x: Samples, one per row.
         y: More samples; by default `x`, and then the result is exactly symmetric. A median
-            bandwidth comes from `y`, so `kernel_matrix(test, train)` matches `kernel_matrix(train)`.
+            bandwidth comes from `y`, so that `kernel_matrix(test, train)` agrees with
+            `kernel_matrix(train)`.
         kernel: A kernel or its name. Strings and categoricals always get `Delta`.
         progress: `None` shows a bar after 2 s on a terminal or in a notebook; `False` never does.
 

@@ -7,7 +7,7 @@ from ._errors import InvalidInputError
 
 
 class Stored:
-    """Pickles a dataclass as its fields, which hold plain values and arrays, and a format version."""
+    """Pickles a dataclass as a format version and its fields: plain values and arrays."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
     _format_version: ClassVar[int] = 1

@@ -1,12 +1,9 @@
 """The thread limit, and its link to threadpoolctl."""
 
-import sys
-from numbers import Integral
-
 import threadpoolctl
 
 from . import _kernalign
-from ._errors import InvalidInputError
+from ._parameters import whole_number
 
 
 def get_num_threads() -> int:
@@ -35,9 +32,7 @@ def set_num_threads(n: int) -> None:
         1
         >>> ka.set_num_threads(before)
     """
-    if not isinstance(n, Integral):
-        raise InvalidInputError(f"the number of threads must be a whole number, not {n!r}")
-    _kernalign.set_num_threads(min(max(int(n), 0), sys.maxsize))
+    _kernalign.set_num_threads(whole_number(n, "the number of threads"))
 
 
 class _Controller(threadpoolctl.LibController):  # type: ignore[misc]

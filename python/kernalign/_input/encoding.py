@@ -23,7 +23,7 @@ def encode_labels(table: Table) -> _kernalign.Labels:
 
 
 def encode_rows(*tables: Table) -> list[FloatArray]:
-    """Numbers for `Delta`: rows are equal, within and between the tables, where the originals are."""
+    """Numbers for `Delta`, whose rows are equal across all tables where the originals are."""
     if all(table.columns is None and table.column(0).dtype.kind == "f" for table in tables):
         return [table.numbers() for table in tables]
     first, width = tables[0], tables[-1].shape[1]
@@ -66,7 +66,7 @@ def _has_floats(column: NDArray[Any]) -> bool:
 def _keys(column: NDArray[Any]) -> NDArray[np.int64]:
     if column.dtype.kind in "iub":
         # Large unsigned values wrap round, and stay distinct.
-        return np.require(column, np.int64, "CA")
+        return np.require(column, np.int64, ["C", "A"])
     items = column.tolist()
     numbers = {item: number for number, item in enumerate(dict.fromkeys(items))}
     return np.fromiter(map(numbers.__getitem__, items), np.int64, len(items))

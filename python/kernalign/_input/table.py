@@ -44,8 +44,9 @@ class Table:
         """Whether it holds categories. A mix with numbers is an error."""
         if 0 < len(self.categorical) < self.shape[1]:
             raise InvalidInputError(
-                f"{self.name} mixes numbers with the categorical columns {self._categorical_names()}"
-                '; encode or drop those, or compare whole rows with kernel="delta"'
+                f"{self.name} mixes numbers with the categorical columns "
+                f"{self._categorical_names()}; encode or drop those, or compare whole rows with "
+                'kernel="delta"'
             )
         return len(self.categorical) > 0
 

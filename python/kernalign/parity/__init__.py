@@ -1,6 +1,7 @@
 """Compare the installed extension with `kernalign.reference`, on this machine's processor."""
 
 import numpy as np
+
 from kernalign.parity import scores
 from kernalign.parity._report import ParityReport, summarise
 

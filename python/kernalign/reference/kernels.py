@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
 from kernalign._errors import InvalidInputError, NumericalError
 from kernalign._kernels import (
     RBF,
@@ -19,7 +21,6 @@ from kernalign._kernels import (
     Polynomial,
     as_kernel,
 )
-from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 RowNorms = Callable[[Floats], Floats]

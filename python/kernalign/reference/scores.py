@@ -4,6 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
+
 from kernalign._errors import InsufficientDataError, InvalidInputError, NumericalError
 from kernalign._kernels import Cosine, Distance, Kernel, KernelLike, Linear
 from kernalign._results import AlignmentResult, AlignmentStats
@@ -17,7 +19,6 @@ from kernalign.reference.kernels import (
     split_exponent,
     unit_rows,
 )
-from numpy.typing import ArrayLike
 
 Kernels = KernelLike | tuple[KernelLike, KernelLike] | None
 

@@ -17,7 +17,7 @@ const TILE: usize = 128;
 /// copy. With more, they pack a chunk of rows together and then share out the tiles.
 const MAX_COPIED_ENTRIES: usize = 12 * TILE * TILE;
 /// Rows are summed in working precision over this many packed blocks, and from there in `f64`.
-const CHUNK_BLOCKS: usize = 16;
+const CHUNK_BLOCKS: usize = 8;
 
 /// Some columns of a set of features.
 #[derive(Clone)]
@@ -84,10 +84,15 @@ impl<'p> Plan<'p> {
         for (pair, &(a, b)) in pairs.iter().enumerate() {
             for cols in blocks(0..sets[b].range.len(), TILE) {
                 let height = if a == b { cols.end } else { sets[a].range.len() };
-                tiles.extend(blocks(0..height, TILE).map(|rows| Tile { pair, rows, cols: cols.clone() }));
+                tiles.extend(blocks(0..height, TILE).map(|rows| Tile {
+                    pair,
+                    rows,
+                    cols: cols.clone(),
+                }));
             }
         }
-        let entries = tiles.iter().map(|tile| tile.rows.len() * tile.cols.len().max(MAX_LANES)).sum();
+        let entries =
+            tiles.iter().map(|tile| tile.rows.len() * tile.cols.len().max(MAX_LANES)).sum();
         Self { sets, pairs, tiles, entries }
     }
 
@@ -96,9 +101,15 @@ impl<'p> Plan<'p> {
     }
 
     /// The results over `rows`, in chunks of `chunk_blocks` packed blocks; more than one means in parallel.
-    fn sum<T: Real>(&self, rows: Range<usize>, chunk_blocks: usize, scratch: &mut Scratch<T>) -> Result<Vec<Vec<f64>>> {
+    fn sum<T: Real>(
+        &self,
+        rows: Range<usize>,
+        chunk_blocks: usize,
+        scratch: &mut Scratch<T>,
+    ) -> Result<Vec<Vec<f64>>> {
         let width = |set: usize| self.sets[set].range.len();
-        let mut totals: Vec<_> = self.pairs.iter().map(|&(a, b)| vec![0.0; width(a) * width(b)]).collect();
+        let mut totals: Vec<_> =
+            self.pairs.iter().map(|&(a, b)| vec![0.0; width(a) * width(b)]).collect();
         let bands = totals.iter_mut().zip(self.pairs).map(|(total, &(_, b))| {
             total.chunks_mut(TILE * width(b)).map(Mutex::new).collect::<Vec<_>>()
         });
@@ -115,7 +126,8 @@ impl<'p> Plan<'p> {
             };
             let add = |tile: &Tile, packed: &[Panels<T>], values: &mut Aligned<T>| {
                 let stride = self.multiply(tile, packed, values);
-                let mut band = bands[tile.pair][tile.rows.start / TILE].lock().expect("a task panicked");
+                let mut band =
+                    bands[tile.pair][tile.rows.start / TILE].lock().expect("a task panicked");
                 self.flush(tile, values.chunks_exact(stride), &mut band, chunk.start > rows.start);
             };
             let packed = &mut scratch.packed[..count];
@@ -124,8 +136,14 @@ impl<'p> Plan<'p> {
                 self.tiles.iter().for_each(|tile| add(tile, packed, &mut scratch.tile));
             } else {
                 let cycles = self.cycles(chunk.len());
-                Job::each_mut(packed.iter_mut(), cycles, |(), index, panels| { pack(index, panels); Ok(()) })?;
-                Job { tasks: self.tiles.len(), cycles }.run(|values, index| { add(&self.tiles[index], packed, values); Ok(()) })?;
+                Job::each_mut(packed.iter_mut(), cycles, |(), index, panels| {
+                    pack(index, panels);
+                    Ok(())
+                })?;
+                Job { tasks: self.tiles.len(), cycles }.run(|values, index| {
+                    add(&self.tiles[index], packed, values);
+                    Ok(())
+                })?;
             }
         }
         drop(bands);
@@ -133,18 +151,40 @@ impl<'p> Plan<'p> {
     }
 
     /// One tile over all the packed blocks. Returns its stride.
-    fn multiply<T: Real>(&self, tile: &Tile, packed: &[Panels<T>], values: &mut Aligned<T>) -> usize {
+    fn multiply<T: Real>(
+        &self,
+        tile: &Tile,
+        packed: &[Panels<T>],
+        values: &mut Aligned<T>,
+    ) -> usize {
         let (a, b) = self.pairs[tile.pair];
-        let [height, stride] = [&tile.rows, &tile.cols].map(|lanes| vectorize!(simd => padded::<T, _>(simd, lanes.len())));
+        let [height, stride] = [&tile.rows, &tile.cols]
+            .map(|lanes| vectorize!(simd => padded::<T, _>(simd, lanes.len())));
         let upper_only = a == b && tile.rows == tile.cols;
         for (index, block) in packed.chunks_exact(self.sets.len()).enumerate() {
-            let out = Output { values: values.reserve(height * stride), stride, accumulate: index > 0, upper_only };
-            product(Dot, block[a].stripe(tile.rows.clone()), block[b].stripe(tile.cols.clone()), out);
+            let out = Output {
+                values: values.reserve(height * stride),
+                stride,
+                accumulate: index > 0,
+                upper_only,
+            };
+            product(
+                Dot,
+                block[a].stripe(tile.rows.clone()),
+                block[b].stripe(tile.cols.clone()),
+                out,
+            );
         }
         stride
     }
 
-    fn flush<'v, T: Real>(&self, tile: &Tile, rows: impl Iterator<Item = &'v [T]>, band: &mut [f64], accumulate: bool) {
+    fn flush<'v, T: Real>(
+        &self,
+        tile: &Tile,
+        rows: impl Iterator<Item = &'v [T]>,
+        band: &mut [f64],
+        accumulate: bool,
+    ) {
         let (a, b) = self.pairs[tile.pair];
         let triangular = a == b && tile.rows == tile.cols;
         vectorize!(_ => for (row, (total, part)) in band.chunks_exact_mut(self.sets[b].range.len()).zip(rows).enumerate() {

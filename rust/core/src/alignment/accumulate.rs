@@ -1,7 +1,5 @@
 //! The vector loop of the tiled route: one read of two tiles gives all their sums, in `f64`.
 
-
-
 use crate::matrix::{Matrix, with_values};
 use crate::scalar::Real;
 use crate::simd::*;
@@ -74,7 +72,9 @@ impl<'t, T: Real> Entries<'t, T> {
     unsafe fn whole<S: Simd>(self, simd: S, row: usize, col: usize) -> S::f64s {
         let start = row * self.stride + col;
         // SAFETY: `new` checked that the shape lies within the data.
-        load::<f64, S>(simd, unsafe { self.data.get_unchecked(start..start + lanes::<f64, S>(simd)) })
+        load::<f64, S>(simd, unsafe {
+            self.data.get_unchecked(start..start + lanes::<f64, S>(simd))
+        })
     }
 
     #[inline(always)]
@@ -160,11 +160,14 @@ impl<S: Simd, A: Real, B: Real, const PROBE: bool> Pass<'_, S, A, B, PROBE> {
         let mut col = 0;
         while col < self.width {
             let mut values = [[zero; R]; 2];
-            let meets_diagonal = ((col + len - 1) as isize - diagonal).cast_unsigned() < len + R - 1;
+            let meets_diagonal =
+                ((col + len - 1) as isize - diagonal).cast_unsigned() < len + R - 1;
             if col + len <= self.width && !meets_diagonal {
                 for r in 0..R {
                     // SAFETY: the caller vouches for the row, and the test above for the columns.
-                    let (a, b) = unsafe { (self.a.whole(simd, first + r, col), self.b.whole(simd, first + r, col)) };
+                    let (a, b) = unsafe {
+                        (self.a.whole(simd, first + r, col), self.b.whole(simd, first + r, col))
+                    };
                     (values[0][r], values[1][r]) = (a - self.shifts[0], b - self.shifts[1]);
                 }
             } else {
@@ -172,8 +175,10 @@ impl<S: Simd, A: Real, B: Real, const PROBE: bool> Pass<'_, S, A, B, PROBE> {
                 let (inside, offset) = (index.simd_lt(self.width as f64), index - diagonal as f64);
                 for r in 0..R {
                     let used = inside & offset.simd_ne(r as f64);
-                    values[0][r] = used.select(self.a.padded(simd, first + r, col) - self.shifts[0], zero);
-                    values[1][r] = used.select(self.b.padded(simd, first + r, col) - self.shifts[1], zero);
+                    values[0][r] =
+                        used.select(self.a.padded(simd, first + r, col) - self.shifts[0], zero);
+                    values[1][r] =
+                        used.select(self.b.padded(simd, first + r, col) - self.shifts[1], zero);
                 }
             }
             self.add(values, col, &weights, &mut sums);

@@ -53,7 +53,8 @@ impl Side<'_> {
                 + sum(&k.rows) * sum(&l.rows) / ((n - 1.0) * (n - 2.0));
         }
         if centring == Centring::Biased {
-            let slices = [&k.rows, &k.cols, &k.diagonal, &l.rows, &l.cols, &l.diagonal].map(Vec::as_slice);
+            let slices =
+                [&k.rows, &k.cols, &k.diagonal, &l.rows, &l.cols, &l.diagonal].map(Vec::as_slice);
             let [diagonals, lines, k_total, l_total] = vectorize!(simd => add_up(
                 simd,
                 slices,

@@ -61,9 +61,10 @@ impl Grid {
         // A symmetric band runs half-way round from the diagonal, which makes all bands equal. With
         // an even count, the tile exactly half-way belongs to the first of its two bands.
         let (first, count) = match self.symmetric {
-            true => {
-                (band, self.tiles_per_band - usize::from(across % 2 == 0 && 2 * band >= across))
-            }
+            true => (
+                band,
+                self.tiles_per_band - usize::from(across.is_multiple_of(2) && 2 * band >= across),
+            ),
             false => (0, across),
         };
         let (width, cols) = (self.tile.1, self.shape.1);

@@ -165,14 +165,19 @@ impl<'a> Features<'a> {
             for half in 0..2 {
                 let start = rows.start + first + half * len;
                 if let Some(scales) = &self.row_scale {
-                    row_scale[half] = load_padded::<T, S>(simd, scales.get(start..).unwrap_or_default());
+                    row_scale[half] =
+                        load_padded::<T, S>(simd, scales.get(start..).unwrap_or_default());
                 }
                 let remaining = splat::<T, S>(simd, rows.end as f64 - start as f64);
                 used[half] = lane_numbers::<T, S>(simd).simd_lt(remaining);
             }
             for (step, values) in out.panel_mut(simd, first).chunks_exact_mut(width).enumerate() {
                 let ColumnMap { centre, scale, residual } = maps[step.min(maps.len() - 1)];
-                let map = [splat::<T, S>(simd, centre), splat::<T, S>(simd, scale), splat::<T, S>(simd, residual)];
+                let map = [
+                    splat::<T, S>(simd, centre),
+                    splat::<T, S>(simd, scale),
+                    splat::<T, S>(simd, residual),
+                ];
                 for half in 0..2 {
                     let values = &mut values[half * len..];
                     let mapped = apply(load::<T, S>(simd, values), row_scale[half], map);

@@ -182,10 +182,13 @@ impl Pairwise<'_> {
             (splat::<T, S>(simd, least_share), splat::<T, S>(simd, -2.0));
         let limit = rows.len() + rows.len() * cols.len() / ENTRIES_PER_REPAIR;
         let mut doubtful = Vec::new();
-        for (row, values) in buffers.values.chunks_exact_mut(buffers.stride).take(rows.len()).enumerate() {
+        for (row, values) in
+            buffers.values.chunks_exact_mut(buffers.stride).take(rows.len()).enumerate()
+        {
             let row_norm = Vector::<T, S>::splat(simd, row_norms[row]);
             let mut sound = least_share.simd_eq(least_share);
-            for (values, col_norms) in values.chunks_exact_mut(len).zip(col_norms.chunks_exact(len)) {
+            for (values, col_norms) in values.chunks_exact_mut(len).zip(col_norms.chunks_exact(len))
+            {
                 let norms = row_norm + load::<T, S>(simd, col_norms);
                 let squared = load::<T, S>(simd, values).mul_add(minus_two, norms);
                 store(squared, values);

@@ -89,7 +89,10 @@ fn in_register_blocks<T: Real, S: Simd, const ROWS: usize>(
         for col in (0..right.lanes).step_by(width) {
             let end = if out.upper_only { rows.end.min(col + width) } else { rows.end };
             for row in (rows.start..end).step_by(ROWS) {
-                let (a, b) = (left.panels.panel(simd, left.first + row), right.panels.panel(simd, right.first + col));
+                let (a, b) = (
+                    left.panels.panel(simd, left.first + row),
+                    right.panels.panel(simd, right.first + col),
+                );
                 let sums = register_block::<T, S, ROWS>(simd, term, a, row % width / ROWS, b);
                 for (offset, sums) in sums.into_iter().enumerate() {
                     let target = &mut out.values[(row + offset) * out.stride + col..][..width];

@@ -1,0 +1,43 @@
+"""Checks of scalar arguments."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from ._errors import InvalidInputError
+
+
+def whole_number(value: object, name: str, least: int = 1, most: int = 2**62) -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        limit = f"of at least {least}" if most == 2**62 else f"from {least} to {most:,}"
+        raise InvalidInputError(f"{name} must be a whole number {limit}, not {value!r}")
+    return int(value)
+
+
+def real_number(value: object, name: str) -> float:
+    if not isinstance(value, Real):
+        raise InvalidInputError(f"{name} must be a number, not {value!r}")
+    return float(value)
+
+
+def one_of(value: object, name: str, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InvalidInputError(f"{name} must be one of {list(choices)}, not {value!r}")
+    return value
+
+
+def seed_from(rng: Any) -> int:
+    """One 64-bit seed for the core, from anything that `numpy.random.default_rng` takes."""
+    try:
+        generator = np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise InvalidInputError(
+            f"rng must be None, a non-negative whole number or a Generator, not {rng!r}"
+        ) from error
+    return int.from_bytes(generator.bytes(8), "little")
