@@ -50,15 +50,4 @@ pub(crate) fn ensure_equal(expected: usize, got: usize, what: impl Fn() -> Strin
     Err(Error::DimensionMismatch { what: what(), expected, got })
 }
 
-/// A `rows` × `cols` buffer of zeros, or an error where `vec!` would abort the process.
-pub(crate) fn try_zeros<T: Clone + Default>(rows: usize, cols: usize) -> Result<Vec<T>> {
-    let len = rows.saturating_mul(cols);
-    // Only a trial: `vec!` gets pages that are already zero, which `resize` would write again.
-    Vec::<T>::new().try_reserve_exact(len).map_err(|_| {
-        let gib = rows as f64 * cols as f64 * size_of::<T>() as f64 / f64::from(1 << 30);
-        Error::OutOfMemory(format!(
-            "a {rows} × {cols} array needs {gib:.1} GiB, which cannot be allocated; use less data"
-        ))
-    })?;
-    Ok(vec![T::default(); len])
-}
+pub(crate) use crate::memory::try_zeros;

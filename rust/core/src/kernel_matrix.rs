@@ -97,13 +97,7 @@ impl KernelMatrix {
     /// # Panics
     /// If the entry lies outside the matrix.
     pub fn get(&self, row: usize, col: usize) -> f64 {
-        match self.0 {
-            Storage::Dense { ref values, n } => Matrix::strided(values, n, n, n).get(row, col),
-            Storage::Classes { ref labels, .. } if labels.codes()[row] == labels.codes()[col] => {
-                1.0
-            }
-            Storage::Classes { between, .. } => between,
-        }
+        self.as_gram().stored_entry(row, col)
     }
 
     /// The sum of the diagonal.

@@ -21,6 +21,8 @@
 // Each group uses only the groups above it.
 mod error;
 mod matrix;
+mod memory;
+mod random;
 mod scalar;
 
 mod exec;
@@ -34,6 +36,8 @@ mod kernel;
 mod moments;
 
 mod gram;
+
+mod lowrank;
 
 mod alignment;
 
@@ -49,5 +53,8 @@ pub use gram::{Gram, kernel_matrix_into};
 pub use kernel::{Bandwidth, Kernel, Smoothness, median_bandwidth};
 pub use kernel_matrix::KernelMatrix;
 pub use labels::Labels;
+pub use lowrank::{
+    FourierMap, KernelFactor, Landmarks, NystromMap, NystromOptions, nystrom_factor, rff_features,
+};
 pub use matrix::Matrix;
 pub use scalar::{Precision, Real};

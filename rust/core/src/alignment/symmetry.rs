@@ -4,9 +4,7 @@
 //! beside the other sums. Entries are compared only when it is larger than rounding explains.
 
 use super::sums::Side;
-use crate::error::{Error, Result};
-use crate::exec::checkpoint;
-use crate::matrix::{Matrix, blocks};
+use crate::matrix::Matrix;
 use crate::scalar::Precision;
 use crate::simd::{MAX_LANES, vectorize};
 
@@ -32,38 +30,4 @@ pub(super) fn is_evident(matrix: Matrix<'_>, side: &Side<'_>, skew: f64) -> bool
         .zip(&side.cols)
         .fold(true, |all, (row, col)| all & ((row - col).abs() <= bound));
     lines_agree && skew.abs() <= bound
-}
-
-/// Compares every entry with its mirror image. `advice` ends the message.
-pub(super) fn ensure_symmetric(matrix: Matrix<'_>, advice: &str) -> Result<()> {
-    let (mut least, mut most) = (f64::INFINITY, f64::NEG_INFINITY);
-    let mut worst = (0.0, 0, 0);
-    for rows in blocks(0..matrix.rows, 32) {
-        checkpoint()?;
-        for col in rows.start..matrix.cols {
-            for row in rows.start..rows.end.min(col + 1) {
-                let (upper, lower) = (matrix.get(row, col), matrix.get(col, row));
-                least = if upper < least { upper } else { least };
-                most = if upper > most { upper } else { most };
-                if (upper - lower).abs() > worst.0 {
-                    worst = ((upper - lower).abs(), row, col);
-                }
-            }
-        }
-    }
-    // A share of the range allows for a matrix computed in single precision, whatever it is stored in.
-    let (share, epsilon) = match matrix.precision() {
-        Precision::Single => (1e-4, f32::EPSILON.into()),
-        Precision::Double => (1e-5, f64::EPSILON),
-    };
-    let (gap, row, col) = worst;
-    if gap <= share * most - share * least + 8.0 * epsilon * most.max(-least) {
-        return Ok(());
-    }
-    Err(Error::InvalidInput(format!(
-        "{} is not symmetric: entry [{row}, {col}] is {:?} but [{col}, {row}] is {:?}; {advice}",
-        matrix.name,
-        matrix.get(row, col),
-        matrix.get(col, row)
-    )))
 }

@@ -74,7 +74,7 @@ pub(super) fn sums<'g>(a: &'g Gram<'_>, b: &'g Gram<'_>, request: Request) -> Re
                 && (readings[index].affine.is_some()
                     || !symmetry::is_evident(matrix, side, skews[index]))
             {
-                symmetry::ensure_symmetric(matrix, advice)?;
+                gram.ensure_symmetric(advice)?;
             }
         }
         return Ok(sums);

@@ -5,7 +5,6 @@ mod summary;
 
 use std::ops::Range;
 
-pub(crate) use rows::row_norms;
 pub(crate) use summary::Summary;
 
 use crate::error::Result;
@@ -18,7 +17,7 @@ use crate::simd::*;
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct ColumnMap {
     /// The mean, rounded to the data's own type, so that subtracting it loses nothing.
-    centre: f64,
+    pub centre: f64,
     pub scale: f64,
     /// What that rounding left of the mean, scaled.
     residual: f64,
@@ -61,7 +60,7 @@ impl<'a> Features<'a> {
     /// Scales every row to length 1; a zero row stays zero.
     pub fn unit_rows(data: Matrix<'a>) -> Result<Self> {
         let inverse = |norm: f64| if norm > 0.0 { norm.recip().min(f64::MAX) } else { 0.0 };
-        let row_scale = row_norms(data)?.into_iter().map(inverse).collect();
+        let row_scale = Self::raw(data).raw_norms()?.into_iter().map(inverse).collect();
         Ok(Self { row_scale: Some(row_scale), ..Self::raw(data) })
     }
 
@@ -87,6 +86,18 @@ impl<'a> Features<'a> {
         };
         let exponent = binary_exponent(magnitude);
         (self.centred(summary, |_| times_power_of_two(1.0, -exponent)), exponent)
+    }
+
+    /// The given rows of features that have no subset yet, or all of them.
+    pub fn select<'s>(&self, subset: Option<&'s [usize]>) -> Features<'s>
+    where
+        'a: 's,
+    {
+        let row_scale = self.row_scale.as_ref().map(|scales| match subset {
+            Some(rows) => rows.iter().map(|&row| scales[row]).collect(),
+            None => scales.clone(),
+        });
+        Features { data: self.data, subset, row_scale, columns: self.columns.clone() }
     }
 
     pub fn rows(&self) -> usize {

@@ -4,31 +4,32 @@ use super::{Features, Lanes};
 use crate::error::Result;
 use crate::exec::{Job, checkpoint};
 use crate::linalg::{DEPTH, Panels, panel_width};
-use crate::matrix::{Matrix, blocks, nth_block};
+use crate::matrix::{blocks, nth_block};
 use crate::simd::*;
 
 /// Rows per packed block: whole panels on every instruction set.
 const BLOCK_ROWS: usize = 64;
 const TASK_ENTRIES: usize = 1 << 17;
 
-/// The length of each row, whatever its magnitude. Fails on empty or non-finite input.
-pub(crate) fn row_norms(x: Matrix<'_>) -> Result<Vec<f64>> {
-    x.ensure_not_empty()?;
-    let mut norms = Features::raw(x).squared_norms()?;
-    if norms.iter().any(|squared| !squared.is_finite()) {
-        x.locate_non_finite()?;
-    }
-    for (row, norm) in norms.iter_mut().enumerate() {
-        *norm = if (1e-280..f64::INFINITY).contains(norm) {
-            norm.sqrt()
-        } else {
-            (0..x.cols).fold(0.0, |norm, col| norm.hypot(x.get(row, col)))
-        };
-    }
-    Ok(norms)
-}
-
 impl Features<'_> {
+    /// The length of each row as stored, whatever its magnitude. Fails on empty or non-finite input.
+    pub fn raw_norms(&self) -> Result<Vec<f64>> {
+        let x = self.data;
+        x.ensure_not_empty()?;
+        let mut norms = Features { subset: self.subset, ..Features::raw(x) }.squared_norms()?;
+        if norms.iter().any(|squared| !squared.is_finite()) {
+            x.locate_non_finite()?;
+        }
+        for (row, norm) in norms.iter_mut().enumerate() {
+            *norm = if (1e-280..f64::INFINITY).contains(norm) {
+                norm.sqrt()
+            } else {
+                (0..x.cols).fold(0.0, |norm, col| norm.hypot(x.get(self.source_row(row), col)))
+            };
+        }
+        Ok(norms)
+    }
+
     /// zᵢ·zᵢ for each row.
     pub fn squared_norms(&self) -> Result<Vec<f64>> {
         self.per_row(|panels, _, totals| panels.add_squares(totals))

@@ -1,11 +1,14 @@
 //! A kernel matrix in whichever form it is held, read one tile at a time.
 
+mod excerpt;
 mod samples;
+mod symmetry;
 mod tile;
 mod write;
 
 use std::borrow::Cow;
 
+pub(crate) use excerpt::Excerpt;
 pub use samples::kernel_matrix_into;
 pub(crate) use tile::{Affine, TileSpace};
 pub(crate) use write::write_tiles;

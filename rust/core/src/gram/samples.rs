@@ -48,7 +48,11 @@ impl<'a> Gram<'a> {
 
     /// The rows of `x` against those of `y`, or against themselves. With `y` the result is not
     /// square and serves only for writing; its labels are those of `x` followed by those of `y`.
-    fn between(x: Matrix<'a>, y: Option<Matrix<'a>>, recipe: Recipe<'_>) -> Result<Self> {
+    pub(super) fn between(
+        x: Matrix<'a>,
+        y: Option<Matrix<'a>>,
+        recipe: Recipe<'_>,
+    ) -> Result<Self> {
         let (left, right) = (Features::raw(x), y.map(Features::raw));
         let own_summary = Summary::of(x, None)?;
         let other_summary = y.map(|y| Summary::of(y, None)).transpose()?;
@@ -117,9 +121,6 @@ pub fn kernel_matrix_into<T: Real>(
     ensure_equal(other.cols, x.cols, || {
         format!("{} needs as many columns as {}", x.name, other.name)
     })?;
-    let mut gram = Gram::between(x, y, kernel.recipe()?)?;
-    if let Form::Computed { pairwise, .. } = &mut gram.form {
-        pairwise.precision = pairwise.precision.max(T::PRECISION);
-    }
+    let gram = Gram::between(x, y, kernel.recipe()?)?.in_precision(T::PRECISION);
     gram.write_block((x.rows, other.rows), y.is_none(), out)
 }

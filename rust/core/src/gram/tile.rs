@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Form, Gram, Margin};
 use crate::error::Result;
-use crate::features::{Features, row_norms};
+use crate::features::Features;
 use crate::kernel::Workspace;
 use crate::matrix::{Matrix, with_values};
 use crate::scalar::{Precision, times_power_of_two};
@@ -14,7 +14,7 @@ use crate::simd::*;
 #[derive(Default)]
 pub(crate) struct TileSpace {
     computed: Workspace,
-    filled: Aligned<f64>,
+    pub(super) filled: Aligned<f64>,
     adjusted: Aligned<f64>,
 }
 
@@ -100,7 +100,7 @@ impl Gram<'_> {
                 vec![left_out / 2.0; features.rows()]
             }
             Margin::HalfNorm => {
-                let norms = row_norms(features.data)?;
+                let norms = features.raw_norms()?;
                 norms.into_iter().map(|norm| times_power_of_two(norm, -exponent - 1)).collect()
             }
             Margin::MeanProduct => {
@@ -110,6 +110,22 @@ impl Gram<'_> {
                 features.dots(&mean)?.into_iter().map(|product| product + half_square).collect()
             }
         })
+    }
+
+    /// What turns tiles into true entries, where they are not already.
+    pub(super) fn true_units(&self) -> Result<Option<Affine>> {
+        let Form::Computed { pairwise, exponent, margin: Margin::HalfNorm | Margin::MeanProduct } =
+            &self.form
+        else {
+            return Ok(None);
+        };
+        let negated = |terms: Vec<f64>| terms.into_iter().map(|term| -term).collect();
+        Ok(Some(Affine {
+            row: negated(self.margin(&pairwise.left)?),
+            col: negated(self.margin(pairwise.right())?),
+            after: times_power_of_two(1.0, *exponent),
+            ..Affine::identity((0, 0))
+        }))
     }
 
     /// The float type of computed entries; `None` for those that are given exactly.
@@ -135,7 +151,7 @@ impl Gram<'_> {
 }
 
 #[inline(always)]
-fn fill<'t>(
+pub(super) fn fill<'t>(
     buffer: &'t mut Aligned<f64>,
     rows: &Range<usize>,
     cols: &Range<usize>,

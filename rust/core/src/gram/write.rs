@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::{Affine, Form, Gram, Margin, TileSpace};
+use super::{Affine, Form, Gram, TileSpace};
 use crate::error::{Error, Result, ensure_equal};
 use crate::exec::{Disjoint, Grid};
 use crate::matrix::{Matrix, blocks, with_values};
-use crate::scalar::{Precision, Real, times_power_of_two};
+use crate::scalar::{Precision, Real};
 use crate::simd::*;
 
 /// Writing an entry to new memory, page faults included.
@@ -15,7 +15,7 @@ const WRITE_CYCLES: f64 = 1.0;
 impl Gram<'_> {
     /// Writes all n × n entries to `out`, row by row.
     pub fn write<T: Real>(&self, out: &mut [T]) -> Result<()> {
-        self.write_block((self.n(), self.n()), !matches!(self.form, Form::Dense { .. }), out)
+        self.write_block((self.n(), self.n()), true, out)
     }
 
     pub(super) fn write_block<T: Real>(
@@ -24,20 +24,9 @@ impl Gram<'_> {
         symmetric: bool,
         out: &mut [T],
     ) -> Result<()> {
-        let Form::Computed { pairwise, exponent, margin } = &self.form else {
-            return write_tiles(self, shape, false, None, out);
-        };
-        let negated = |terms: Vec<f64>| terms.into_iter().map(|term| -term).collect();
-        let affine = match margin {
-            Margin::None => None,
-            _ => Some(Affine {
-                row: negated(self.margin(&pairwise.left)?),
-                col: negated(self.margin(pairwise.right())?),
-                after: times_power_of_two(1.0, *exponent),
-                ..Affine::identity((0, 0))
-            }),
-        };
-        write_tiles(self, shape, symmetric, affine.as_ref(), out)
+        // Only computed entries cost more than their mirror images.
+        let mirror = symmetric && matches!(self.form, Form::Computed { .. });
+        write_tiles(self, shape, mirror, self.true_units()?.as_ref(), out)
     }
 }
 

@@ -133,6 +133,17 @@ impl Kernel {
         Ok(kernel)
     }
 
+    /// The median distance within `x` that this kernel would use as its bandwidth. `None` if it
+    /// does not use one, or all rows are equal.
+    pub fn median_for(&self, x: Matrix<'_>) -> Result<Option<f64>> {
+        match self.recipe()? {
+            Recipe::Radial { measure, bandwidth: Bandwidth::Median, .. } => {
+                median::median_distance(x, &Summary::of(x, None)?, measure)
+            }
+            _ => Ok(None),
+        }
+    }
+
     /// Checks the parameters, and gives the recipe.
     pub(crate) fn recipe(&self) -> Result<Recipe<'_>> {
         let radial = |measure, factor, bandwidth, profile| {

@@ -1,7 +1,11 @@
 //! Blocked products of packed operands.
 
+mod eigen;
 mod panels;
 mod product;
+mod solve;
 
+pub(crate) use eigen::symmetric_eigen;
 pub(crate) use panels::{Axis, Panels, padded, panel_width};
 pub(crate) use product::{AbsoluteDifference, DEPTH, Dot, Output, SquaredDifference, product};
+pub(crate) use solve::Triangular;

@@ -190,6 +190,54 @@ impl<T: Real> Panels<T> {
         }
     }
 
+    /// One lane's values, in order of depth.
+    pub fn lane(&self, lane: usize) -> Vec<T> {
+        vectorize!(simd => {
+            let width = panel_width::<T, _>(simd);
+            self.panel(simd, lane)[lane % width..].iter().step_by(width).copied().collect()
+        })
+    }
+
+    /// Writes the lanes one after another.
+    pub fn unpack<U: Real>(&self, out: &mut [U]) {
+        vectorize!(simd => {
+            let (len, width) = (lanes::<T, _>(simd), panel_width::<T, _>(simd));
+            for used in blocks(0..self.lanes, len) {
+                let panel = &self.panel(simd, used.start)[used.start % width..];
+                for steps in blocks(0..self.depth, len) {
+                    // The last square overlaps the one before it, where there is one.
+                    let first = steps.end.saturating_sub(len);
+                    let mut square = [splat::<T, _>(simd, 0.0); MAX_LANES];
+                    for step in 0..len {
+                        square[step] = load::<T, _>(simd, &panel[(first + step).min(self.depth - 1) * width..]);
+                    }
+                    transpose(&mut square);
+                    for (lane, vector) in square[..len].iter().enumerate() {
+                        if lane < used.len() {
+                            convert(vector.as_slice(), &mut out[(used.start + lane) * self.depth..][first..steps.end]);
+                        }
+                    }
+                }
+            }
+        });
+    }
+
+    /// Adds each depth step's sum over the lanes to `sums`, and its sum of squares to `squares`.
+    pub fn add_step_moments(&self, sums: &mut [T], squares: &mut [T]) {
+        vectorize!(simd => {
+            let (len, width) = (lanes::<T, _>(simd), panel_width::<T, _>(simd));
+            for step in 0..self.depth {
+                let [mut sum, mut square] = [splat::<T, _>(simd, 0.0); 2];
+                for first in (0..self.lanes).step_by(len) {
+                    let value = load::<T, _>(simd, &self.panel(simd, first)[step * width + first % width..]);
+                    (sum, square) = (sum + value, value.mul_add(value, square));
+                }
+                sums[step] += sum.reduce_sum();
+                squares[step] += square.reduce_sum();
+            }
+        });
+    }
+
     /// Adds each lane's sum of squares to `totals`, which is padded to whole panels.
     pub fn add_squares(&self, totals: &mut [T]) {
         vectorize!(simd => {

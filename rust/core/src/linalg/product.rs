@@ -110,7 +110,7 @@ fn in_register_blocks<T: Real, S: Simd, const ROWS: usize>(
 
 /// The `group`th `ROWS` lanes of panel `a` against all of panel `b`.
 #[inline(always)]
-fn register_block<T: Real, S: Simd, const ROWS: usize>(
+pub(super) fn register_block<T: Real, S: Simd, const ROWS: usize>(
     simd: S,
     term: impl Term<T>,
     a: &[T],

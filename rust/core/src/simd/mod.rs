@@ -3,8 +3,10 @@
 //! A function that takes a `simd` token must be `#[inline(always)]`, closures included: only code
 //! inlined into [`vectorize!`] is compiled for the instruction set found at run time.
 
+mod cos;
 mod exp;
 
+pub(crate) use cos::cos_turns;
 pub(crate) use exp::exp_parts;
 pub(crate) use fearless_simd::prelude::*;
 
@@ -145,6 +147,19 @@ pub(crate) fn add_up<S: Simd, const IN: usize, const OUT: usize>(
 pub(crate) fn add_to<T: Real>(total: &mut [T], part: &[impl Real]) {
     for (total, &part) in total.iter_mut().zip(part) {
         *total += T::from_f64(part.into());
+    }
+}
+
+/// Fills `target` from the start of `source`, which is at least as long.
+#[inline(always)]
+pub(crate) fn convert<T: Real>(source: &[impl Real], target: &mut [T]) {
+    if target.len() == source.len() {
+        // The usual case, apart so that a constant length becomes plain vector stores.
+        for index in 0..source.len() {
+            target[index] = T::from_f64(source[index].into());
+        }
+    } else {
+        target.iter_mut().zip(source).for_each(|(to, &from)| *to = T::from_f64(from.into()));
     }
 }
 

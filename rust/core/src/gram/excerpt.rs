@@ -1,0 +1,184 @@
+//! Chosen rows and columns of a kernel matrix, and its diagonal.
+
+use std::ops::Range;
+
+use super::tile::fill;
+use super::{Affine, Form, Gram, Margin, TileSpace};
+use crate::error::{Result, ensure_equal};
+use crate::kernel::{Kernel, Measure, Pairwise};
+use crate::matrix::Matrix;
+use crate::scalar::{Precision, times_power_of_two};
+
+/// The entries, in their true units, of some rows against some or all of the columns.
+pub(crate) struct Excerpt<'e> {
+    gram: Gram<'e>,
+    affine: Option<Affine>,
+    shape: (usize, usize),
+    /// For stored entries: which rows and columns, where they are not the first rows and the last columns.
+    chosen: [Option<&'e [usize]>; 2],
+}
+
+impl<'a> Gram<'a> {
+    /// The same operand, with entries computed in `precision` at least.
+    pub(crate) fn in_precision(mut self, precision: Precision) -> Self {
+        if let Form::Computed { pairwise, .. } = &mut self.form {
+            pairwise.precision = pairwise.precision.max(precision);
+        }
+        self
+    }
+
+    /// For a linear kernel, the form whose tiles are its true entries. Others are as they were.
+    pub(crate) fn uncentred(mut self) -> Self {
+        if let Form::Computed { pairwise, exponent, margin: margin @ Margin::MeanProduct } =
+            &mut self.form
+        {
+            (pairwise.left.columns, *exponent, *margin) = (None, 0, Margin::None);
+        }
+        self
+    }
+
+    /// A positive semi-definite operand of moderate scale that centres to the same matrix as this
+    /// one, once multiplied by the power of two returned with it.
+    pub(crate) fn standardised(mut self) -> (Self, i32) {
+        let exponent = self.exponent();
+        match &mut self.form {
+            Form::Computed { exponent, margin: margin @ Margin::MeanProduct, .. } => {
+                (*exponent, *margin) = (0, Margin::None)
+            }
+            Form::Classes { between, .. } if *between == -1.0 => {
+                *between = 0.0;
+                return (self, 1);
+            }
+            _ => return (self, 0),
+        }
+        (self, exponent)
+    }
+
+    /// The same operand times `2^power`. Only for computed forms.
+    pub(crate) fn times_power_of_two(mut self, power: i32) -> Self {
+        if let Form::Computed { exponent, .. } = &mut self.form {
+            *exponent += power;
+        }
+        self
+    }
+
+    /// `cols` of `None` stands for all of them.
+    pub(crate) fn excerpt<'e>(
+        &'e self,
+        rows: &'e [usize],
+        cols: Option<&'e [usize]>,
+    ) -> Result<Excerpt<'e>> {
+        let form = match &self.form {
+            Form::Computed { pairwise, exponent, margin } => {
+                let (left, right) =
+                    (pairwise.left.select(Some(rows)), Some(pairwise.right().select(cols)));
+                let pairwise = Box::new(Pairwise { left, right, ..**pairwise });
+                Form::Computed { pairwise, exponent: *exponent, margin: *margin }
+            }
+            Form::Classes { labels, between } => {
+                Form::Classes { labels: labels.as_ref().into(), between: *between }
+            }
+            dense => dense.clone(),
+        };
+        let gram = Gram { form, name: self.name };
+        let shape = (rows.len(), cols.map_or(self.n(), <[usize]>::len));
+        Ok(Excerpt { affine: gram.true_units()?, gram, shape, chosen: [Some(rows), cols] })
+    }
+
+    pub(crate) fn diagonal(&self) -> Result<Vec<f64>> {
+        match &self.form {
+            Form::Dense { matrix, .. } => {
+                Ok((0..matrix.rows).map(|row| matrix.get(row, row)).collect())
+            }
+            Form::Classes { .. } => Ok(vec![1.0; self.n()]),
+            Form::Computed { pairwise, exponent, margin } => {
+                let mut values = match pairwise.measure {
+                    Measure::Dot => pairwise.left.squared_norms()?,
+                    _ => vec![0.0; self.n()],
+                };
+                pairwise.profile.apply(&mut values, false);
+                if *margin != Margin::None {
+                    for (value, term) in values.iter_mut().zip(self.margin(&pairwise.left)?) {
+                        *value = times_power_of_two(*value + 2.0 * term, *exponent);
+                    }
+                }
+                Ok(values)
+            }
+        }
+    }
+}
+
+impl<'e> Excerpt<'e> {
+    /// The kernel between the rows of `fitted` and those of `new`.
+    pub fn between(
+        fitted: Matrix<'e>,
+        new: Matrix<'e>,
+        kernel: &Kernel,
+        precision: Precision,
+    ) -> Result<Self> {
+        ensure_equal(fitted.cols, new.cols, || {
+            format!("{} needs as many columns as the fitted rows", new.name)
+        })?;
+        let mut gram = Gram::between(new, Some(fitted), kernel.recipe()?)?.in_precision(precision);
+        match &mut gram.form {
+            // Built the other way round, so that the centre is that of the fitted rows.
+            Form::Computed { pairwise, .. } => {
+                let Pairwise { left, right, .. } = &mut **pairwise;
+                right.iter_mut().for_each(|right| std::mem::swap(left, right));
+            }
+            _ => gram = Gram::between(fitted, Some(new), kernel.recipe()?)?,
+        }
+        Ok(Self {
+            affine: gram.true_units()?,
+            gram,
+            shape: (fitted.rows, new.rows),
+            chosen: [None; 2],
+        })
+    }
+
+    pub fn of_matrix(matrix: Matrix<'e>) -> Self {
+        let gram = Gram { form: Form::Dense { matrix, symmetric: false }, name: matrix.name };
+        Self { gram, affine: None, shape: (matrix.rows, matrix.cols), chosen: [None; 2] }
+    }
+
+    pub fn shape(&self) -> (usize, usize) {
+        self.shape
+    }
+
+    pub fn cycles_per_entry(&self) -> f64 {
+        self.gram.cycles_per_entry()
+    }
+
+    /// All the chosen rows, against the given stretch of the chosen columns.
+    pub fn tile<'t>(&'t self, space: &'t mut TileSpace, cols: Range<usize>) -> Result<Matrix<'t>> {
+        let rows = 0..self.shape.0;
+        let first_col = match self.gram.form {
+            Form::Computed { .. } => {
+                return self.gram.tile(space, rows, cols, self.affine.as_ref());
+            }
+            Form::Classes { .. } => self.gram.n().saturating_sub(self.shape.1),
+            Form::Dense { .. } => 0,
+        };
+        let [chosen_rows, chosen_cols] = self.chosen;
+        Ok(fill(&mut space.filled, &rows, &cols, |row, out| {
+            let row = chosen_rows.map_or(row, |rows| rows[row]);
+            for (out, col) in out.iter_mut().zip(cols.clone()) {
+                *out = self
+                    .gram
+                    .stored_entry(row, chosen_cols.map_or(first_col + col, |cols| cols[col]));
+            }
+        }))
+    }
+}
+
+impl Gram<'_> {
+    /// One entry of a matrix or of labels.
+    pub(crate) fn stored_entry(&self, row: usize, col: usize) -> f64 {
+        match &self.form {
+            Form::Dense { matrix, .. } => matrix.get(row, col),
+            Form::Classes { labels, .. } if labels.codes()[row] == labels.codes()[col] => 1.0,
+            Form::Classes { between, .. } => *between,
+            Form::Computed { .. } => unreachable!("computed entries come in tiles"),
+        }
+    }
+}

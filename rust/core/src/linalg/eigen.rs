@@ -1,0 +1,25 @@
+//! Eigenvalues and eigenvectors of a symmetric matrix.
+
+use faer::diag::DiagMut;
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd, self_adjoint_evd_scratch};
+use faer::{MatMut, MatRef, Par};
+
+use crate::error::{Error, Result, try_zeros};
+
+/// The eigenvalues of a symmetric `n` × `n` matrix, ascending, and its vectors, one after another.
+pub(crate) fn symmetric_eigen(values: &[f64], n: usize) -> Result<(Vec<f64>, Vec<f64>)> {
+    let (mut eigenvalues, mut vectors) = (vec![0.0; n], try_zeros(n, n)?);
+    let scratch =
+        self_adjoint_evd_scratch::<f64>(n, ComputeEigenvectors::Yes, Par::Seq, Default::default());
+    self_adjoint_evd(
+        MatRef::from_column_major_slice(values, n, n),
+        DiagMut::from_slice_mut(&mut eigenvalues),
+        Some(MatMut::from_column_major_slice_mut(&mut vectors, n, n)),
+        Par::Seq,
+        MemStack::new(&mut MemBuffer::new(scratch)),
+        Default::default(),
+    )
+    .map_err(|_| Error::Numerical("the eigenvalues did not converge; rescale the data".into()))?;
+    Ok((eigenvalues, vectors))
+}

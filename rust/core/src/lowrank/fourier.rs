@@ -1,0 +1,188 @@
+//! Random Fourier features (Rahimi and Recht 2007).
+
+use std::f64::consts::{SQRT_2, TAU};
+
+use rand::RngExt;
+use rand_distr::StandardNormal;
+
+use super::KernelFactor;
+use crate::error::{Error, Result, ensure_equal};
+use crate::exec::Job;
+use crate::features::{Features, Summary};
+use crate::gram::{Form, Gram};
+use crate::kernel::{Kernel, Measure, Pairwise, Profile, Workspace, no_median};
+use crate::matrix::{Matrix, blocks, with_values};
+use crate::memory::{ensure_fits, try_zeros};
+use crate::random::{Stream, stream};
+use crate::scalar::{Precision, Real};
+use crate::simd::*;
+
+/// Rows and features per tile.
+const TILE: (usize, usize) = (32, 512);
+const TASK_ENTRIES: usize = 1 << 19;
+/// Beyond this many turns, `f32` leaves errors above 1e-5 in a feature.
+const MAX_SINGLE_TURNS: f64 = 32.0;
+/// Vectors in flight at once.
+const GROUP: usize = 4;
+
+/// Drawn frequencies, which map a row x to √(2/rank)·cos(2π·(frequencies·(x - centre) + phases)).
+#[derive(Debug, Clone, PartialEq)]
+pub struct FourierMap {
+    /// One row per feature, in turns per unit of each column.
+    pub frequencies: Vec<f64>,
+    /// In turns, uniform on [0, 1).
+    pub phases: Vec<f64>,
+    /// The mean of the rows that were given, so that a large offset costs no digits.
+    pub centre: Vec<f64>,
+}
+
+impl FourierMap {
+    /// Draws `rank` frequencies from the spectrum of an RBF, Laplacian or Matérn kernel.
+    pub fn draw(x: Matrix<'_>, kernel: &Kernel, rank: usize, seed: u64) -> Result<Self> {
+        let gram = Gram::samples(x, kernel)?;
+        match gram.form {
+            Form::Classes { .. } if *kernel != Kernel::Delta => Err(no_median(x)),
+            _ => Self::of(&gram, rank, seed).map(|(map, _)| map),
+        }
+    }
+
+    /// Also returns the samples behind `gram`.
+    pub(crate) fn of<'g>(gram: &Gram<'g>, rank: usize, seed: u64) -> Result<(Self, Matrix<'g>)> {
+        let unsupported = || {
+            Error::InvalidInput(format!(
+                "Fourier features need samples with an RBF, Laplacian or Matérn kernel, which {} \
+                 does not have; use Nyström features",
+                gram.name
+            ))
+        };
+        let Form::Computed { pairwise, .. } = &gram.form else { return Err(unsupported()) };
+        let draw = spectrum(pairwise.measure, pairwise.profile).ok_or_else(unsupported)?;
+        if rank == 0 {
+            return Err(Error::InvalidInput("rank must be at least 1".into()));
+        }
+        let (features, mut stream) = (&pairwise.left, stream(seed, 0));
+        ensure_fits::<f32>(features.rows(), rank)?;
+        let mut frequencies = try_zeros(rank, features.cols())?;
+        for frequency in frequencies.chunks_exact_mut(features.cols()) {
+            draw(&mut stream, frequency);
+            frequency
+                .iter_mut()
+                .enumerate()
+                .for_each(|(col, value)| *value *= features.column(col).scale / TAU);
+        }
+        let phases = (0..rank).map(|_| stream.random()).collect();
+        let centre = (0..features.cols()).map(|col| features.column(col).centre).collect();
+        Ok((Self { frequencies, phases, centre }, features.data))
+    }
+
+    /// The features of the rows of `x`.
+    pub fn factor(&self, x: Matrix<'_>) -> Result<KernelFactor> {
+        KernelFactor::written(x.rows, self.phases.len(), |out| self.write(x, out))
+    }
+
+    /// Writes those features row by row.
+    pub fn write<T: Real>(&self, x: Matrix<'_>, out: &mut [T]) -> Result<()> {
+        let (rank, d) = (self.phases.len(), self.centre.len());
+        ensure_equal(d, x.cols, || format!("{} needs as many columns as the fitted rows", x.name))?;
+        ensure_equal(x.rows.saturating_mul(rank), out.len(), || {
+            "the output needs one value per feature".into()
+        })?;
+        let frequencies = Matrix::row_major(&self.frequencies, rank, d)?;
+        frequencies.ensure_not_empty()?;
+        let mut summary = Summary::of(x, None)?;
+        let reach: Vec<f64> = (0..d)
+            .map(|col| summary.spread[col] + (summary.origin[col] - self.centre[col]).abs())
+            .collect();
+        let turns = |frequency: &[f64]| {
+            frequency.iter().zip(&reach).map(|(f, reach)| (f * reach).powi(2)).sum::<f64>().sqrt()
+        };
+        let most_turns = self.frequencies.chunks_exact(d).map(turns).fold(0.0, f64::max);
+        if most_turns.is_infinite() {
+            return Err(Error::Numerical(format!(
+                "{} spans too many bandwidths for Fourier features; widen the kernel",
+                x.name
+            )));
+        }
+        (summary.origin, summary.drift) = (self.centre.clone(), vec![0.0; d]);
+        let (rows, frequencies) =
+            (Features::raw(x).centred(&summary, |_| 1.0), Features::raw(frequencies));
+        let mut angles = Pairwise::new(rows, Some(frequencies), Measure::Dot, Profile::Identity);
+        let in_range = reach.iter().all(|&reach| reach == 0.0 || (1e-25..1e25).contains(&reach));
+        if most_turns <= MAX_SINGLE_TURNS && in_range {
+            angles.precision = T::PRECISION.max(x.precision());
+        }
+
+        let task_rows = (TASK_ENTRIES / rank).min(x.rows / 8).max(1).next_multiple_of(TILE.0);
+        let cycles = out.len() as f64 * (angles.cycles_per_entry() + 2.0);
+        Job::each_mut(
+            out.chunks_mut(task_rows * rank),
+            cycles,
+            |workspace: &mut Workspace, task, out| {
+                let first = task * task_rows;
+                for cols in blocks(0..rank, TILE.1) {
+                    for rows in blocks(0..out.len() / rank, TILE.0) {
+                        let tile = angles.tile(
+                            workspace,
+                            first + rows.start..first + rows.end,
+                            cols.clone(),
+                        )?;
+                        with_values!(tile, data => vectorize!(simd => for (index, row) in rows.clone().enumerate() {
+                            let out = &mut out[row * rank..][cols.clone()];
+                            self.write_cosines(simd, &data[index * tile.row_stride..], &self.phases[cols.start..], out);
+                        }));
+                    }
+                }
+                Ok(())
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn write_cosines<S: Simd, U: Real, T: Real>(
+        &self,
+        simd: S,
+        angles: &[U],
+        phases: &[f64],
+        out: &mut [T],
+    ) {
+        let (len, amplitude) =
+            (lanes::<U, S>(simd), splat::<U, S>(simd, (2.0 / self.phases.len() as f64).sqrt()));
+        for (group, out) in out.chunks_mut(GROUP * len).enumerate() {
+            let mut turns = [amplitude; GROUP];
+            for i in 0..GROUP {
+                let start = (group * GROUP + i) * len;
+                turns[i] = load_padded::<U, S>(simd, angles.get(start..).unwrap_or_default())
+                    + load_padded::<U, S>(simd, phases.get(start..).unwrap_or_default());
+            }
+            let (cosines, mut values) =
+                (cos_turns::<U, S, GROUP>(simd, turns), [U::default(); GROUP * MAX_LANES]);
+            for i in 0..GROUP {
+                store(cosines[i] * amplitude, &mut values[i * len..]);
+            }
+            convert(&values[..GROUP * len], out);
+        }
+    }
+}
+
+/// Draws one frequency vector for the kernel's own, scaled coordinates.
+type Spectrum = Box<dyn Fn(&mut Stream, &mut [f64])>;
+
+fn spectrum(measure: Measure, profile: Profile) -> Option<Spectrum> {
+    let normal = |stream: &mut Stream| stream.sample::<f64, _>(StandardNormal);
+    Some(match (measure, profile) {
+        (Measure::SquaredL2, Profile::Decay) => {
+            Box::new(move |stream, out| out.fill_with(|| SQRT_2 * normal(stream)))
+        }
+        // Cauchy, in each column apart.
+        (Measure::L1, Profile::Decay) => {
+            Box::new(move |stream, out| out.fill_with(|| normal(stream) / normal(stream)))
+        }
+        // Student's t with 2ν degrees of freedom.
+        (Measure::SquaredL2, Profile::Matern(smoothness)) => Box::new(move |stream, out| {
+            let chi_square: f64 =
+                (0..(2.0 * smoothness.nu()) as usize).map(|_| normal(stream).powi(2)).sum();
+            out.fill_with(|| normal(stream) / chi_square.sqrt());
+        }),
+        _ => return None,
+    })
+}

@@ -1,0 +1,77 @@
+//! Low-rank factors: n × rank matrices F with K ≈ FFᵀ.
+
+mod exact;
+mod fourier;
+mod nystrom;
+mod pivots;
+mod projection;
+
+pub(crate) use exact::{exact_factor, worthwhile_rank};
+pub use fourier::FourierMap;
+pub use nystrom::{Landmarks, NystromMap, NystromOptions};
+
+use crate::error::Result;
+use crate::gram::Gram;
+use crate::kernel::Kernel;
+use crate::matrix::Matrix;
+use crate::memory::try_zeros;
+
+/// Features F whose products FFᵀ approximate a kernel matrix. It is an operand of every score and test.
+#[derive(Debug, Clone, PartialEq)]
+pub struct KernelFactor {
+    values: Vec<f64>,
+    rank: usize,
+}
+
+impl KernelFactor {
+    fn written(
+        n: usize,
+        rank: usize,
+        write: impl FnOnce(&mut [f64]) -> Result<()>,
+    ) -> Result<Self> {
+        let mut values = try_zeros(n, rank)?;
+        write(&mut values)?;
+        Ok(Self { values, rank })
+    }
+
+    /// The number of features.
+    pub fn rank(&self) -> usize {
+        self.rank
+    }
+
+    /// F, one row per sample.
+    pub fn features(&self) -> Matrix<'_> {
+        Matrix::strided(&self.values, self.values.len() / self.rank, self.rank, self.rank)
+    }
+
+    /// FFᵀ as an operand.
+    pub fn gram(&self) -> Result<Gram<'_>> {
+        Gram::samples(self.features(), &Kernel::Linear)
+    }
+}
+
+/// The Nyström factor of a positive semi-definite kernel matrix. To map new rows too, use [`NystromMap`].
+///
+/// ```
+/// use kernalign::{Bandwidth, Gram, Kernel, Matrix, NystromOptions, hsic, nystrom_factor};
+///
+/// let values: Vec<f64> = (0..500).map(|i| f64::from(i).sin()).collect();
+/// let k = Gram::samples(Matrix::row_major(&values, 500, 1)?, &Kernel::Rbf(Bandwidth::Median))?;
+/// let factor = nystrom_factor(&k, &NystromOptions::default())?;
+/// assert!(factor.rank() < 20);
+/// assert!((hsic(&factor.gram()?, &k)? - hsic(&k, &k)?).abs() < 1e-11);
+/// # Ok::<(), kernalign::Error>(())
+/// ```
+pub fn nystrom_factor(gram: &Gram<'_>, options: &NystromOptions) -> Result<KernelFactor> {
+    NystromMap::fit(gram, options)?.factor(gram)
+}
+
+/// Random Fourier features of an RBF, Laplacian or Matérn kernel. To map new rows too, use [`FourierMap`].
+pub fn rff_features(
+    x: Matrix<'_>,
+    kernel: &Kernel,
+    rank: usize,
+    seed: u64,
+) -> Result<KernelFactor> {
+    FourierMap::draw(x, kernel, rank, seed)?.factor(x)
+}

@@ -1,0 +1,216 @@
+//! Nyström factors: F = C·chol(W)⁻ᵀ, for the columns C and the block W of some landmark rows.
+
+use super::KernelFactor;
+use super::pivots::{Cholesky, Pivoting, checked_diagonal, indefinite};
+use super::projection::Projection;
+use crate::error::{Error, Result, ensure_equal};
+use crate::gram::{Excerpt, Gram};
+use crate::kernel::Kernel;
+use crate::matrix::Matrix;
+use crate::memory::ensure_fits;
+use crate::random::{below, stream};
+use crate::scalar::{Precision, Real};
+use crate::simd::sum;
+
+/// A factor that overshoots the trace by more than this share shows an indefinite matrix.
+const MAX_OVERSHOOT: f64 = 1e-3;
+/// With every pivot above this share of the first, `f32` keeps the features to about 1e-5.
+const MIN_SINGLE_PIVOT: f64 = 0.03;
+
+/// How the landmarks are chosen.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Landmarks {
+    /// Randomly pivoted Cholesky, which favours the rows that are worst explained so far.
+    #[default]
+    Pivoted,
+    /// Uniformly, without replacement.
+    Uniform,
+    /// These rows.
+    Given(Vec<usize>),
+}
+
+/// The settings of a Nyström factor.
+#[derive(Debug, Clone, PartialEq)]
+pub struct NystromOptions {
+    /// An upper bound. By default the number of given landmarks, else ⌈2√n⌉ kept within 50..=200.
+    pub rank: Option<usize>,
+    /// How the landmarks are chosen. Those that depend on others are dropped.
+    pub landmarks: Landmarks,
+    /// Stop once no more than this share of the trace is left.
+    pub tolerance: f64,
+    /// One seed gives one result.
+    pub seed: u64,
+}
+
+impl Default for NystromOptions {
+    fn default() -> Self {
+        Self { rank: None, landmarks: Landmarks::Pivoted, tolerance: 1e-12, seed: 0 }
+    }
+}
+
+impl NystromOptions {
+    /// The rank for `n` rows when none is given.
+    pub fn default_rank(n: usize) -> usize {
+        ((2.0 * (n as f64).sqrt()).ceil() as usize).clamp(50, 200)
+    }
+}
+
+/// Chosen landmarks, which map any row to its Nyström features.
+#[derive(Debug, Clone, PartialEq)]
+pub struct NystromMap(pub(super) Cholesky);
+
+impl NystromMap {
+    /// Chooses the landmarks of a positive semi-definite kernel matrix.
+    pub fn fit(gram: &Gram<'_>, options: &NystromOptions) -> Result<Self> {
+        gram.ensure_finite()?;
+        gram.ensure_symmetric("only a symmetric matrix has a factor")?;
+        Self::choose(gram, options)?.ok_or_else(|| {
+            Error::Numerical(format!(
+                "the kernel is zero at every landmark of {}, so there is nothing to factor; check the data",
+                gram.name
+            ))
+        })
+    }
+
+    /// `None` when no row qualifies as a landmark.
+    pub(crate) fn choose(gram: &Gram<'_>, options: &NystromOptions) -> Result<Option<Self>> {
+        let (n, tolerance) = (gram.n(), options.tolerance);
+        let rank = checked_rank(n, options)?;
+        ensure_fits::<f64>(n + 3 * rank, rank)?;
+        let gram = gram.clone().uncentred().in_precision(Precision::Double);
+        let (diagonal, mut stream) = (checked_diagonal(&gram)?, stream(options.seed, 0));
+        let cholesky = match &options.landmarks {
+            Landmarks::Given(rows) => {
+                Cholesky::of_rows(&gram, &diagonal, &rows[..rank.min(rows.len())], tolerance)?
+            }
+            Landmarks::Uniform => {
+                let mut rows: Vec<usize> = (0..n).collect();
+                (0..rank).for_each(|place| rows.swap(place, place + below(&mut stream, n - place)));
+                Cholesky::of_rows(&gram, &diagonal, &rows[..rank], tolerance)?
+            }
+            Landmarks::Pivoted => {
+                pivot(Pivoting::new(&gram, &diagonal, stream), rank, tolerance * sum(&diagonal))?
+            }
+        };
+        Ok((cholesky.rank() > 0).then_some(Self(cholesky)))
+    }
+
+    /// From what [`landmarks`](Self::landmarks) and [`triangle`](Self::triangle) returned.
+    pub fn from_parts(landmarks: Vec<usize>, triangle: Vec<f64>) -> Result<Self> {
+        let rank = landmarks.len().max(1);
+        ensure_equal(rank * (rank + 1) / 2, triangle.len(), || {
+            "the triangle must match the landmarks".into()
+        })?;
+        Ok(Self(Cholesky { landmarks, triangle }))
+    }
+
+    /// The rows in use, one per feature.
+    pub fn landmarks(&self) -> &[usize] {
+        &self.0.landmarks
+    }
+
+    /// The lower Cholesky factor of the landmarks' kernel matrix, row by row without its zeros.
+    pub fn triangle(&self) -> &[f64] {
+        &self.0.triangle
+    }
+
+    /// The features of the operand that was fitted.
+    pub fn factor(&self, gram: &Gram<'_>) -> Result<KernelFactor> {
+        KernelFactor::written(gram.n(), self.0.rank(), |out| self.write(gram, out).map(drop))
+    }
+
+    /// Writes those features row by row, and returns the share of the trace that they leave.
+    pub fn write<T: Real>(&self, gram: &Gram<'_>, out: &mut [T]) -> Result<f64> {
+        if self.landmarks().iter().any(|&row| row >= gram.n()) {
+            return Err(Error::InvalidInput(format!(
+                "the landmarks are not rows of {}",
+                gram.name
+            )));
+        }
+        let gram = gram.clone().uncentred().in_precision(self.precision::<T>());
+        let explained = self.project(gram.excerpt(self.landmarks(), None)?, out)?;
+        let error = 1.0 - explained / sum(&gram.diagonal()?);
+        if error < -MAX_OVERSHOOT {
+            return Err(indefinite(&gram));
+        }
+        Ok(error.max(0.0))
+    }
+
+    /// Writes the features of the rows of `x`. `kernel` is the one fitted, with its bandwidth
+    /// resolved, and `landmarks` holds the landmark rows themselves.
+    pub fn transform<T: Real>(
+        &self,
+        x: Matrix<'_>,
+        landmarks: Matrix<'_>,
+        kernel: &Kernel,
+        out: &mut [T],
+    ) -> Result<()> {
+        ensure_equal(self.0.rank(), landmarks.rows, || "one row is needed per landmark".into())?;
+        self.project(Excerpt::between(landmarks, x, kernel, self.precision::<T>())?, out).map(drop)
+    }
+
+    /// Likewise, from the kernel values between the new rows and the landmarks.
+    pub fn transform_precomputed<T: Real>(&self, values: Matrix<'_>, out: &mut [T]) -> Result<()> {
+        ensure_equal(self.0.rank(), values.cols, || "one column is needed per landmark".into())?;
+        self.project(Excerpt::of_matrix(values.transposed()), out).map(drop)
+    }
+
+    fn precision<T: Real>(&self) -> Precision {
+        let pivot = |row: usize| self.0.triangle[row * (row + 3) / 2];
+        let usable = (MIN_SINGLE_PIVOT * pivot(0)).max(1e-12)..1e12;
+        if (0..self.0.rank()).all(|row| usable.contains(&pivot(row))) {
+            T::PRECISION
+        } else {
+            Precision::Double
+        }
+    }
+
+    fn project<T: Real>(&self, entries: Excerpt<'_>, out: &mut [T]) -> Result<f64> {
+        let (rank, samples) = entries.shape();
+        ensure_equal(samples * rank, out.len(), || {
+            "the output needs one value per feature".into()
+        })?;
+        let squares = match self.precision::<T>() {
+            Precision::Single => Projection::<f32>::new(entries, self.triangle())?.write(out)?,
+            Precision::Double => Projection::<f64>::new(entries, self.triangle())?.write(out)?,
+        };
+        let largest =
+            if T::PRECISION == Precision::Single { f64::from(f32::MAX).powi(2) } else { f64::MAX };
+        if squares <= largest {
+            return Ok(squares);
+        }
+        Err(Error::Numerical("the features overflow; rescale the data".into()))
+    }
+}
+
+fn checked_rank(n: usize, options: &NystromOptions) -> Result<usize> {
+    let invalid = |message: String| Err(Error::InvalidInput(message));
+    if !(0.0..1.0).contains(&options.tolerance) {
+        return invalid(format!("tol must be at least 0 and below 1, not {}", options.tolerance));
+    }
+    match (&options.landmarks, options.rank) {
+        (_, Some(0)) => invalid("rank must be at least 1".into()),
+        (Landmarks::Given(rows), _) if rows.is_empty() || rows.iter().any(|&row| row >= n) => {
+            invalid(format!("landmarks must be one or more row indices below {n}"))
+        }
+        (Landmarks::Given(rows), rank) => Ok(rank.unwrap_or(usize::MAX).min(rows.len())),
+        (_, rank) => Ok(rank.unwrap_or(NystromOptions::default_rank(n)).min(n)),
+    }
+}
+
+fn pivot(mut pivoting: Pivoting<'_>, max_rank: usize, target: f64) -> Result<Cholesky> {
+    loop {
+        let before = pivoting.cholesky.rank();
+        let estimate = pivoting.advance(max_rank, target / 4.0)?;
+        let rank = pivoting.cholesky.rank();
+        // At the full rank, a pass serves only to find features that the tolerance makes needless.
+        if rank == before || (rank == max_rank && estimate > 1e3 * target) {
+            return Ok(pivoting.cholesky);
+        }
+        let survey = pivoting.survey()?;
+        if survey.left <= target || rank == max_rank {
+            pivoting.cholesky.truncate(survey.rank_for(target));
+            return Ok(pivoting.cholesky);
+        }
+    }
+}

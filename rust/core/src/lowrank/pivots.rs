@@ -1,0 +1,318 @@
+//! Choosing landmarks by randomly pivoted Cholesky (Chen, Epperly, Tropp and Webber 2022).
+//!
+//! Each landmark is drawn in proportion to the diagonal that the earlier ones leave. Keeping that
+//! diagonal current would take a pass over the data per landmark. Instead, rows are proposed from
+//! an older diagonal and accepted with the share of it that they still have, which gives the same
+//! distribution. A new pass is made only when rejections cost more than it does.
+
+use rand::RngExt;
+
+use super::projection::{Projection, row_cycles};
+use crate::error::{Error, Result};
+use crate::exec::checkpoint;
+use crate::gram::{Gram, TileSpace};
+use crate::linalg::Panels;
+use crate::random::Stream;
+use crate::simd::{add_to, dot, sum};
+
+/// A diagonal entry left at this share of its first value is rounding error.
+const NOISE: f64 = 16.0 * f64::EPSILON;
+/// Drawing a row, and fetching it from memory.
+const PROPOSAL_CYCLES: f64 = 300.0;
+/// The most proposals that are compared with each other at once.
+const MAX_SURVIVORS: usize = 48;
+
+/// A partial Cholesky factorisation: the landmarks, and the factor of their own kernel matrix.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) struct Cholesky {
+    pub landmarks: Vec<usize>,
+    /// Row by row, without the zeros.
+    pub triangle: Vec<f64>,
+}
+
+impl Cholesky {
+    pub fn rank(&self) -> usize {
+        self.landmarks.len()
+    }
+
+    pub fn truncate(&mut self, rank: usize) {
+        self.landmarks.truncate(rank);
+        self.triangle.truncate(rank * (rank + 1) / 2);
+    }
+
+    /// Adds landmarks from among `rows`. `choose` sees the diagonal that each still has.
+    fn extend(
+        &mut self,
+        gram: &Gram<'_>,
+        mut rows: Vec<Candidate>,
+        mut choose: impl FnMut(&[Candidate]) -> Option<usize>,
+    ) -> Result<()> {
+        let indices: Vec<usize> = rows.iter().map(|candidate| candidate.row).collect();
+        let (excerpt, mut space) = (gram.excerpt(&indices, Some(&indices))?, TileSpace::default());
+        let entries = excerpt.tile(&mut space, 0..indices.len())?;
+        rows.iter_mut().enumerate().for_each(|(place, candidate)| candidate.place = place);
+        while let Some(chosen) = choose(&rows) {
+            checkpoint()?;
+            let pivot = rows.remove(chosen);
+            let root = pivot.left.sqrt();
+            for other in &mut rows {
+                let feature = (entries.get(pivot.place, other.place)
+                    - dot(&pivot.features, &other.features))
+                    / root;
+                other.features.push(feature);
+                other.left -= feature * feature;
+            }
+            self.landmarks.push(pivot.row);
+            self.triangle.extend(pivot.features.into_iter().chain([root]));
+        }
+        Ok(())
+    }
+
+    /// Factors the given rows, leaving out those that depend on the others to within `tolerance`.
+    /// They keep their order unless that would lose accuracy.
+    pub fn of_rows(
+        gram: &Gram<'_>,
+        diagonal: &[f64],
+        rows: &[usize],
+        tolerance: f64,
+    ) -> Result<Self> {
+        let candidate =
+            |&row: &usize| Candidate { row, left: diagonal[row], ..Candidate::default() };
+        let share =
+            |candidate: &Candidate| candidate.left / diagonal[candidate.row].max(f64::MIN_POSITIVE);
+        let mut ordered = Self::default();
+        ordered.extend(gram, rows.iter().map(candidate).collect(), |rest| {
+            (share(rest.first()?) > tolerance.max(1e-6)).then_some(0)
+        })?;
+        if ordered.rank() == rows.len() {
+            return Ok(ordered);
+        }
+        let mut pivoted = Self::default();
+        pivoted.extend(gram, rows.iter().map(candidate).collect(), |rest| {
+            // Rounding errors show as negative entries, and are as likely to be positive.
+            let floor =
+                rest.iter().map(|other| -4.0 * share(other)).fold(tolerance.max(NOISE), f64::max);
+            let usable = (0..rest.len()).rev().filter(|&index| share(&rest[index]) > floor);
+            usable.max_by(|&a, &b| rest[a].left.total_cmp(&rest[b].left))
+        })?;
+        Ok(pivoted)
+    }
+}
+
+#[derive(Default)]
+struct Candidate {
+    row: usize,
+    /// Its position in the list first given to `extend`.
+    place: usize,
+    features: Vec<f64>,
+    /// What the landmarks leave of its diagonal entry.
+    left: f64,
+    /// It is accepted if `left` still exceeds this when its turn comes.
+    bar: f64,
+}
+
+/// What a pass over all rows finds.
+#[derive(Default)]
+pub(super) struct Survey {
+    /// The trace that the landmarks leave.
+    pub left: f64,
+    /// The sum of each feature, and of its squares.
+    pub sums: Vec<f64>,
+    pub squares: Vec<f64>,
+}
+
+pub(super) struct Pivoting<'p> {
+    gram: &'p Gram<'p>,
+    diagonal: &'p [f64],
+    pub cholesky: Cholesky,
+    /// The running sum of the diagonal that was left at the last pass.
+    cumulative: Vec<f64>,
+    noise: f64,
+    stream: Stream,
+}
+
+/// The diagonal, checked for what no positive semi-definite matrix has.
+pub(super) fn checked_diagonal(gram: &Gram<'_>) -> Result<Vec<f64>> {
+    let diagonal = gram.diagonal()?;
+    if !sum(&diagonal).is_finite() {
+        return Err(Error::Numerical(format!(
+            "the kernel values of {} overflow float64; rescale the data",
+            gram.name
+        )));
+    }
+    if diagonal.iter().any(|&entry| entry < 0.0) {
+        return Err(indefinite(gram));
+    }
+    Ok(diagonal)
+}
+
+pub(super) fn indefinite(gram: &Gram<'_>) -> Error {
+    Error::InvalidInput(format!(
+        "the kernel matrix of {} is not positive semi-definite, so it has no factor; use it whole, \
+         or for class labels use the Delta kernel",
+        gram.name
+    ))
+}
+
+impl<'p> Pivoting<'p> {
+    pub fn new(gram: &'p Gram<'p>, diagonal: &'p [f64], stream: Stream) -> Self {
+        let mut pivoting = Self {
+            gram,
+            diagonal,
+            cholesky: Cholesky::default(),
+            cumulative: diagonal.to_vec(),
+            noise: NOISE,
+            stream,
+        };
+        pivoting.accumulate();
+        pivoting
+    }
+
+    fn accumulate(&mut self) {
+        let mut total = 0.0;
+        for entry in &mut self.cumulative {
+            total += *entry;
+            *entry = total;
+        }
+    }
+
+    /// The trace that was left at the last pass, less what is only rounding error.
+    pub fn drawable(&self) -> f64 {
+        self.cumulative[self.cumulative.len() - 1]
+    }
+
+    /// Adds landmarks until there are `max_rank`, the trace left seems below `target`, or a pass
+    /// is due. Returns an estimate of the trace left.
+    pub fn advance(&mut self, max_rank: usize, target: f64) -> Result<f64> {
+        let (n, total) = (self.diagonal.len() as f64, self.drawable());
+        // The share of proposals that pass, and the cycles spent on proposals since the last pass.
+        let (mut rate, mut spent) = (1.0_f64, 0.0);
+        while self.cholesky.rank() < max_rank && total > 0.0 && rate * total > target {
+            let per_row = row_cycles(self.cholesky.rank() + 1, self.gram.cycles_per_entry());
+            let (pass, proposal) = (n * per_row + 2e4, per_row + PROPOSAL_CYCLES);
+            if spent > 0.0 && (proposal / rate > pass / 8.0 || spent > pass) {
+                break;
+            }
+            let wanted = (max_rank - self.cholesky.rank())
+                .min(self.cholesky.rank() / 3 + 4)
+                .min(MAX_SURVIVORS / 2);
+            let count =
+                (wanted as f64 / rate).min(pass / proposal / 4.0).clamp(16.0, 8192.0) as usize;
+            spent += count as f64 * proposal;
+            rate = self.try_proposals(count, max_rank)?;
+        }
+        Ok(rate * total)
+    }
+
+    /// Returns the share of the old diagonal that the proposals had left.
+    fn try_proposals(&mut self, count: usize, max_rank: usize) -> Result<f64> {
+        let (total, cumulative, diagonal) = (self.drawable(), &self.cumulative, self.diagonal);
+        let old = |row: usize| {
+            cumulative[row] - row.checked_sub(1).map_or(0.0, |before| cumulative[before])
+        };
+        let mut draw = |_| {
+            let point = self.stream.random::<f64>() * total;
+            let row = cumulative.partition_point(|&sum| sum <= point).min(cumulative.len() - 1);
+            (row, self.stream.random::<f64>() * old(row))
+        };
+        let (rows, bars): (Vec<usize>, Vec<f64>) = (0..count).map(&mut draw).unzip();
+
+        let (mut survivors, mut share, mut noise) = (Vec::new(), 0.0, self.noise);
+        let visit =
+            |found: &mut Proposals, index: usize, features: &dyn Fn() -> Vec<f64>, norm: f64| {
+                let (row, left) = (rows[index], diagonal[rows[index]] - norm);
+                found.share += (left / old(row)).clamp(0.0, 1.0);
+                // Rounding errors show as negative entries, and are as likely to be positive.
+                found.noise = found.noise.max(-2.0 * left / diagonal[row]);
+                if left > bars[index] && found.survivors.len() < MAX_SURVIVORS {
+                    found.survivors.push(Candidate {
+                        row,
+                        place: 0,
+                        features: features(),
+                        left,
+                        bar: bars[index],
+                    });
+                }
+            };
+        let mut merge = |found: Proposals| {
+            (share, noise) = (share + found.share, noise.max(found.noise));
+            survivors.extend(found.survivors);
+        };
+        if self.cholesky.rank() == 0 {
+            let mut found = Proposals::default();
+            (0..count).for_each(|index| visit(&mut found, index, &Vec::new, 0.0));
+            merge(found);
+        } else {
+            let entries = self.gram.excerpt(&self.cholesky.landmarks, Some(&rows))?;
+            Projection::new(entries, &self.cholesky.triangle)?.fold(
+                |found, block, features: &Panels<f64>, norms| {
+                    for (lane, &norm) in norms.iter().enumerate() {
+                        visit(found, block.start + lane, &|| features.lane(lane), norm);
+                    }
+                },
+                merge,
+            )?;
+        }
+        self.noise = noise;
+        survivors.truncate(MAX_SURVIVORS);
+        if !survivors.is_empty() {
+            let mut room = max_rank - self.cholesky.rank();
+            self.cholesky.extend(self.gram, survivors, |rest| {
+                room = room.checked_sub(1)?;
+                // What is left only shrinks, so a proposal once rejected stays so.
+                rest.iter().position(|next| next.left > next.bar.max(noise * diagonal[next.row]))
+            })?;
+        }
+        Ok(share / count as f64)
+    }
+
+    /// A pass over all rows, which brings the diagonal up to date.
+    pub fn survey(&mut self) -> Result<Survey> {
+        let (rank, diagonal, noise) = (self.cholesky.rank(), self.diagonal, self.noise);
+        let mut total = Survey { left: 0.0, sums: vec![0.0; rank], squares: vec![0.0; rank] };
+        let (cumulative, mut done) = (&mut self.cumulative, 0);
+        let entries = self.gram.excerpt(&self.cholesky.landmarks, None)?;
+        Projection::new(entries, &self.cholesky.triangle)?.fold(
+            |(part, drawable): &mut (Survey, Vec<f64>), rows, features: &Panels<f64>, norms| {
+                part.sums.resize(rank, 0.0);
+                part.squares.resize(rank, 0.0);
+                features.add_step_moments(&mut part.sums, &mut part.squares);
+                let left =
+                    diagonal[rows.clone()].iter().zip(norms).map(|(whole, norm)| whole - norm);
+                part.left += left.clone().sum::<f64>();
+                drawable.extend(
+                    left.zip(&diagonal[rows])
+                        .map(|(left, whole)| if left > noise * whole { left } else { 0.0 }),
+                );
+            },
+            |(part, drawable)| {
+                total.left += part.left;
+                add_to(&mut total.sums, &part.sums);
+                add_to(&mut total.squares, &part.squares);
+                cumulative[done..][..drawable.len()].copy_from_slice(&drawable);
+                done += drawable.len();
+            },
+        )?;
+        self.accumulate();
+        Ok(total)
+    }
+}
+
+#[derive(Default)]
+struct Proposals {
+    survivors: Vec<Candidate>,
+    share: f64,
+    noise: f64,
+}
+
+impl Survey {
+    /// The fewest leading features that leave no more than `target` of the trace.
+    pub fn rank_for(&self, target: f64) -> usize {
+        let mut left = self.left;
+        let spare = self.squares.iter().rev().take_while(|&&square| {
+            left += square;
+            left <= target
+        });
+        (self.squares.len() - spare.count()).max(1)
+    }
+}

@@ -1,0 +1,45 @@
+//! Large buffers.
+
+use crate::error::{Error, Result};
+
+/// From this size on, a buffer holds at least one whole huge page.
+const HUGE_BYTES: usize = 4 << 20;
+
+/// Fails if a `rows` × `cols` buffer could not be allocated now.
+pub(crate) fn ensure_fits<T>(rows: usize, cols: usize) -> Result<()> {
+    Vec::<T>::new().try_reserve_exact(rows.saturating_mul(cols)).map_err(|_| {
+        Error::OutOfMemory(format!(
+            "a {rows} × {cols} array needs {:.1} GiB, which cannot be allocated; ask for less",
+            gibibytes(rows as f64 * cols as f64 * size_of::<T>() as f64)
+        ))
+    })
+}
+
+pub(crate) fn gibibytes(bytes: f64) -> f64 {
+    bytes / f64::from(1 << 30)
+}
+
+/// A `rows` × `cols` buffer of zeros, or an error where `vec!` would abort the process.
+pub(crate) fn try_zeros<T: Clone + Default>(rows: usize, cols: usize) -> Result<Vec<T>> {
+    // A trial first, since only `vec!` gets pages that are already zero.
+    ensure_fits::<T>(rows, cols)?;
+    let mut values = vec![T::default(); rows * cols];
+    if size_of_val(&values[..]) >= HUGE_BYTES {
+        prefer_huge_pages(&mut values);
+    }
+    Ok(values)
+}
+
+/// Faulting in small pages costs more than most of what is then computed in them.
+#[cfg(target_os = "linux")]
+fn prefer_huge_pages<T>(values: &mut [T]) {
+    let start = values.as_mut_ptr().cast::<u8>();
+    let skip = start.align_offset(4096).min(size_of_val(values));
+    // SAFETY: the range lies within `values`, and the advice changes no contents.
+    unsafe {
+        libc::madvise(start.add(skip).cast(), size_of_val(values) - skip, libc::MADV_HUGEPAGE)
+    };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn prefer_huge_pages<T>(_: &mut [T]) {}

@@ -1,0 +1,23 @@
+//! Seeded random streams, the same on every platform.
+
+use rand::{Rng, SeedableRng};
+use rand_xoshiro::{SplitMix64, Xoshiro256PlusPlus};
+
+pub(crate) type Stream = Xoshiro256PlusPlus;
+
+/// A new seed, unrelated to those of other indices.
+pub(crate) fn derive_seed(seed: u64, index: u64) -> u64 {
+    let mixed = SplitMix64::seed_from_u64(seed).next_u64();
+    SplitMix64::seed_from_u64(mixed ^ index).next_u64()
+}
+
+/// Stream `index` of `seed`. Each task draws from its own, so threads never affect results.
+pub(crate) fn stream(seed: u64, index: u64) -> Stream {
+    Stream::seed_from_u64(derive_seed(seed, index))
+}
+
+/// Uniform in `0..count`, with a bias below `count` / 2⁶⁴.
+#[inline]
+pub(crate) fn below(stream: &mut Stream, count: usize) -> usize {
+    ((u128::from(stream.next_u64()) * count as u128) >> 64) as usize
+}
