@@ -12,11 +12,13 @@ from ._errors import (
     NumericalError,
     SingularMatrixError,
 )
+from ._factors import KernelFactor, nystrom_factor, rff_features
+from ._independence import hsic_test, hsic_test_nystrom
 from ._kernalign import __version__
 from ._kernel_matrix import KernelMatrix
 from ._kernels import RBF, Cosine, Delta, Distance, Kernel, Laplacian, Linear, Matern, Polynomial
 from ._pairwise import kernel_matrix, median_bandwidth
-from ._results import AlignmentResult, AlignmentStats
+from ._results import AlignmentResult, AlignmentStats, HSICTestResult
 from ._scores import (
     alignment_stats,
     centered_kernel_alignment,
@@ -38,10 +40,12 @@ __all__ = [
     "Delta",
     "DimensionMismatchError",
     "Distance",
+    "HSICTestResult",
     "InsufficientDataError",
     "InvalidInputError",
     "KernalignError",
     "Kernel",
+    "KernelFactor",
     "KernelMatrix",
     "Laplacian",
     "Linear",
@@ -58,10 +62,14 @@ __all__ = [
     "cka",
     "get_num_threads",
     "hsic",
+    "hsic_test",
+    "hsic_test_nystrom",
     "kernel_matrix",
     "kernel_target_alignment",
     "kta",
     "median_bandwidth",
+    "nystrom_factor",
+    "rff_features",
     "set_num_threads",
 ]
 

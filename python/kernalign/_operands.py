@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -17,6 +18,8 @@ KernelChoice: TypeAlias = KernelLike | tuple[KernelLike, KernelLike] | list[Kern
 
 # Whole numbers with more distinct values than this may be measurements rather than classes.
 MAX_CLASSES = 20
+
+PRECOMPUTED = "precomputed"
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -45,7 +48,7 @@ def kernel_pair(kernel: KernelChoice) -> tuple[KernelLike | None, KernelLike | N
 
 
 def operand(value: Any, name: str, kernel: KernelLike | None) -> _Operand:
-    if kernel is None or (isinstance(kernel, str) and kernel == "precomputed"):
+    if kernel is None or is_precomputed(kernel):
         # On small matrices, reading in general would cost more than the score.
         if type(value) is np.ndarray and value.dtype in _FLOATS:
             shape = value.shape
@@ -65,6 +68,18 @@ def kernel_and_rows(kernel: KernelLike, *tables: Table) -> tuple[Kernel, list[Fl
     if isinstance(kernel, Delta) or all(table.is_categorical() for table in tables):
         return as_kernel("delta"), encode_rows(*tables)
     return kernel, [table.numbers() for table in tables]
+
+
+def resolved_samples(kernel: KernelLike, table: Table) -> tuple[Kernel, FloatArray]:
+    """Likewise for one table, with a median bandwidth replaced by its value where it has one."""
+    used, [rows] = kernel_and_rows(kernel, table)
+    median = used._core.median_for(rows, table.name)
+    resolved: dict[str, Any] = {"bandwidth": median}
+    return used if median is None else replace(used, **resolved), rows
+
+
+def is_precomputed(kernel: object) -> bool:
+    return isinstance(kernel, str) and kernel == PRECOMPUTED
 
 
 def _precomputed(table: Table) -> _Operand:

@@ -22,12 +22,12 @@ class Bar:
         # The plain bar works in notebooks too, and needs no widgets there.
         from tqdm import tqdm
 
-        if self._bar is not None and fraction < self._bar.n:
+        if self._bar is not None and fraction < self._bar.n / 2:
             self.close()  # A new pass over the data has begun.
         if self._bar is None:
             layout = "kernalign {percentage:3.0f}%|{bar}| {remaining} left"
             self._bar = tqdm(total=1.0, initial=fraction, bar_format=layout, leave=False)
-        self._bar.update(fraction - self._bar.n)
+        self._bar.update(max(fraction - self._bar.n, 0.0))
 
     def close(self) -> None:
         if self._bar is not None:

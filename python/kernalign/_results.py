@@ -1,7 +1,11 @@
-"""The results of the scores."""
+"""The results of the scores and tests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import numpy as np
+from numpy.typing import NDArray
+
+from ._kernels import Kernel
 from ._stored import Stored
 
 
@@ -38,4 +42,31 @@ class AlignmentStats(Stored):
     kta: float
     cka: float
     hsic: float
+    n_samples: int
+
+
+@dataclass(frozen=True, eq=False)
+class HSICTestResult(Stored):
+    """The outcome of an independence test, and what was really used to reach it.
+
+    Attributes:
+        statistic: HSIC, as `hsic` gives it.
+        pvalue: The chance of a statistic at least as large under independence.
+        null_distribution: The statistic of each permutation; `None` for the spectral null.
+        method: `"exact"`, `"nystrom"` or `"rff"`.
+        null: `"permutation"` or `"spectral"`.
+        unbiased: Whether the statistic is the U-statistic.
+        kernels: Those of x and y, with median bandwidths resolved; or `"precomputed"`.
+        ranks: The number of features or classes of x and y; `None` for a whole matrix.
+        n_samples: The number of rows.
+    """
+
+    statistic: float
+    pvalue: float
+    null_distribution: NDArray[np.float64] | None = field(repr=False)
+    method: str
+    null: str
+    unbiased: bool
+    kernels: tuple[Kernel | str, Kernel | str]
+    ranks: tuple[int | None, int | None]
     n_samples: int

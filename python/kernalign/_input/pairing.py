@@ -28,7 +28,7 @@ def ensure_same_columns(x: Table, y: Table) -> None:
     if x.names is not None and y.names is not None and _reordered(list(x.names), list(y.names)):
         raise InvalidInputError(
             f"{x.name} and {y.name} hold the same columns in different orders; "
-            f"reorder them with {x.name}[{y.name}.columns]"
+            f"put those of {x.name} in the order {list(y.names)[:10]}"
         )
 
 

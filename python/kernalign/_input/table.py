@@ -50,6 +50,12 @@ class Table:
             )
         return len(self.categorical) > 0
 
+    def is_boolean(self, index: int) -> bool:
+        column = self.column(index)
+        if column.dtype == object:
+            return all(isinstance(item, bool | np.bool_) for item in column)
+        return column.dtype.kind == "b"
+
     def numbers(self) -> FloatArray:
         """The values as float32 or float64, copied only if they are neither."""
         if self.categorical:

@@ -28,7 +28,7 @@ fn packed<'py, T: Element>(array: &Bound<'py, PyArray2<T>>) -> PyResult<PyReadon
     if array.is_contiguous() && array.data().is_aligned() {
         return Ok(array.try_readonly()?);
     }
-    Ok(array.call_method1(intern!(array.py(), "copy"), ("K",))?.extract()?)
+    array.call_method1(intern!(array.py(), "copy"), ("K",))?.extract()
 }
 
 impl Array<'_> {

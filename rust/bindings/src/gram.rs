@@ -89,6 +89,18 @@ fn check_gram(py: Python<'_>, operand: Operand<'_>) -> PyResult<usize> {
 }
 
 #[pyfunction]
+fn check_finite(py: Python<'_>, x: Array<'_>, name: &str) -> PyResult<()> {
+    let x = x.matrix(name);
+    run(py, SILENT, || x.ensure_finite())
+}
+
+#[pyfunction]
+fn is_symmetric(py: Python<'_>, x: Array<'_>) -> PyResult<bool> {
+    let x = x.matrix(NAME);
+    run(py, SILENT, || Gram::dense(x)?.is_symmetric())
+}
+
+#[pyfunction]
 fn write_gram<'py>(
     py: Python<'py>,
     operand: Operand<'py>,
@@ -103,6 +115,8 @@ fn write_gram<'py>(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(check_finite, module)?)?;
+    module.add_function(wrap_pyfunction!(is_symmetric, module)?)?;
     module.add_function(wrap_pyfunction!(check_gram, module)?)?;
     module.add_function(wrap_pyfunction!(write_gram, module)?)
 }

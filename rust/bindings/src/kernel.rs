@@ -28,6 +28,12 @@ impl Kernel {
         };
         kernalign::Kernel::from_name(name, bandwidth, &parameters).map(Self).map_err(to_python)
     }
+
+    /// The median that this kernel would use as its bandwidth on `x`, if any.
+    fn median_for(&self, py: Python<'_>, x: Array<'_>, name: &str) -> PyResult<Option<f64>> {
+        let x = x.matrix(name);
+        run(py, SILENT, || self.0.median_for(x))
+    }
 }
 
 #[pyfunction]

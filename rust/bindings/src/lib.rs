@@ -4,8 +4,10 @@ mod alignment;
 mod arrays;
 mod call;
 mod gram;
+mod independence;
 mod kernel;
 mod labels;
+mod lowrank;
 mod threads;
 
 use pyo3::prelude::*;
@@ -15,7 +17,9 @@ fn _kernalign(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     alignment::register(module)?;
     gram::register(module)?;
+    independence::register(module)?;
     kernel::register(module)?;
     labels::register(module)?;
+    lowrank::register(module)?;
     threads::register(module)
 }

@@ -67,6 +67,14 @@ impl Labels {
         &self.codes
     }
 
+    /// The rows of each class.
+    pub(crate) fn members(&self) -> Vec<Vec<usize>> {
+        let mut members: Vec<_> =
+            self.counts.iter().map(|&count| Vec::with_capacity(count)).collect();
+        self.codes.iter().enumerate().for_each(|(row, &code)| members[code].push(row));
+        members
+    }
+
     /// The number of rows in each class.
     pub fn counts(&self) -> &[usize] {
         &self.counts

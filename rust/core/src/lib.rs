@@ -41,6 +41,7 @@ mod lowrank;
 
 mod alignment;
 
+mod independence;
 mod kernel_matrix;
 
 pub use alignment::{
@@ -50,6 +51,7 @@ pub use alignment::{
 pub use error::{Error, Result};
 pub use exec::{num_threads, set_num_threads, watch};
 pub use gram::{Gram, kernel_matrix_into};
+pub use independence::{Method, Null, Permutations, TestOptions, TestResult, hsic_test};
 pub use kernel::{Bandwidth, Kernel, Smoothness, median_bandwidth};
 pub use kernel_matrix::KernelMatrix;
 pub use labels::Labels;

@@ -104,6 +104,10 @@ impl<'a> Matrix<'a> {
         }
     }
 
+    pub(crate) fn doubles(&self) -> Option<&'a [f64]> {
+        if let Values::Double(values) = self.values { Some(values) } else { None }
+    }
+
     pub(crate) fn is_row_major(&self) -> bool {
         self.col_stride == 1
     }

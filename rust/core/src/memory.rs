@@ -5,6 +5,9 @@ use crate::error::{Error, Result};
 /// From this size on, a buffer holds at least one whole huge page.
 const HUGE_BYTES: usize = 4 << 20;
 
+/// The memory that work may take beside its input, unless told otherwise: 4 GiB.
+pub(crate) const DEFAULT_BUDGET: f64 = (4_u64 << 30) as f64;
+
 /// Fails if a `rows` × `cols` buffer could not be allocated now.
 pub(crate) fn ensure_fits<T>(rows: usize, cols: usize) -> Result<()> {
     Vec::<T>::new().try_reserve_exact(rows.saturating_mul(cols)).map_err(|_| {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use crate::error::Result;
-use crate::exec::{Job, checkpoint};
+use crate::exec::{Job, Progress, checkpoint};
 use crate::features::{Features, Lanes};
 use crate::linalg::{DEPTH, Dot, Output, Panels, padded, product};
 use crate::matrix::{blocks, nth_block};
@@ -114,7 +114,9 @@ impl<'p> Plan<'p> {
             total.chunks_mut(TILE * width(b)).map(Mutex::new).collect::<Vec<_>>()
         });
         let bands: Vec<_> = bands.collect();
-        for chunk in blocks(rows.clone(), chunk_blocks * DEPTH) {
+        let (progress, chunks) = (Progress::begin(), rows.len().div_ceil(chunk_blocks * DEPTH));
+        for (index, chunk) in blocks(rows.clone(), chunk_blocks * DEPTH).enumerate() {
+            progress.report(index, chunks);
             checkpoint()?;
             let count = chunk.len().div_ceil(DEPTH) * self.sets.len();
             scratch.packed.resize_with(count.max(scratch.packed.len()), Panels::default);

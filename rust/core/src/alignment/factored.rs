@@ -7,7 +7,7 @@ use super::sums::{Centring, Side, Sums};
 use crate::error::Result;
 use crate::exec::{Job, checkpoint};
 use crate::features::{Features, Lanes};
-use crate::gram::{Form, Gram, Margin};
+use crate::gram::{Factor, Gram};
 use crate::labels::Labels;
 use crate::linalg::{DEPTH, Panels, panel_width};
 use crate::matrix::{blocks, nth_block};
@@ -21,14 +21,6 @@ const MAX_COLUMNS: usize = 1024;
 const MAX_SINGLE_CANCELLATION: f64 = 10.0;
 const MAX_DOUBLE_CANCELLATION: f64 = 1e4;
 
-#[derive(Clone, Copy)]
-enum Factor<'g> {
-    /// Centred rows.
-    Features(&'g Features<'g>),
-    /// Centred class indicators, times the root of `gap`: the entry within a class less that between.
-    Classes { labels: &'g Labels, gap: f64 },
-}
-
 /// Two operands that both have a factor.
 pub(super) struct Pair<'g> {
     grams: [&'g Gram<'g>; 2],
@@ -37,16 +29,7 @@ pub(super) struct Pair<'g> {
 
 impl<'g> Pair<'g> {
     pub fn of(a: &'g Gram<'_>, b: &'g Gram<'_>) -> Option<Self> {
-        let factor = |gram: &'g Gram<'g>| match &gram.form {
-            Form::Computed { pairwise, margin: Margin::MeanProduct, .. } => {
-                Some(Factor::Features(&pairwise.left))
-            }
-            Form::Classes { labels, between } => {
-                Some(Factor::Classes { labels, gap: 1.0 - between })
-            }
-            _ => None,
-        };
-        Some(Self { grams: [a, b], factors: [factor(a)?, factor(b)?] })
+        Some(Self { grams: [a, b], factors: [a.factor()?, b.factor()?] })
     }
 
     pub fn cycles(&self) -> f64 {

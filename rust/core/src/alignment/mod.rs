@@ -2,6 +2,7 @@
 
 mod accumulate;
 mod factored;
+mod observed;
 mod reading;
 mod sums;
 mod symmetry;
@@ -9,10 +10,12 @@ mod tiled;
 
 use std::borrow::Cow;
 
+pub(crate) use observed::{Centred, Observed, Outline};
 use sums::{Centring, Products, Sums};
 
 use crate::error::{Error, Result, ensure_equal};
 use crate::gram::Gram;
+use crate::lowrank::exact_pair;
 use crate::scalar::Real;
 
 /// A normalised score, with the two parts of its fraction.
@@ -154,20 +157,37 @@ fn products<'g>(
         .products(centring))
 }
 
-/// Chooses the route.
-fn sums<'g>(a: &'g Gram<'_>, b: &'g Gram<'_>, request: Request) -> Result<Sums<'g>> {
+pub(crate) fn ensure_pair(a: &Gram<'_>, b: &Gram<'_>, unbiased: bool) -> Result<()> {
     ensure_equal(a.n(), b.n(), || format!("{} needs as many rows as {}", b.name, a.name))?;
-    if request.centring == Centring::Unbiased && a.n() < 4 {
+    if unbiased && a.n() < 4 {
         return Err(Error::InsufficientData(format!(
             "the unbiased estimator needs at least 4 rows, not {}; use the biased one",
             a.n()
         )));
     }
-    if let Some(pair) = factored::Pair::of(a, b)
-        && pair.cycles() < tiled::cycles(a, b)
-        && let Some(sums) = pair.sums(request)?
+    Ok(())
+}
+
+/// Chooses the route.
+fn sums<'g>(a: &'g Gram<'_>, b: &'g Gram<'_>, request: Request) -> Result<Sums<'g>> {
+    ensure_pair(a, b, request.centring == Centring::Unbiased)?;
+    let tiled_cycles = tiled::cycles(a, b);
+    if let Some([x, y]) = exact_pair(a, b, tiled_cycles)?
+        && let Some(sums) = by_factors(&x.gram()?, &y.gram()?, request, tiled_cycles)?
     {
-        return Ok(sums);
+        return Ok(sums.named([a.name, b.name]));
     }
-    tiled::sums(a, b, request)
+    by_factors(a, b, request, tiled_cycles)?.map_or_else(|| Ok(tiled::settle(a, b, request)?.0), Ok)
+}
+
+/// `None` unless both operands have factors that give the sums accurately within `cycles`.
+fn by_factors<'g>(
+    a: &'g Gram<'_>,
+    b: &'g Gram<'_>,
+    request: Request,
+    cycles: f64,
+) -> Result<Option<Sums<'g>>> {
+    factored::Pair::of(a, b)
+        .filter(|pair| pair.cycles() < cycles)
+        .map_or(Ok(None), |pair| pair.sums(request))
 }

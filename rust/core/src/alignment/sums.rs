@@ -98,14 +98,25 @@ impl Side<'_> {
 pub(super) struct Products<'g> {
     centring: Centring,
     n: usize,
-    cross: f64,
+    pub cross: f64,
     /// Exactly 0 for a matrix that centring leaves nothing of.
-    norms: [f64; 2],
+    pub norms: [f64; 2],
     names: [&'g str; 2],
-    exponent: i32,
+    pub exponent: i32,
 }
 
 impl<'g> Sums<'g> {
+    pub fn named<'n>(self, names: [&'n str; 2]) -> Sums<'n> {
+        let [a, b] = self.sides;
+        let rename = |side: Side<'_>, name| {
+            let Side {
+                square, rows, cols, diagonal, row_margin, col_margin, exponent, noise, ..
+            } = side;
+            Side { name, square, rows, cols, diagonal, row_margin, col_margin, exponent, noise }
+        };
+        Sums { n: self.n, cross: self.cross, sides: [rename(a, names[0]), rename(b, names[1])] }
+    }
+
     pub fn products(&self, centring: Centring) -> Products<'g> {
         let [a, b] = &self.sides;
         let norms = [a, b].map(|side| {
@@ -129,15 +140,18 @@ impl<'g> Sums<'g> {
 }
 
 impl Products<'_> {
-    /// Applies the estimator's divisor and the operands' scale.
-    fn in_units(&self, value: f64) -> f64 {
+    pub fn divisor(&self) -> f64 {
         let n = self.n as f64;
-        let divisor = match self.centring {
+        match self.centring {
             Centring::None => 1.0,
             Centring::Biased => n * n,
             Centring::Unbiased => n * (n - 3.0),
-        };
-        times_power_of_two(value / divisor, self.exponent)
+        }
+    }
+
+    /// Applies the estimator's divisor and the operands' scale.
+    fn in_units(&self, value: f64) -> f64 {
+        times_power_of_two(value / self.divisor(), self.exponent)
     }
 
     fn overflow(&self) -> Error {

@@ -41,7 +41,12 @@ fn grid(a: &Gram<'_>, b: &Gram<'_>) -> Grid {
     }
 }
 
-pub(super) fn sums<'g>(a: &'g Gram<'_>, b: &'g Gram<'_>, request: Request) -> Result<Sums<'g>> {
+/// Makes passes until their sums can be trusted. Also returns how the last one read the operands.
+pub(super) fn settle<'g>(
+    a: &'g Gram<'_>,
+    b: &'g Gram<'_>,
+    request: Request,
+) -> Result<(Sums<'g>, [Reading<'g>; 2])> {
     let mut readings = [Reading::new(in_memory_order(a, b))?, Reading::new(in_memory_order(b, a))?];
     // The matrices that must be symmetric, with what to say if they are not.
     let suspects = [a, b].map(|gram| match stored(gram)? {
@@ -77,7 +82,7 @@ pub(super) fn sums<'g>(a: &'g Gram<'_>, b: &'g Gram<'_>, request: Request) -> Re
                 gram.ensure_symmetric(advice)?;
             }
         }
-        return Ok(sums);
+        return Ok((sums, readings));
     }
 }
 

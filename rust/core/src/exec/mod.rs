@@ -18,8 +18,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 pub(crate) use disjoint::Disjoint;
 pub(crate) use grid::Grid;
 pub use pool::{num_threads, set_num_threads};
-pub(crate) use watch::checkpoint;
 pub use watch::watch;
+pub(crate) use watch::{Progress, checkpoint};
 
 use crate::error::Result;
 
@@ -129,7 +129,7 @@ impl Queue {
     }
 
     fn drain(&self, worker: &Worker<'_>) {
-        let progress = watch::Progress::begin();
+        let progress = Progress::begin();
         let pop_and_report = || self.pop().inspect(|&index| progress.report(index, self.tasks));
         let Some(pool) = pool::current() else {
             return worker(&mut || pop_and_report());

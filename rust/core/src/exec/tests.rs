@@ -40,6 +40,6 @@ fn a_stop_reaches_nested_jobs_and_spares_the_next_call() {
     };
     let endless = || job(8).run(|(), _| job(usize::MAX / 2).run(|(), _| Ok(())));
     assert_eq!(watch(observer, endless), Err(Error::Interrupted));
-    assert_eq!(*seen.borrow(), [0.0, 0.0]);
+    assert!(matches!(seen.borrow()[..], [first, second] if first <= second && second < 1.0));
     assert_eq!(job(8).run(|(), _| Ok(())), Ok(()));
 }

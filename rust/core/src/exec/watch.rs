@@ -23,8 +23,8 @@ thread_local! {
     static OBSERVER: RefCell<Option<Observer>> = const { RefCell::new(None) };
     /// Set on that thread and on its helpers.
     static STOP: RefCell<StopFlag> = const { RefCell::new(None) };
-    /// How much of the outermost running job is done.
-    static FRACTION: Cell<Option<f64>> = const { Cell::new(None) };
+    /// The part of the whole that is being worked on: where it starts, and its size.
+    static SPAN: Cell<(f64, f64)> = const { Cell::new((0.0, 1.0)) };
 }
 
 /// Runs `work`, calling `observer` on this thread about every 50 ms with the finished fraction of
@@ -58,7 +58,7 @@ pub(crate) fn checkpoint() -> Result<()> {
         && let Some(mut observer) = OBSERVER.take()
     {
         if observer.last_call.elapsed() >= POLL_INTERVAL {
-            let verdict = (observer.callback)(FRACTION.get().unwrap_or(0.0));
+            let verdict = (observer.callback)(SPAN.get().0);
             stop.store(verdict.is_break(), Relaxed);
             observer.last_call = Instant::now();
         }
@@ -92,29 +92,25 @@ impl<T: Default> Drop for Scoped<T> {
     }
 }
 
-/// One job's right to report progress, which only the outermost job has.
-pub(super) struct Progress {
-    outermost: bool,
+/// Divides the current part of the work among the steps of one loop, until dropped.
+pub(crate) struct Progress {
+    outer: (f64, f64),
 }
 
 impl Progress {
     pub fn begin() -> Self {
-        let progress = Self { outermost: FRACTION.get().is_none() };
-        progress.report(0, 1);
-        progress
+        Self { outer: SPAN.get() }
     }
 
-    pub fn report(&self, done: usize, total: usize) {
-        if self.outermost {
-            FRACTION.set(Some(done as f64 / total as f64));
-        }
+    /// Step `index` of `count` starts now.
+    pub fn report(&self, index: usize, count: usize) {
+        let (start, step) = (self.outer.0, self.outer.1 / count as f64);
+        SPAN.set((start + step * index as f64, step));
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        if self.outermost {
-            FRACTION.set(None);
-        }
+        SPAN.set(self.outer);
     }
 }

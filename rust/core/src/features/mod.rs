@@ -5,6 +5,7 @@ mod summary;
 
 use std::ops::Range;
 
+pub(crate) use rows::Rows;
 pub(crate) use summary::Summary;
 
 use crate::error::Result;

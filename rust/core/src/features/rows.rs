@@ -5,13 +5,39 @@ use crate::error::Result;
 use crate::exec::{Job, checkpoint};
 use crate::linalg::{DEPTH, Panels, panel_width};
 use crate::matrix::{blocks, nth_block};
+use crate::memory::try_zeros;
 use crate::simd::*;
 
 /// Rows per packed block: whole panels on every instruction set.
 const BLOCK_ROWS: usize = 64;
 const TASK_ENTRIES: usize = 1 << 17;
 
+/// Features written out in `f64`, row by row.
+pub(crate) struct Rows {
+    pub values: Vec<f64>,
+    pub width: usize,
+}
+
+impl Rows {
+    pub fn row(&self, row: usize) -> &[f64] {
+        &self.values[row * self.width..][..self.width]
+    }
+}
+
 impl Features<'_> {
+    /// A whole copy, for work that reads the rows many times in random order.
+    pub fn to_rows(&self) -> Result<Rows> {
+        let (n, width) = (self.rows(), self.cols());
+        let mut values = try_zeros(n, width)?;
+        let blocks = values.chunks_mut(BLOCK_ROWS * width);
+        Job::each_mut(blocks, 2.0 * (n * width) as f64, |panels: &mut Panels<f64>, block, out| {
+            self.pack(Lanes::Rows, nth_block(block, BLOCK_ROWS, n), 0..width, panels);
+            panels.unpack(out);
+            Ok(())
+        })?;
+        Ok(Rows { values, width })
+    }
+
     /// The length of each row as stored, whatever its magnitude. Fails on empty or non-finite input.
     pub fn raw_norms(&self) -> Result<Vec<f64>> {
         let x = self.data;

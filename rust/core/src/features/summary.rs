@@ -65,6 +65,17 @@ impl Summary {
     }
 }
 
+impl Matrix<'_> {
+    /// Fails, naming the place, if an entry is NaN or infinite.
+    pub fn ensure_finite(&self) -> Result<()> {
+        match Summary::of(*self, None) {
+            // Only the sums overflowed.
+            Ok(_) | Err(Error::Numerical(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+}
+
 struct Partial {
     sum: Vec<f64>,
     spread: Vec<f64>,

@@ -1,6 +1,7 @@
 //! A kernel matrix in whichever form it is held, read one tile at a time.
 
 mod excerpt;
+mod factor;
 mod samples;
 mod symmetry;
 mod tile;
@@ -9,12 +10,12 @@ mod write;
 use std::borrow::Cow;
 
 pub(crate) use excerpt::Excerpt;
+pub(crate) use factor::Factor;
 pub use samples::kernel_matrix_into;
 pub(crate) use tile::{Affine, TileSpace};
 pub(crate) use write::write_tiles;
 
 use crate::error::{Error, Result};
-use crate::features::Summary;
 use crate::kernel::Pairwise;
 use crate::labels::Labels;
 use crate::matrix::Matrix;
@@ -114,11 +115,7 @@ impl<'a> Gram<'a> {
     /// Fails if a stored entry is NaN or infinite. Scores check this as they go.
     pub fn ensure_finite(&self) -> Result<()> {
         match self.form {
-            Form::Dense { matrix, .. } => match Summary::of(matrix, None) {
-                // Only the sums overflowed, which scores avoid by rescaling.
-                Ok(_) | Err(Error::Numerical(_)) => Ok(()),
-                Err(error) => Err(error),
-            },
+            Form::Dense { matrix, .. } => matrix.ensure_finite(),
             _ => Ok(()),
         }
     }

@@ -31,6 +31,14 @@ impl Findings {
 }
 
 impl Gram<'_> {
+    /// Whether the matrix is symmetric up to rounding.
+    pub fn is_symmetric(&self) -> Result<bool> {
+        match self.ensure_symmetric("") {
+            Err(Error::InvalidInput(_)) => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
+    }
+
     /// Fails unless the matrix is symmetric up to rounding. `advice` ends the message.
     pub(crate) fn ensure_symmetric(&self, advice: &str) -> Result<()> {
         let Form::Dense { matrix, .. } = self.form else { return Ok(()) };

@@ -60,7 +60,7 @@ pub(super) fn median_distance(
 
 /// One index from stretch `draw` of `0..count` cut into `size`. Its place within the stretch follows
 /// the golden ratio, since even steps would see only one phase of periodic data.
-pub(super) fn spread_index(draw: usize, size: usize, count: usize) -> usize {
+pub(crate) fn spread_index(draw: usize, size: usize, count: usize) -> usize {
     let start = |draw: usize| count / size * draw + count % size * draw / size;
     let phase = u128::from((draw as u32).wrapping_mul(2_654_435_761));
     start(draw) + ((phase * (start(draw + 1) - start(draw)) as u128) >> 32) as usize

@@ -190,6 +190,16 @@ impl<T: Real> Panels<T> {
         }
     }
 
+    /// Zeroes step i of each lane i.
+    pub fn clear_diagonal(&mut self) {
+        vectorize!(simd => {
+            let width = panel_width::<T, _>(simd);
+            for lane in 0..self.lanes.min(self.depth) {
+                self.panel_mut(simd, lane)[lane * width + lane % width] = T::default();
+            }
+        });
+    }
+
     /// One lane's values, in order of depth.
     pub fn lane(&self, lane: usize) -> Vec<T> {
         vectorize!(simd => {

@@ -14,7 +14,7 @@ use crate::kernel::{Kernel, Measure, Pairwise, Profile, Workspace, no_median};
 use crate::matrix::{Matrix, blocks, with_values};
 use crate::memory::{ensure_fits, try_zeros};
 use crate::random::{Stream, stream};
-use crate::scalar::{Precision, Real};
+use crate::scalar::Real;
 use crate::simd::*;
 
 /// Rows and features per tile.

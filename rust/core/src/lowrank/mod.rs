@@ -5,10 +5,12 @@ mod fourier;
 mod nystrom;
 mod pivots;
 mod projection;
+mod reduced;
 
-pub(crate) use exact::{exact_factor, worthwhile_rank};
+pub(crate) use exact::worthwhile_rank;
 pub use fourier::FourierMap;
 pub use nystrom::{Landmarks, NystromMap, NystromOptions};
+pub(crate) use reduced::{ATTEMPT_SHARE, Reduced, exact_pair};
 
 use crate::error::Result;
 use crate::gram::Gram;

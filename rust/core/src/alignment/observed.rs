@@ -1,0 +1,147 @@
+//! What an independence test needs from the scores: the statistic, and the centred operands.
+
+use std::ops::Range;
+
+use super::reading::Reading;
+use super::sums::{Centring, Side, Sums};
+use super::{Request, factored, tiled};
+use crate::error::Result;
+use crate::gram::{Gram, TileSpace};
+use crate::matrix::Matrix;
+use crate::scalar::times_power_of_two;
+use crate::simd::{dot, sum};
+
+/// HSIC of a pair. Its sums are kept in units of 2^`exponent`, without the estimator's divisor.
+pub(crate) struct Observed {
+    pub statistic: f64,
+    /// The inner product of the centred matrices, and their squared norms.
+    pub cross: f64,
+    pub norms: [f64; 2],
+    pub exponent: i32,
+    divisor: f64,
+    /// Present unless the factored route ran for the biased estimator alone.
+    pub outlines: Option<[Outline; 2]>,
+}
+
+/// The sums of one operand that determine the mean and variance of HSIC under permutation.
+pub(crate) struct Outline {
+    /// The diagonal of HKH, less its mean.
+    pub diagonal: Vec<f64>,
+    pub trace: f64,
+    /// The squared norm after U-centring.
+    pub unbiased_norm: f64,
+    /// These are in units of 2^`exponent`.
+    pub exponent: i32,
+}
+
+fn centring(unbiased: bool) -> Centring {
+    if unbiased { Centring::Unbiased } else { Centring::Biased }
+}
+
+impl Observed {
+    fn new(sums: &Sums<'_>, unbiased: bool) -> Result<Self> {
+        let products = sums.products(centring(unbiased));
+        let known = sums.n >= 4 && !sums.sides[0].diagonal.is_empty();
+        Ok(Self {
+            statistic: products.finite_cross()?,
+            cross: products.cross,
+            norms: products.norms,
+            exponent: products.exponent,
+            divisor: products.divisor(),
+            outlines: known.then(|| sums.sides.each_ref().map(|side| Outline::new(side, sums.n))),
+        })
+    }
+
+    /// By the factored route. `None` if an operand has no factor, or that route would lose digits.
+    pub fn factored(
+        a: &Gram<'_>,
+        b: &Gram<'_>,
+        unbiased: bool,
+        outlines: bool,
+    ) -> Result<Option<Self>> {
+        let Some(pair) = factored::Pair::of(a, b) else { return Ok(None) };
+        let request =
+            Request { centring: centring(unbiased || outlines), norms: true, margins: false };
+        match pair.sums(request)? {
+            Some(sums) => Self::new(&sums, unbiased).map(Some),
+            None if outlines && !unbiased => Self::factored(a, b, false, false),
+            None => Ok(None),
+        }
+    }
+
+    /// By the tiled route, which leaves both operands ready to be read centred.
+    pub fn tiled<'g>(
+        a: &'g Gram<'_>,
+        b: &'g Gram<'_>,
+        unbiased: bool,
+    ) -> Result<(Self, [Centred<'g>; 2])> {
+        let centring = centring(unbiased);
+        let (sums, mut readings) =
+            tiled::settle(a, b, Request { centring, norms: true, margins: false })?;
+        for (reading, side) in readings.iter_mut().zip(&sums.sides) {
+            if !reading.is_centred() {
+                reading.subtract_means(side, centring);
+            }
+        }
+        Ok((Self::new(&sums, unbiased)?, readings.map(|reading| Centred { reading, unbiased })))
+    }
+
+    /// √(‖K‖²‖L‖²) after centring, which no permutation's sum exceeds.
+    pub fn scale(&self) -> f64 {
+        self.norms[0].sqrt() * self.norms[1].sqrt()
+    }
+
+    /// The statistic whose sum exceeds the observed one by `excess`.
+    pub fn statistic_with(&self, excess: f64) -> f64 {
+        self.statistic + times_power_of_two(excess / self.divisor, self.exponent)
+    }
+}
+
+impl Outline {
+    fn new(side: &Side<'_>, size: usize) -> Self {
+        let (n, total) = (size as f64, side.total());
+        let centre = |(own, row): (&f64, &f64)| own - 2.0 * (row + own) / n + total / (n * n);
+        let mut diagonal: Vec<f64> = side.diagonal.iter().zip(&side.rows).map(centre).collect();
+        let trace = sum(&diagonal);
+        diagonal.iter_mut().for_each(|entry| *entry -= trace / n);
+        Self {
+            diagonal,
+            trace,
+            unbiased_norm: side.norm(size, Centring::Unbiased),
+            exponent: side.exponent,
+        }
+    }
+
+    /// The sum of squares of the diagonal about its mean.
+    pub fn diagonal_variation(&self) -> f64 {
+        dot(&self.diagonal, &self.diagonal)
+    }
+}
+
+/// An operand whose tiles are centred, in the units of its [`Observed`].
+pub(crate) struct Centred<'g> {
+    reading: Reading<'g>,
+    /// Then the tiles are U-centred, and their diagonal must be ignored.
+    pub unbiased: bool,
+}
+
+impl Centred<'_> {
+    pub fn gram(&self) -> &Gram<'_> {
+        &self.reading.gram
+    }
+
+    pub fn exponent(&self) -> i32 {
+        self.gram().exponent() + self.reading.exponent.unwrap_or(0)
+    }
+
+    /// A row-major tile of `f64` values, and its stride.
+    pub fn tile<'t>(
+        &'t self,
+        space: &'t mut TileSpace,
+        rows: Range<usize>,
+        cols: Range<usize>,
+    ) -> Result<(&'t [f64], usize)> {
+        let tile: Matrix<'t> = self.reading.tile(space, rows, cols)?;
+        Ok((tile.doubles().expect("centring computes in f64"), tile.row_stride))
+    }
+}

@@ -1,0 +1,154 @@
+//! The dense route: Σ Kᵢⱼ·L[π(i), π(j)], entry by entry.
+//!
+//! One row of L stays in the first-level cache while a batch of permutations gathers from it. The
+//! triangle of K is stored and streamed; rows of L are computed again for each batch.
+
+use std::ops::Range;
+
+use super::permutations::{Order, Permutations};
+use super::plan::Cost;
+use crate::alignment::Centred;
+use crate::error::Result;
+use crate::exec::{Job, checkpoint};
+use crate::gram::TileSpace;
+use crate::matrix::{blocks, nth_block};
+use crate::memory::try_zeros;
+use crate::simd::add_to;
+
+/// Row numbers are `u16`, to leave the caches to the values. The triangle would take 16 GiB here.
+pub(super) const MAX_ROWS: usize = 1 << 16;
+const BATCH: usize = 256;
+/// Rows computed together, and columns per tile.
+const BAND: usize = 32;
+const TILE_COLS: usize = 512;
+
+/// With no `draws`, the cost of the statistic alone.
+pub(super) fn cost(n: usize, draws: f64, entry_cycles: f64) -> Cost {
+    let pairs = n as f64 * n as f64 / 2.0;
+    let batches = (draws / BATCH as f64).ceil();
+    let cycles = pairs * (draws + entry_cycles * (1.0 + batches)) + 20.0 * n as f64 * draws;
+    let bytes = match n {
+        _ if draws == 0.0 => 0.0,
+        0..=MAX_ROWS => 8.0 * pairs,
+        _ => f64::INFINITY,
+    };
+    Cost { cycles, bytes }
+}
+
+/// Fills `sums` with those of draws 0, 1, 2, …
+pub(super) fn fill(
+    [k, l]: &[Centred<'_>; 2],
+    permutations: &Permutations,
+    sums: &mut [f64],
+) -> Result<()> {
+    let n = k.gram().n();
+    let triangle = store_triangle(k)?;
+    let cycles = cost(n, sums.len() as f64, 0.0).cycles;
+    Job::each_mut(sums.chunks_mut(BATCH), cycles, |order: &mut Order, batch, sums| {
+        let (mut forward, mut backward) =
+            (Vec::with_capacity(sums.len() * n), vec![0; sums.len() * n]);
+        for draw in 0..sums.len() {
+            for (row, &partner) in
+                order.draw(permutations, batch * BATCH + draw, false).iter().enumerate()
+            {
+                forward.push(partner as u16);
+                backward[partner * sums.len() + draw] = row as u16;
+            }
+        }
+        let count = sums.len();
+        let band = |(space, rows_of_l): &mut (TileSpace, Vec<f64>), band| {
+            // A power of two, so that a mask can stand in for the bounds check.
+            let (rows, stride) = (nth_block(band, BAND, n), n.next_power_of_two());
+            rows_of_l.resize(BAND * stride, 0.0);
+            read_band(l, space, rows.clone(), 0..n, |row, col, values| {
+                rows_of_l[(row - rows.start) * stride + col..][..values.len()]
+                    .copy_from_slice(values);
+            })?;
+            let mut part = vec![0.0; count];
+            for (partner, row_of_l) in rows.zip(rows_of_l.chunks_exact_mut(stride)) {
+                checkpoint()?;
+                if l.unbiased {
+                    row_of_l[partner] = 0.0;
+                }
+                for (draw, &row) in backward[partner * count..][..count].iter().enumerate() {
+                    let row = usize::from(row);
+                    let row_of_k = &triangle[row_start(row, n)..][..n - row];
+                    part[draw] +=
+                        gathered_dot(row_of_k, row_of_l, &forward[draw * n + row..][..n - row]);
+                }
+            }
+            Ok(part)
+        };
+        Job { tasks: n.div_ceil(BAND), cycles: cost(n, count as f64, 0.0).cycles }
+            .fold(band, |_, part| add_to(sums, &part))
+    })
+}
+
+/// Where a row begins in a triangle that holds each row from its diagonal entry on.
+fn row_start(row: usize, n: usize) -> usize {
+    row * (2 * n + 1 - row) / 2
+}
+
+/// The upper triangle, with entries off the diagonal doubled to stand for their mirror images.
+fn store_triangle(k: &Centred<'_>) -> Result<Vec<f64>> {
+    let n = k.gram().n();
+    let mut triangle = try_zeros(row_start(n, n), 1)?;
+    let mut rest = &mut triangle[..];
+    let bands = blocks(0..n, BAND).map(|rows| {
+        let len = row_start(rows.end, n) - row_start(rows.start, n);
+        (rest.split_off_mut(..len).expect("the bands add up to the triangle"), rows)
+    });
+    let cycles = cost(n, 1.0, k.gram().cycles_per_entry()).cycles;
+    Job::each_mut(bands, cycles, |space, _, (band, rows)| {
+        read_band(k, space, rows.clone(), rows.start..n, |row, col, values| {
+            let skipped = row.saturating_sub(col);
+            let target =
+                &mut band[row_start(row, n) - row_start(rows.start, n) + (col + skipped - row)..];
+            target
+                .iter_mut()
+                .zip(&values[skipped..])
+                .for_each(|(target, value)| *target = 2.0 * value);
+            if col <= row {
+                target[0] = if k.unbiased { 0.0 } else { values[skipped] };
+            }
+        })
+    })?;
+    Ok(triangle)
+}
+
+/// Passes each stretch of each row to `visit`, with its row and first column.
+fn read_band(
+    matrix: &Centred<'_>,
+    space: &mut TileSpace,
+    rows: Range<usize>,
+    cols: Range<usize>,
+    mut visit: impl FnMut(usize, usize, &[f64]),
+) -> Result<()> {
+    for cols in blocks(cols, TILE_COLS) {
+        let (values, stride) = matrix.tile(space, rows.clone(), cols.clone())?;
+        for (row, values) in rows.clone().zip(values.chunks(stride)) {
+            visit(row, cols.start, &values[..cols.len()]);
+        }
+    }
+    Ok(())
+}
+
+/// Σ weights[j]·table[indices[j]]. Plain loads beat the gather instructions of current CPUs.
+#[inline]
+fn gathered_dot(weights: &[f64], table: &[f64], indices: &[u16]) -> f64 {
+    let mask = table.len() - 1;
+    let table = &table[..=mask];
+    let ((weights, last_weights), (indices, last_indices)) =
+        (weights.as_chunks::<8>(), indices.as_chunks::<8>());
+    let mut chains = [0.0; 8];
+    for (weights, indices) in weights.iter().zip(indices) {
+        for lane in 0..8 {
+            chains[lane] += weights[lane] * table[usize::from(indices[lane]) & mask];
+        }
+    }
+    let rest = last_weights
+        .iter()
+        .zip(last_indices)
+        .map(|(weight, &index)| weight * table[usize::from(index) & mask]);
+    chains.iter().sum::<f64>() + rest.sum::<f64>()
+}

@@ -1,0 +1,236 @@
+//! Tests of independence by HSIC (Gretton et al. 2007).
+
+mod dense;
+mod factored;
+mod one_sided;
+mod permutations;
+mod plan;
+mod saddlepoint;
+mod spectral;
+mod spectrum;
+
+pub use permutations::Permutations;
+use plan::{Plan, Route};
+
+use crate::alignment::{Observed, Operand, ensure_pair};
+use crate::error::{Error, Result, ensure_equal};
+use crate::gram::Gram;
+use crate::labels::Labels;
+use crate::memory::{ensure_fits, try_zeros};
+use crate::scalar::{Precision, times_power_of_two};
+
+/// How the kernel matrices are represented.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Method {
+    /// Exact up to 5,000 rows and wherever both kernels factor to rounding error; else Nyström.
+    Auto,
+    /// The statistic of the whole matrices, to 1e-9 of √(HSIC(K, K)·HSIC(L, L)) or better.
+    Exact,
+    /// Randomly pivoted Nyström factors.
+    Nystrom,
+    /// Random Fourier features.
+    Fourier,
+}
+
+/// Where the distribution of the statistic under independence comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Null {
+    /// Shuffling the rows of y.
+    Permutation,
+    /// A weighted sum of chi-squares (Zhang et al. 2018). Where that is invalid, the test permutes.
+    Spectral,
+}
+
+/// The settings of [`hsic_test`].
+#[derive(Debug, Clone, PartialEq)]
+pub struct TestOptions<'a> {
+    /// By default [`Method::Auto`].
+    pub method: Method,
+    /// The most features for x and for y, where they are approximated.
+    pub ranks: [Option<usize>; 2],
+    /// Which of x and y are factors already, never to be approximated further.
+    pub kept: [bool; 2],
+    /// By default [`Null::Permutation`].
+    pub null: Null,
+    /// By default 999.
+    pub permutations: usize,
+    /// Use the U-statistic, as by default.
+    pub unbiased: bool,
+    /// Permute within these groups only.
+    pub groups: Option<&'a Labels>,
+    /// The most bytes to take beside the input; by default 4 GiB.
+    pub max_memory: f64,
+    /// One seed gives one result, by every exact route and at any thread count.
+    pub seed: u64,
+}
+
+impl Default for TestOptions<'_> {
+    fn default() -> Self {
+        Self {
+            method: Method::Auto,
+            ranks: [None; 2],
+            kept: [false; 2],
+            null: Null::Permutation,
+            permutations: 999,
+            unbiased: true,
+            groups: None,
+            max_memory: crate::memory::DEFAULT_BUDGET,
+            seed: 0,
+        }
+    }
+}
+
+/// The outcome of [`hsic_test`], and what was really used to reach it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct TestResult {
+    /// HSIC.
+    pub statistic: f64,
+    /// The chance of a statistic at least as large under independence.
+    pub pvalue: f64,
+    /// The statistic of each permutation; empty for the spectral null.
+    pub null_distribution: Vec<f64>,
+    /// Never [`Method::Auto`].
+    pub method: Method,
+    /// [`Null::Permutation`] also where the spectral null was asked for but is invalid.
+    pub null: Null,
+    /// The number of features or classes of x and of y; `None` for a whole matrix.
+    pub ranks: [Option<usize>; 2],
+}
+
+/// Tests whether the rows behind `x` are independent of those behind `y`.
+///
+/// ```
+/// use kernalign::{Bandwidth, Gram, Kernel, Matrix, TestOptions, hsic_test};
+///
+/// let x: Vec<f64> = (-50..50).map(f64::from).collect();
+/// let y: Vec<f64> = x.iter().map(|x| x * x).collect();
+/// let rbf = |values| Gram::samples(Matrix::row_major(values, 100, 1)?, &Kernel::Rbf(Bandwidth::Median));
+/// assert_eq!(hsic_test(&rbf(&x)?, &rbf(&y)?, &TestOptions::default())?.pvalue, 0.001);
+/// # Ok::<(), kernalign::Error>(())
+/// ```
+pub fn hsic_test<'a>(
+    x: impl Operand<'a>,
+    y: impl Operand<'a>,
+    options: &TestOptions<'_>,
+) -> Result<TestResult> {
+    let grams = [x.into(), y.into()].map(|gram| gram.into_owned().in_precision(Precision::Double));
+    check(&grams, options)?;
+    // Groups make the rows unequal, which the spectral null cannot express.
+    if options.null == Null::Spectral && options.groups.is_none() && grams[0].n() >= 4 {
+        let plan = Plan::new(grams.clone(), options, Null::Spectral)?;
+        if let Some(result) = spectral_test(&plan, options)? {
+            return Ok(result);
+        }
+    }
+    permutation_test(&Plan::new(grams, options, Null::Permutation)?, options)
+}
+
+fn check([x, y]: &[Gram<'_>; 2], options: &TestOptions<'_>) -> Result<()> {
+    ensure_pair(x, y, options.unbiased)?;
+    let invalid = |message: &str| Err(Error::InvalidInput(message.into()));
+    if options.permutations == 0 {
+        return invalid("n_permutations must be at least 1");
+    }
+    if options.max_memory.is_nan() || options.max_memory <= 0.0 {
+        return invalid("max_memory must be a positive number of bytes");
+    }
+    if options.ranks.contains(&Some(0)) {
+        return invalid("rank must be at least 1");
+    }
+    if options.method == Method::Exact && options.ranks != [None; 2] {
+        return invalid("an exact test has no rank to set; drop rank, or use method=\"nystrom\"");
+    }
+    if let Some(groups) = options.groups {
+        ensure_equal(x.n(), groups.codes().len(), || "groups needs one label per row".into())?;
+        if groups.counts().len() == x.n() && x.n() > 1 {
+            return invalid(
+                "every row is a group of its own, so nothing can be permuted; drop groups",
+            );
+        }
+    }
+    ensure_fits::<f64>(options.permutations, 3)?;
+    for gram in [x, y] {
+        gram.ensure_finite()?;
+        gram.ensure_symmetric(
+            "a test needs a symmetric kernel matrix; if its rows are samples, name a kernel",
+        )?;
+    }
+    Ok(())
+}
+
+fn spectral_test(plan: &Plan<'_>, options: &TestOptions<'_>) -> Result<Option<TestResult>> {
+    let [x, y] = plan.grams()?;
+    let factored = match plan.route {
+        Route::Factored => Observed::factored(&x, &y, options.unbiased, true)?,
+        _ => None,
+    };
+    let observed = match factored {
+        Some(observed) => observed,
+        None => Observed::tiled(&x, &y, options.unbiased)?.0,
+    };
+    let log_pvalue = spectral::log_pvalue([&x, &y], &observed, options.unbiased)?;
+    Ok(log_pvalue.map(|log_pvalue| TestResult {
+        statistic: observed.statistic,
+        pvalue: log_pvalue.exp(),
+        null_distribution: Vec::new(),
+        method: plan.method,
+        null: Null::Spectral,
+        ranks: plan.ranks(),
+    }))
+}
+
+fn permutation_test(plan: &Plan<'_>, options: &TestOptions<'_>) -> Result<TestResult> {
+    let [x, y] = plan.grams()?;
+    let permutations = Permutations::new(x.n(), options.groups, options.seed);
+    // Draw 0 is the identity, so the observed sum takes the same path as the others.
+    let mut sums = try_zeros(options.permutations + 1, 1)?;
+    let factored = match plan.route {
+        Route::Factored => Observed::factored(&x, &y, options.unbiased, false)?,
+        _ => None,
+    };
+    let (observed, exponent) = if let Some(observed) = factored {
+        if observed.scale() > 0.0 {
+            factored::Sums::new([&x, &y], &observed, options.unbiased)?.fill(
+                &permutations,
+                0,
+                &mut sums,
+            )?;
+        }
+        (observed, x.exponent() + y.exponent())
+    } else {
+        let route =
+            if plan.route == Route::Factored { plan.tiled_route(options)? } else { plan.route };
+        let (observed, centred) = Observed::tiled(&x, &y, options.unbiased)?;
+        let exponent = match route {
+            _ if observed.scale() == 0.0 => 0,
+            Route::OneSided { factored: side, batch } => {
+                let (whole, factor) = (&centred[1 - side], [&x, &y][side]);
+                one_sided::fill(whole, factor, side == 0, batch, &permutations, &mut sums)?;
+                whole.exponent() + factor.exponent()
+            }
+            _ => dense::fill(&centred, &permutations, &mut sums).map(|()| observed.exponent)?,
+        };
+        (observed, exponent)
+    };
+
+    let excess = |sum: &f64| times_power_of_two(sum - sums[0], exponent - observed.exponent);
+    let tolerance = tie_tolerance(x.n()) * observed.scale();
+    let reached = sums[1..].iter().filter(|sum| excess(sum) >= -tolerance).count();
+    Ok(TestResult {
+        statistic: observed.statistic,
+        pvalue: (1 + reached) as f64 / sums.len() as f64,
+        null_distribution: sums[1..]
+            .iter()
+            .map(|sum| observed.statistic_with(excess(sum)))
+            .collect(),
+        method: plan.method,
+        null: Null::Permutation,
+        ranks: plan.ranks(),
+    })
+}
+
+/// Sums closer than this share of their scale are tied. It is above the error of every route, and
+/// far below the spread of the null distribution, which shrinks as 1/n.
+fn tie_tolerance(n: usize) -> f64 {
+    (1e-6 / n as f64).min(1e-10)
+}

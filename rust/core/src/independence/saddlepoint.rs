@@ -1,0 +1,78 @@
+//! The upper tail of a weighted sum of chi-squares, by the saddlepoint method (Kuonen 1999).
+
+use std::f64::consts::{SQRT_2, TAU};
+
+/// `weight`·(χ² - `degrees`), with that many degrees of freedom.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Term {
+    pub weight: f64,
+    pub degrees: f64,
+}
+
+/// ln P(X ≥ z), where X adds to the terms the normal variable that makes its variance 1.
+pub(super) fn log_tail(terms: &[Term], z: f64) -> f64 {
+    let moment =
+        |power| terms.iter().map(|term| term.degrees * term.weight.powi(power)).sum::<f64>();
+    let normal = (1.0 - 2.0 * moment(2)).max(0.0);
+    if z.abs() < 1e-4 {
+        // The limit of the formula below, which is 0/0 at the mean.
+        return log_normal_tail(z + 8.0 * moment(3) / 6.0);
+    }
+    // The first two derivatives of the cumulant generating function.
+    let derivatives = |t: f64| {
+        terms.iter().fold((normal * t, normal), |(slope, curvature), &Term { weight, degrees }| {
+            let (variance, pole) =
+                (2.0 * degrees * weight * weight, (1.0 - 2.0 * weight * t).recip());
+            (slope + variance * t * pole, curvature + variance * pole * pole)
+        })
+    };
+    // The slope is convex, so Newton's method descends safely from any point beyond the root.
+    let beyond = |term: &Term| z / (2.0 * term.weight * (term.degrees * term.weight + z));
+    let mut t = if z > 0.0 { terms.iter().map(beyond).fold(z, f64::min) } else { z };
+    for _ in 0..200 {
+        let (slope, curvature) = derivatives(t);
+        let step = (slope - z) / curvature;
+        t -= step;
+        if t < -1e12 {
+            // z lies below all that X can take.
+            return 0.0;
+        }
+        if step.abs() <= 1e-13 * t.abs() {
+            break;
+        }
+    }
+    let cumulant =
+        |term: &Term| term.degrees * (-0.5 * (-2.0 * term.weight * t).ln_1p() - term.weight * t);
+    let cumulants = normal * t * t / 2.0 + terms.iter().map(cumulant).sum::<f64>();
+    let w = (2.0 * (t * z - cumulants)).sqrt().copysign(z);
+    let v = t * derivatives(t).1.sqrt();
+    log_normal_tail(w + (v / w).ln() / w)
+}
+
+fn log_normal_tail(z: f64) -> f64 {
+    if z < 30.0 {
+        return (0.5 * libm::erfc(z / SQRT_2)).ln();
+    }
+    // Where erfc nears underflow, the asymptotic series is accurate to 1e-7.
+    -0.5 * z * z - (z * TAU.sqrt()).ln() + (3.0 / z.powi(4) - 1.0 / (z * z)).ln_1p()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_degrees_of_freedom_are_exponential() {
+        for z in [-0.9, -0.3, 0.0, 1e-3, 2.0, 10.0, 2000.0] {
+            let error = log_tail(&[Term { weight: 0.5, degrees: 2.0 }], z) + (1.0 + z);
+            assert!(error.abs() < 0.08, "{error} at {z}");
+        }
+        assert_eq!(log_tail(&[Term { weight: 0.5, degrees: 2.0 }], -1.5), 0.0);
+    }
+
+    #[test]
+    fn no_terms_leave_a_normal_tail() {
+        assert!((log_tail(&[], 1.959963984540054) - 0.025_f64.ln()).abs() < 1e-12);
+        assert!((log_tail(&[], 30.0 - 1e-9) - log_tail(&[], 30.0 + 1e-9)).abs() < 1e-6);
+    }
+}

@@ -1,0 +1,94 @@
+//! An operand that may have been replaced by a low-rank factor.
+
+use super::exact::{exact_factor, worthwhile_rank};
+use super::{FourierMap, KernelFactor, NystromMap, NystromOptions};
+use crate::error::Result;
+use crate::gram::{Form, Gram};
+use crate::memory::DEFAULT_BUDGET;
+
+/// The share of the cost of doing without, that the search for each factor may take.
+pub(crate) const ATTEMPT_SHARE: f64 = 0.25;
+
+pub(crate) struct Reduced<'g> {
+    pub original: Gram<'g>,
+    /// With the power of two by which its matrix is to be multiplied.
+    factor: Option<(KernelFactor, i32)>,
+}
+
+impl<'g> Reduced<'g> {
+    pub fn new(original: Gram<'g>) -> Self {
+        Self { original, factor: None }
+    }
+
+    /// The number of features, or of classes, if the operand now has a factor.
+    pub fn rank(&self) -> Option<usize> {
+        let own = || self.original.factor().map(|factor| factor.width());
+        self.factor.as_ref().map(|(factor, _)| factor.rank()).or_else(own)
+    }
+
+    /// The memory that a computed factor takes.
+    pub fn bytes(&self) -> f64 {
+        self.factor.as_ref().map_or(0.0, |(factor, _)| size_of_val(&factor.values[..]) as f64)
+    }
+
+    /// The factor's matrix, or the original if there is none.
+    pub fn gram(&self) -> Result<Gram<'_>> {
+        match &self.factor {
+            Some((factor, power)) => {
+                Ok(factor.gram()?.times_power_of_two(*power).named(self.original.name))
+            }
+            None => Ok(self.original.clone()),
+        }
+    }
+
+    /// Looks for an exact factor of at most `max_rank` features. Returns whether there now is one.
+    pub fn try_exact(&mut self, max_rank: Option<usize>) -> Result<bool> {
+        if let (None, Some(max_rank)) = (self.rank(), max_rank) {
+            self.factor = exact_factor(&self.original, max_rank)?.map(|factor| (factor, 0));
+        }
+        Ok(self.rank().is_some())
+    }
+
+    /// A Nyström factor of a matrix that centres to the same as the original.
+    pub fn approximate_by_nystrom(&mut self, rank: usize, seed: u64) -> Result<()> {
+        let (gram, power) = self.original.clone().standardised();
+        let options = NystromOptions { rank: Some(rank), seed, ..NystromOptions::default() };
+        let factor = match NystromMap::choose(&gram, &options)? {
+            Some(map) => map.factor(&gram)?,
+            None => KernelFactor::written(gram.n(), 1, |_| Ok(()))?,
+        };
+        self.factor = Some((factor, power));
+        Ok(())
+    }
+
+    pub fn approximate_by_fourier(&mut self, rank: usize, seed: u64) -> Result<()> {
+        let (map, samples) = FourierMap::of(&self.original, rank, seed)?;
+        self.factor = Some((map.factor(samples)?, 0));
+        Ok(())
+    }
+}
+
+/// Both operands with exact factors, if they lack them now and can get them for well under `cycles`.
+pub(crate) fn exact_pair<'g>(
+    a: &Gram<'g>,
+    b: &Gram<'g>,
+    cycles: f64,
+) -> Result<Option<[Reduced<'g>; 2]>> {
+    let max_rank = |gram: &Gram<'_>| match gram.form {
+        Form::Dense { .. } => None,
+        _ => worthwhile_rank(gram, ATTEMPT_SHARE * cycles, DEFAULT_BUDGET / 2.0),
+    };
+    let lacking = || [a, b].into_iter().filter(|gram| gram.factor().is_none());
+    if lacking().next().is_none() || lacking().any(|gram| max_rank(gram).is_none()) {
+        return Ok(None);
+    }
+    let mut sides = [a, b].map(|gram| Reduced::new(gram.clone()));
+    // The wider is likelier to fail.
+    let first = usize::from(b.cycles_per_entry() > a.cycles_per_entry());
+    for side in [first, 1 - first] {
+        if !sides[side].try_exact(max_rank([a, b][side]))? {
+            return Ok(None);
+        }
+    }
+    Ok(Some(sides))
+}
