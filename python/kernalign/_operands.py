@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
-
 from ._errors import InvalidInputError, NonSquareMatrixError
 from ._input import FloatArray, Table, encode_labels, encode_rows, ensure_same_row_order, read
+from ._kernalign import are_plain_matrices
 from ._kernels import Delta, Kernel, KernelLike, as_kernel
 
 if TYPE_CHECKING:
@@ -21,8 +20,6 @@ MAX_CLASSES = 20
 
 PRECOMPUTED = "precomputed"
 
-_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
-
 
 class Prepared:
     """A kernel matrix in a form that the core takes as it is."""
@@ -31,8 +28,10 @@ class Prepared:
 
 
 def operand_pair(a: Any, b: Any, kernel: KernelChoice) -> _Pair:
-    if type(a) is not np.ndarray:
-        ensure_same_row_order(a, b, ("a", "b"))
+    # On small matrices, reading in general would cost more than the score.
+    if kernel is None and are_plain_matrices(a, b):
+        return a, b
+    ensure_same_row_order(a, b, ("a", "b"))
     if kernel is None:
         return operand(a, "a", None), operand(b, "b", None)
     first, second = kernel_pair(kernel)
@@ -49,11 +48,6 @@ def kernel_pair(kernel: KernelChoice) -> tuple[KernelLike | None, KernelLike | N
 
 def operand(value: Any, name: str, kernel: KernelLike | None) -> _Operand:
     if kernel is None or is_precomputed(kernel):
-        # On small matrices, reading in general would cost more than the score.
-        if type(value) is np.ndarray and value.dtype in _FLOATS:
-            shape = value.shape
-            if len(shape) == 2 and shape[0] == shape[1]:
-                return "symmetric", value
         return value._operand if isinstance(value, Prepared) else _precomputed(read(value, name))
     if isinstance(value, Prepared):
         as_kernel(kernel)  # Unused, but a misspelt name is still an error.

@@ -1,8 +1,10 @@
 //! Operands, and the methods of `KernelMatrix`.
 
 use kernalign::{Gram, Matrix};
+use numpy::{PyArray2, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 use crate::arrays::{Array, filled, widest};
 use crate::call::{SILENT, run};
@@ -10,6 +12,7 @@ use crate::kernel::Kernel;
 use crate::labels::Labels;
 
 /// An operand as Python hands it over: `(form, data)`, where the form of samples is their kernel.
+/// A bare array is short for the symmetric form.
 pub enum Operand<'py> {
     Dense(Array<'py>),
     Symmetric(Array<'py>),
@@ -22,6 +25,9 @@ impl<'py> FromPyObject<'_, 'py> for Operand<'py> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        if !object.is_instance_of::<PyTuple>() {
+            return object.extract().map(Self::Symmetric);
+        }
         let (form, data): (Bound<'py, PyAny>, Bound<'py, PyAny>) = object.extract()?;
         if let Ok(kernel) = form.cast::<Kernel>() {
             return Ok(Self::Samples(data.extract()?, kernel.clone()));
@@ -88,6 +94,18 @@ fn check_gram(py: Python<'_>, operand: Operand<'_>) -> PyResult<usize> {
     run(py, SILENT, || operand.gram().and_then(|gram| gram.ensure_finite().map(|()| gram.n())))
 }
 
+/// Whether both are square NumPy arrays of native floats, and so operands already.
+#[pyfunction]
+fn are_plain_matrices(a: &Bound<'_, PyAny>, b: &Bound<'_, PyAny>) -> bool {
+    [a, b].into_iter().all(|value| {
+        let floats =
+            || value.is_instance_of::<PyArray2<f64>>() || value.is_instance_of::<PyArray2<f32>>();
+        value
+            .cast_exact::<PyUntypedArray>()
+            .is_ok_and(|array| floats() && array.shape()[0] == array.shape()[1])
+    })
+}
+
 #[pyfunction]
 fn check_finite(py: Python<'_>, x: Array<'_>, name: &str) -> PyResult<()> {
     let x = x.matrix(name);
@@ -115,6 +133,7 @@ fn write_gram<'py>(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(are_plain_matrices, module)?)?;
     module.add_function(wrap_pyfunction!(check_finite, module)?)?;
     module.add_function(wrap_pyfunction!(is_symmetric, module)?)?;
     module.add_function(wrap_pyfunction!(check_gram, module)?)?;

@@ -15,7 +15,8 @@ pub(super) type StopFlag = Option<Arc<AtomicBool>>;
 
 struct Observer {
     callback: Box<dyn FnMut(f64) -> ControlFlow<()>>,
-    last_call: Instant,
+    /// Unset until the first checkpoint, so that short calls never read the clock.
+    last_call: Option<Instant>,
 }
 
 thread_local! {
@@ -45,7 +46,7 @@ pub fn watch<R>(
     observer: impl FnMut(f64) -> ControlFlow<()> + 'static,
     work: impl FnOnce() -> R,
 ) -> R {
-    let observer = Observer { callback: Box::new(observer), last_call: Instant::now() };
+    let observer = Observer { callback: Box::new(observer), last_call: None };
     let _observer = Scoped::set(&OBSERVER, Some(observer));
     obey(Some(Arc::default()), work)
 }
@@ -57,10 +58,10 @@ pub(crate) fn checkpoint() -> Result<()> {
     if !stop.load(Relaxed)
         && let Some(mut observer) = OBSERVER.take()
     {
-        if observer.last_call.elapsed() >= POLL_INTERVAL {
+        if observer.last_call.get_or_insert_with(Instant::now).elapsed() >= POLL_INTERVAL {
             let verdict = (observer.callback)(SPAN.get().0);
             stop.store(verdict.is_break(), Relaxed);
-            observer.last_call = Instant::now();
+            observer.last_call = Some(Instant::now());
         }
         OBSERVER.set(Some(observer));
     }

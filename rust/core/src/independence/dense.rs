@@ -13,7 +13,7 @@ use crate::exec::{Job, checkpoint};
 use crate::gram::TileSpace;
 use crate::matrix::{blocks, nth_block};
 use crate::memory::try_zeros;
-use crate::simd::add_to;
+use crate::simd::{add_to, prefetch};
 
 /// Row numbers are `u16`, to leave the caches to the values. The triangle would take 16 GiB here.
 pub(super) const MAX_ROWS: usize = 1 << 16;
@@ -70,11 +70,14 @@ pub(super) fn fill(
                 if l.unbiased {
                     row_of_l[partner] = 0.0;
                 }
-                for (draw, &row) in backward[partner * count..][..count].iter().enumerate() {
-                    let row = usize::from(row);
-                    let row_of_k = &triangle[row_start(row, n)..][..n - row];
-                    part[draw] +=
-                        gathered_dot(row_of_k, row_of_l, &forward[draw * n + row..][..n - row]);
+                let rows_of_k = &backward[partner * count..][..count];
+                let row_of_k = |row: usize| &triangle[row_start(row, n)..][..n - row];
+                for (draw, &row) in rows_of_k.iter().enumerate() {
+                    let (row, next) = (usize::from(row), rows_of_k[(draw + 1) % count].into());
+                    let indices = &forward[draw * n + row..][..n - row];
+                    // The hardware needs a few cache lines to recognise each new stream.
+                    prefetch(&row_of_k(next)[..(n - next).min(128)]);
+                    part[draw] += gathered_dot(row_of_k(row), row_of_l, indices);
                 }
             }
             Ok(part)

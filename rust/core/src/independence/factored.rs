@@ -1,20 +1,21 @@
 //! The factored route: ‖Fᵀ·G[π]‖² for each permutation π, in time linear in n.
 
+use super::feature_pair::FeaturePair;
 use super::permutations::{Order, Permutations};
 use super::plan::Cost;
 use crate::alignment::Observed;
 use crate::error::Result;
-use crate::exec::{Job, checkpoint};
-use crate::features::{Features, Lanes, Rows};
+use crate::exec::Job;
+use crate::features::Rows;
 use crate::gram::{Factor, Gram};
 use crate::labels::Labels;
-use crate::linalg::{Axis, DEPTH, Dot, Output, Panels, product};
-use crate::matrix::{blocks, nth_block};
+use crate::linalg::Panels;
+use crate::matrix::blocks;
 use crate::simd::*;
 
-/// Products of features are skipped while together they cannot reach this share of the scale.
-const NEGLIGIBLE: f64 = 1e-11;
 const TASK_CYCLES: f64 = 1e6;
+/// Permutations that share one read of the fixed side.
+const TOGETHER: usize = 4;
 
 /// What the cost of a route depends on.
 #[derive(Debug, Clone, Copy)]
@@ -47,12 +48,7 @@ pub(super) struct Sums<'s> {
 }
 
 enum Layout<'s> {
-    /// `heights` has, for each stripe of moving features, how many fixed ones matter.
-    Features {
-        fixed: Vec<Panels<f64>>,
-        moving: Rows,
-        heights: Vec<usize>,
-    },
+    Features(FeaturePair),
     /// The rows of every class but the largest, whose sum follows from the others.
     Mixed {
         classes: Vec<Vec<usize>>,
@@ -68,7 +64,7 @@ enum Layout<'s> {
 
 #[derive(Default)]
 struct Scratch {
-    order: Order,
+    orders: [Order; TOGETHER],
     gathered: Panels<f64>,
     values: Aligned<f64>,
     counts: Vec<usize>,
@@ -96,7 +92,7 @@ impl<'s> Sums<'s> {
         }
         let layout = match factors {
             [Factor::Features(fixed), Factor::Features(moving)] => {
-                pack_features(fixed, moving, observed.scale())?
+                Layout::Features(FeaturePair::new(fixed, moving, observed.scale())?)
             }
             [Factor::Classes { labels, gap }, Factor::Features(moving)] => {
                 let mut classes = labels.members();
@@ -115,107 +111,49 @@ impl<'s> Sums<'s> {
 
     /// Fills `sums` with those of the draws from `first` on, up to a constant.
     pub fn fill(&self, permutations: &Permutations, first: usize, sums: &mut [f64]) -> Result<()> {
-        let per_task = ((TASK_CYCLES / self.cycles) as usize).min(sums.len() / 16).max(1);
+        let per_task =
+            ((TASK_CYCLES / self.cycles) as usize).max(TOGETHER).min(sums.len() / 12).max(1);
         let cycles = self.cycles * sums.len() as f64;
         Job::each_mut(sums.chunks_mut(per_task), cycles, |scratch, task, sums| {
-            for (draw, sum) in (first + task * per_task..).zip(sums) {
-                *sum = self.sum(permutations, draw, scratch)?;
-            }
-            Ok(())
+            let starts = (first + task * per_task..).step_by(TOGETHER);
+            starts
+                .zip(sums.chunks_mut(TOGETHER))
+                .try_for_each(|(start, sums)| self.fill_few(permutations, start, sums, scratch))
         })
     }
 
-    fn sum(&self, permutations: &Permutations, draw: usize, scratch: &mut Scratch) -> Result<f64> {
-        let Scratch { order, gathered, values, counts } = scratch;
-        let order = order.draw(permutations, draw, self.inverse);
-        let whole = match &self.layout {
-            Layout::Features { fixed, moving, heights } => {
-                features_sum(fixed, moving, heights, order, gathered, values)?
-            }
-            Layout::Mixed { classes, gap, moving } => gap * mixed_sum(classes, moving, order),
-            Layout::Classes { classes, gap, moving } => {
-                gap * classes_sum(classes, moving, order, counts)
-            }
+    fn fill_few(
+        &self,
+        permutations: &Permutations,
+        first: usize,
+        sums: &mut [f64],
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        let Scratch { orders, gathered, values, counts } = scratch;
+        let draws = orders.iter_mut().zip(first..first + sums.len());
+        let orders: Vec<&[usize]> =
+            draws.map(|(order, draw)| order.draw(permutations, draw, self.inverse)).collect();
+        let mut each = |sum_for: &mut dyn FnMut(&[usize]) -> f64| {
+            sums.iter_mut().zip(&orders).for_each(|(sum, order)| *sum = sum_for(order));
         };
-        let Some([fixed, moving]) = self.diagonals else { return Ok(whole) };
-        let mut chains = [0.0; 4];
-        for (fixed, order) in fixed.chunks(4).zip(order.chunks(4)) {
-            chains
-                .iter_mut()
-                .zip(fixed)
-                .zip(order)
-                .for_each(|((chain, fixed), &row)| *chain += fixed * moving[row]);
+        match &self.layout {
+            Layout::Features(features) => features.fill(&orders, sums, gathered, values)?,
+            Layout::Mixed { classes, gap, moving } => {
+                each(&mut |order| gap * mixed_sum(classes, moving, order))
+            }
+            Layout::Classes { classes, gap, moving } => {
+                each(&mut |order| gap * classes_sum(classes, moving, order, counts))
+            }
         }
-        let n = self.n as f64;
-        Ok(whole - n / (n - 2.0) * chains.iter().sum::<f64>())
-    }
-}
-
-fn pack_features(
-    fixed: &Features<'_>,
-    moving: &Features<'_>,
-    scale: f64,
-) -> Result<Layout<'static>> {
-    let (n, rank, moving) = (fixed.rows(), fixed.cols(), moving.to_rows()?);
-    let mut packed: Vec<Panels<f64>> = (0..n.div_ceil(DEPTH)).map(|_| Panels::default()).collect();
-    Job::each_mut(&mut packed, 2.0 * (n * rank) as f64, |(), block, panels| {
-        fixed.pack(Lanes::Columns, nth_block(block, DEPTH, n), 0..rank, panels);
+        if let Some([fixed, moving]) = self.diagonals {
+            let n = self.n as f64;
+            for (sum, order) in sums.iter_mut().zip(orders) {
+                *sum -= n / (n - 2.0)
+                    * fixed.iter().zip(order).map(|(fixed, &row)| fixed * moving[row]).sum::<f64>();
+            }
+        }
         Ok(())
-    })?;
-
-    // (f·g)² ≤ ‖f‖²‖g‖² under every permutation, and later Nyström features are ever smaller.
-    let mut fixed_squares = vec![0.0; rank.next_multiple_of(MAX_LANES)];
-    packed.iter().for_each(|panels| panels.add_squares(&mut fixed_squares));
-    let mut moving_squares = vec![0.0; moving.width];
-    for row in moving.values.chunks_exact(moving.width) {
-        moving_squares.iter_mut().zip(row).for_each(|(square, value)| *square += value * value);
     }
-    let allowance = NEGLIGIBLE * scale / moving.width.div_ceil(MAX_LANES) as f64;
-    let height = |stripe: &[f64]| {
-        let (weight, mut skipped) = (sum(stripe), 0.0);
-        let negligible = fixed_squares[..rank].iter().rev().take_while(|&square| {
-            skipped += square * weight;
-            skipped <= allowance
-        });
-        rank - negligible.count()
-    };
-    Ok(Layout::Features {
-        fixed: packed,
-        heights: moving_squares.chunks(MAX_LANES).map(height).collect(),
-        moving,
-    })
-}
-
-fn features_sum(
-    fixed: &[Panels<f64>],
-    moving: &Rows,
-    heights: &[usize],
-    order: &[usize],
-    gathered: &mut Panels<f64>,
-    values: &mut Aligned<f64>,
-) -> Result<f64> {
-    // Each stripe has its own block of results. Spare lanes hold zeros, and so add nothing.
-    let block_len = fixed[0].lanes.next_multiple_of(MAX_LANES) * MAX_LANES;
-    let values = values.reserve(heights.len() * block_len);
-    values.fill(0.0);
-    for (index, (fixed, rows)) in fixed.iter().zip(blocks(0..order.len(), DEPTH)).enumerate() {
-        if index % 64 == 63 {
-            checkpoint()?;
-        }
-        let along = Axis { range: rows, stride: moving.width, subset: Some(order) };
-        gathered.pack(
-            &moving.values,
-            &Axis { range: 0..moving.width, stride: 1, subset: None },
-            &along,
-        );
-        for ((stripe, &height), values) in
-            blocks(0..moving.width, MAX_LANES).zip(heights).zip(values.chunks_mut(block_len))
-        {
-            let out = Output { values, stride: MAX_LANES, accumulate: true, upper_only: false };
-            product(Dot, fixed.stripe(0..height), gathered.stripe(stripe), out);
-        }
-    }
-    Ok(dot(values, values))
 }
 
 /// The squared norm of the per-class sums of the permuted, centred rows.

@@ -2,6 +2,7 @@
 
 mod dense;
 mod factored;
+mod feature_pair;
 mod one_sided;
 mod permutations;
 mod plan;

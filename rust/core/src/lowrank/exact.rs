@@ -33,9 +33,12 @@ pub(crate) fn worthwhile_rank(gram: &Gram<'_>, cycles: f64, bytes: f64) -> Optio
 /// The factor of a kernel of samples, if one of at most `max_rank` features is exact.
 pub(crate) fn exact_factor(gram: &Gram<'_>, max_rank: usize) -> Result<Option<KernelFactor>> {
     // A stored matrix may be indefinite, and then the trace bounds nothing.
-    if !matches!(gram.form, Form::Computed { margin: Margin::None | Margin::HalfNorm, .. }) {
+    let Form::Computed { pairwise, margin: Margin::None | Margin::HalfNorm, .. } = &gram.form
+    else {
         return Ok(None);
-    }
+    };
+    // The error falls ever faster with rank for one bounded column, and ever slower for several.
+    let slack = if pairwise.left.cols() == 1 { 2.0 } else { 1.0 };
     let gram = gram.clone().in_precision(Precision::Double);
     let diagonal = gram.diagonal()?;
     let (n, trace) = (gram.n() as f64, sum(&diagonal));
@@ -51,11 +54,10 @@ pub(crate) fn exact_factor(gram: &Gram<'_>, max_rank: usize) -> Result<Option<Ke
         // Early on, give up as soon as the decay is plainly too slow.
         let estimate = pivoting.advance(max_rank.min(2 * before + 32), target / 4.0)?;
         let rank = pivoting.cholesky.rank();
-        // Even decay that speeds up, as it does for bounded data, would not get there in time.
         let digits_needed = (target / trace).ln();
         let hopeless =
-            |left: f64| rank as f64 * digits_needed < 2.0 * max_rank as f64 * (left / trace).ln();
-        if rank == before || hopeless(estimate / 4.0) {
+            |left: f64| rank as f64 * digits_needed < slack * max_rank as f64 * (left / trace).ln();
+        if rank == before || hopeless(estimate / 2.0) {
             return Ok(None);
         }
         let survey = pivoting.survey()?;

@@ -68,6 +68,18 @@ pub(crate) fn store<S: Simd, V: SimdBase<S>>(vector: V, target: &mut [V::Element
     vector.store_slice(&mut target[..V::LEN]);
 }
 
+/// Asks for `values` to be fetched into the cache. Stable Rust can do so on x86 only.
+#[inline(always)]
+pub(crate) fn prefetch<T>(_values: &[T]) {
+    // One line more, since a slice need not start on one.
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..size_of_val(_values) + 63).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        // SAFETY: every x86-64 CPU has the instruction, which is only a hint and never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(_values.as_ptr().cast::<i8>().wrapping_add(offset)) };
+    }
+}
+
 /// 0, 1, 2, …
 #[inline(always)]
 pub(crate) fn lane_numbers<T: Real, S: Simd>(simd: S) -> Vector<T, S> {
