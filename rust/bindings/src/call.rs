@@ -13,6 +13,7 @@ import_exception!(kernalign._errors, InvalidInputError);
 import_exception!(kernalign._errors, NonSquareMatrixError);
 import_exception!(kernalign._errors, DimensionMismatchError);
 import_exception!(kernalign._errors, NumericalError);
+import_exception!(kernalign._errors, SingularMatrixError);
 import_exception!(kernalign._errors, InsufficientDataError);
 
 /// The `progress` of a call that never shows a bar.
@@ -27,6 +28,7 @@ pub fn to_python(error: Error) -> PyErr {
             DimensionMismatchError::new_err((message, expected, got))
         }
         Error::Numerical(_) => NumericalError::new_err(message),
+        Error::SingularMatrix(_) => SingularMatrixError::new_err(message),
         Error::InsufficientData(_) => InsufficientDataError::new_err(message),
         Error::OutOfMemory(_) => PyMemoryError::new_err(message),
         Error::Interrupted => PyKeyboardInterrupt::new_err(message),

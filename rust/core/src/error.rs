@@ -29,6 +29,9 @@ pub enum Error {
     /// A result that is undefined (0/0) or beyond the range of the float type.
     #[error("{0}")]
     Numerical(String),
+    /// A covariance matrix that has no inverse.
+    #[error("{0}")]
+    SingularMatrix(String),
     /// Too few rows for the estimator.
     #[error("{0}")]
     InsufficientData(String),

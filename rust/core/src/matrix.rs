@@ -135,7 +135,12 @@ impl<'a> Matrix<'a> {
 
     /// Names the first NaN or infinity. Slow: for use once a fast pass has met one.
     pub(crate) fn locate_non_finite(&self) -> Result<()> {
-        for row in 0..self.rows {
+        self.locate_non_finite_in(0..self.rows)
+    }
+
+    /// Likewise, among some rows.
+    pub(crate) fn locate_non_finite_in(&self, rows: Range<usize>) -> Result<()> {
+        for row in rows {
             if let Some(col) = (0..self.cols).find(|&col| !self.get(row, col).is_finite()) {
                 let what =
                     if self.get(row, col).is_nan() { "NaN or a missing value" } else { "infinity" };
