@@ -1,8 +1,8 @@
 """The table of cases: one file of rows for each feature."""
 
-from cases import scores
+from cases import discriminants, scores
 
-_FEATURES = (scores,)
+_FEATURES = (scores, discriminants)
 
 SPEED = [case for feature in _FEATURES for case in feature.SPEED]
 MEMORY = [case for feature in _FEATURES for case in feature.MEMORY]

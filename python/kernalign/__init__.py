@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ._discriminant import ClassMoments, LdaModel, QdaModel
 from ._errors import (
     DimensionMismatchError,
     InsufficientDataError,
@@ -36,6 +37,7 @@ __all__ = [
     "RBF",
     "AlignmentResult",
     "AlignmentStats",
+    "ClassMoments",
     "Cosine",
     "Delta",
     "DimensionMismatchError",
@@ -48,12 +50,14 @@ __all__ = [
     "KernelFactor",
     "KernelMatrix",
     "Laplacian",
+    "LdaModel",
     "Linear",
     "Matern",
     "NonSquareMatrixError",
     "NumericalError",
     "ParityReport",
     "Polynomial",
+    "QdaModel",
     "SingularMatrixError",
     "__version__",
     "alignment_stats",

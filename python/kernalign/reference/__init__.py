@@ -8,6 +8,7 @@ whole n × n matrices, assume valid input, and ignore ``progress``.
 3.5
 """
 
+from kernalign.reference.discriminants import LdaModel, QdaModel
 from kernalign.reference.kernels import from_labels, kernel_matrix, median_bandwidth
 from kernalign.reference.scores import (
     alignment_stats,
@@ -20,6 +21,8 @@ from kernalign.reference.scores import (
 )
 
 __all__ = [
+    "LdaModel",
+    "QdaModel",
     "alignment_stats",
     "center",
     "centered_kernel_alignment",

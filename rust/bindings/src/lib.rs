@@ -3,6 +3,7 @@
 mod alignment;
 mod arrays;
 mod call;
+mod discriminant;
 mod gram;
 mod independence;
 mod kernel;
@@ -16,6 +17,7 @@ use pyo3::prelude::*;
 fn _kernalign(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     alignment::register(module)?;
+    discriminant::register(module)?;
     gram::register(module)?;
     independence::register(module)?;
     kernel::register(module)?;

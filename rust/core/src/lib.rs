@@ -40,6 +40,7 @@ mod gram;
 mod lowrank;
 
 mod alignment;
+mod discriminant;
 
 mod independence;
 mod kernel_matrix;
@@ -47,6 +48,10 @@ mod kernel_matrix;
 pub use alignment::{
     AlignmentResult, AlignmentStats, Operand, alignment_stats, centered_kernel_alignment, hsic,
     kernel_target_alignment, unbiased_cka, unbiased_hsic,
+};
+pub use discriminant::{
+    ClassMoments, Discriminant, FitOptions, Label, LdaModel, LinearTerms, Model, QdaModel,
+    QuadraticTerms, Quantity, Rule, Shrinkage, State,
 };
 pub use error::{Error, Result};
 pub use exec::{num_threads, set_num_threads, watch};

@@ -1,11 +1,15 @@
 //! Blocked products of packed operands.
 
+mod cholesky;
 mod eigen;
 mod panels;
 mod product;
+mod projection;
 mod solve;
 
+pub(crate) use cholesky::{Whitening, multiply};
 pub(crate) use eigen::symmetric_eigen;
 pub(crate) use panels::{Axis, Panels, padded, panel_width};
 pub(crate) use product::{AbsoluteDifference, DEPTH, Dot, Output, SquaredDifference, product};
+pub(crate) use projection::{Centre, Projection};
 pub(crate) use solve::Triangular;

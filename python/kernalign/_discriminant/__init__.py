@@ -1,0 +1,6 @@
+"""Linear and quadratic discriminant analysis."""
+
+from .models import LdaModel, QdaModel
+from .moments import ClassMoments
+
+__all__ = ["ClassMoments", "LdaModel", "QdaModel"]

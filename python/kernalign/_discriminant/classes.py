@@ -1,0 +1,47 @@
+"""Labels of any type, as sorted classes and their numbers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _kernalign
+from .._errors import InvalidInputError
+from .._input import encode_labels, read
+
+
+def sorted_classes(y: Any, name: str = "y") -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """The distinct labels in order, and each row's place among them."""
+    table = read(y, name)
+    labels = encode_labels(table)
+    classes = table.column(0)[_kernalign.first_rows(labels)]
+    if isinstance(y, list | tuple) and all(isinstance(label, str) for label in classes):
+        classes = classes.astype(str)
+    order = _order(classes, name)
+    places = np.empty(len(order), np.int64)
+    places[order] = np.arange(len(order))
+    return classes[order], places.take(labels.codes())
+
+
+def joined_classes(a: NDArray[Any], b: NDArray[Any]) -> tuple[NDArray[Any], list[int], list[int]]:
+    """The classes of both, and the places of those of each."""
+    kinds = {a.dtype.kind, b.dtype.kind}
+    if not (len(a) and len(b)):
+        return (a if len(a) else b), list(range(len(a))), list(range(len(b)))
+    # NumPy would spell numbers out beside strings, and round where int64 meets uint64.
+    exact = len(kinds) == 1 or (kinds <= set("biuf") and np.result_type(a, b).kind in kinds)
+    classes, places = sorted_classes(np.concatenate([a, b], dtype=None if exact else object))
+    return classes, places[: len(a)].tolist(), places[len(a) :].tolist()
+
+
+def _order(classes: NDArray[Any], name: str) -> NDArray[np.intp]:
+    try:
+        return classes.argsort()
+    except TypeError as error:
+        types = sorted({type(label).__name__ for label in classes})
+        if len(types) == 1:  # Such as the members of an enum.
+            return np.argsort([repr(label) for label in classes])
+        raise InvalidInputError(
+            f"{name} mixes labels of the types {', '.join(types)}, which cannot be sorted; "
+            "convert them to one type"
+        ) from error

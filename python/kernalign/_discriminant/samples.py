@@ -1,0 +1,93 @@
+"""Samples, labels and weights, as the discriminants read them."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._errors import DimensionMismatchError, InvalidInputError
+from .._input import FloatArray, Table, ensure_same_row_order, read
+from .._input.table import as_floats
+from .classes import sorted_classes
+
+# An array that the core cannot view is converted this many entries at a time.
+BLOCK_ENTRIES = 1 << 22
+
+
+@dataclass(frozen=True)
+class LabelledRows:
+    """The arguments of a fit. `places` holds each row's place in `classes`."""
+
+    x: Table
+    classes: NDArray[Any]
+    places: NDArray[np.int64]
+    weights: NDArray[np.float64] | None
+
+    @classmethod
+    def read(cls, x: Any, y: Any, sample_weight: Any) -> Self:
+        table, (classes, places) = read(x, "x"), sorted_classes(y)
+        _ensure_one_per_row(table, len(places), "y needs one label")
+        ensure_same_row_order(x, y, ("x", "y"))
+        if sample_weight is None:
+            return cls(table, classes, places, None)
+        weights = read_vector(sample_weight, "sample_weight")
+        _ensure_one_per_row(table, len(weights), "sample_weight needs one weight")
+        ensure_same_row_order(x, sample_weight, ("x", "sample_weight"))
+        ensure_same_row_order(y, sample_weight, ("y", "sample_weight"))
+        return cls(table, classes, places, weights)
+
+
+def read_vector(value: Any, name: str) -> NDArray[np.float64]:
+    table = read(value, name)
+    if table.shape[1] != 1:
+        raise InvalidInputError(f"{name} must be one-dimensional, but has the shape {table.shape}")
+    return np.require(table.numbers()[:, 0], np.float64, ["C", "A"])
+
+
+def float_blocks(table: Table) -> Iterator[tuple[slice, FloatArray, str]]:
+    """Rows, their values and their name in messages: all at once, unless that needs a large copy."""
+    array, (n, width) = table.array, table.shape
+    step = max(BLOCK_ENTRIES // width, 4 * width)
+    if n <= step or array is None or table.categorical or _can_be_viewed(array):
+        yield slice(None), table.numbers(), table.name
+        return
+    for start in range(0, n, step):
+        rows = slice(start, min(start + step, n))
+        yield rows, as_floats(array[rows], table.name), f"{table.name}[{start}:{rows.stop}]"
+
+
+def ensure_same_names(
+    fitted: Sequence[Hashable] | None, given: Sequence[Hashable] | None, name: str
+) -> None:
+    """Refuse a frame whose columns are not those of the fit."""
+    if fitted is None or given is None or tuple(given) == tuple(fitted):
+        return
+    ours, theirs = set(fitted), set(given)
+    missing = [column for column in fitted if column not in theirs]
+    unknown = [column for column in given if column not in ours]
+    faults = [
+        f"{what} {columns[:10]}{' and more' if len(columns) > 10 else ''}"
+        for what, columns in (("lacks the columns", missing), ("has the new columns", unknown))
+        if columns
+    ]
+    raise InvalidInputError(
+        f"{name} {' and '.join(faults) or 'has its columns in another order'}; "
+        "select the columns of the fit, in the order of .feature_names"
+    )
+
+
+def _can_be_viewed(array: NDArray[Any]) -> bool:
+    return (
+        array.dtype.char in "fd"
+        and array.dtype.isnative
+        and array.flags.aligned
+        and array.flags.forc
+    )
+
+
+def _ensure_one_per_row(x: Table, count: int, need: str) -> None:
+    if count != x.shape[0]:
+        message = f"{need} per row of x: expected {x.shape[0]}, got {count}"
+        raise DimensionMismatchError(message, x.shape[0], count)

@@ -1,0 +1,175 @@
+"""Linear and quadratic discriminant analysis, by their definitions."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+import numpy as np
+from kernalign._errors import SingularMatrixError
+from kernalign.reference.kernels import Floats, as_samples
+from numpy.typing import ArrayLike, NDArray
+
+Shrinkage = float | Literal["auto"] | None
+
+# Of a standardised column, the spread left by earlier columns that counts as none.
+_NO_SPREAD = 1e-6
+
+
+def independent_columns(deviations: Floats) -> list[int]:
+    """The columns that are neither zero nor combinations of earlier ones."""
+    kept: list[int] = []
+    for j, column in enumerate(deviations.T):
+        basis = np.linalg.qr(deviations[:, kept])[0]
+        residual = column - basis @ (basis.T @ column)
+        if np.linalg.norm(residual) > _NO_SPREAD * np.linalg.norm(column):
+            kept.append(j)
+    return kept
+
+
+def oracle_shrinkage(covariance: Floats, target: Floats, freedom: float) -> float:
+    """λ of Chen et al. (2010), for columns scaled so that the diagonal target is the identity."""
+    s = covariance / np.sqrt(np.outer(target, target))
+    error = np.sum(s**2) + np.trace(s) ** 2
+    distance = (freedom + 1) * np.sum((s - np.eye(len(s))) ** 2)
+    return float(error / distance) if 0 < error < distance else 1.0
+
+
+class _Gaussians:
+    """Each class is a normal distribution over the columns that are kept."""
+
+    def __init__(
+        self,
+        x: Floats,
+        y: NDArray[Any],
+        weights: Floats,
+        priors: Any,
+        shrinkage: Shrinkage,
+        unbiased: bool,
+    ) -> None:
+        self.classes, codes = np.unique(y, return_inverse=True)
+        members = codes == np.arange(len(self.classes))[:, None]
+        counts = members @ weights
+        if isinstance(priors, Mapping):
+            priors = [priors[label] for label in self.classes.tolist()]
+        priors = counts if priors is None else np.asarray(priors, dtype=np.float64)
+        self.priors = priors / priors.sum()
+
+        def mean(rows: NDArray[np.bool_]) -> Floats:
+            # Taken from one of the rows, so that a constant column has its exact value.
+            return np.asarray(x[rows][0] + np.average(x[rows] - x[rows][0], 0, weights[rows]))
+
+        self.means = np.array([mean(rows) for rows in members])
+        within = (x - self.means[codes]) * np.sqrt(weights)[:, None]
+        total = (x - mean(weights > 0)) * np.sqrt(weights)[:, None]
+        sizes = np.maximum(counts, members.sum(axis=1))
+        self._kept = kept = self._useful_columns(within, total, sizes.sum(), bool(shrinkage))
+        self.dropped_features = np.setdiff1d(np.arange(x.shape[1]), kept)
+        within, total = within[:, kept], total[:, kept]
+
+        divisors = counts - unbiased
+        pooled = np.sum(within**2, axis=0) / divisors.sum()
+        target = np.where(pooled > 0, pooled, np.sum(total**2, axis=0) / (counts.sum() - unbiased))
+        self._covariances, self._amounts = [], []
+        for group in self._groups():
+            rows = within[members[group].any(axis=0)]
+            if not shrinkage and len(independent_columns(rows)) < len(kept):
+                raise SingularMatrixError("a covariance is singular; use shrinkage")
+            covariance = rows.T @ rows / (divisors[group].sum() or 1.0)
+            if shrinkage == "auto":
+                amount = oracle_shrinkage(covariance, target, np.sum(sizes[group] - 1))
+            else:
+                amount = shrinkage or 0.0
+            self._amounts.append(amount)
+            self._covariances.append((1 - amount) * covariance + amount * np.diag(target))
+
+    @staticmethod
+    def _useful_columns(within: Floats, total: Floats, rows: float, shrunk: bool) -> list[int]:
+        varying, kept = np.flatnonzero(total.any(axis=0)).tolist(), independent_columns(total)
+        spread = [j for j in kept if within[:, j].any()]
+        too_few = rows <= len(varying) or len(independent_columns(within[:, spread])) < len(spread)
+        return varying if shrunk and too_few else kept
+
+    @classmethod
+    def fit(
+        cls,
+        x: ArrayLike,
+        y: ArrayLike,
+        *,
+        priors: Any = None,
+        shrinkage: Shrinkage = None,
+        unbiased: bool = True,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        x, y = as_samples(x), np.asarray(y)
+        weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, float)
+        used = weights > 0
+        return cls(x[used], y[used], weights[used], priors, shrinkage, unbiased)
+
+    def _groups(self) -> list[list[int]]:
+        """The classes behind each covariance."""
+        raise NotImplementedError
+
+    def predict_log_proba(self, x: ArrayLike) -> Floats:
+        x, scores = as_samples(x), []
+        for group, covariance in zip(self._groups(), self._covariances, strict=True):
+            lower = np.linalg.cholesky(covariance)
+            for mean in self.means[group]:
+                whitened = np.linalg.solve(lower, (x - mean)[:, self._kept].T)
+                scores.append(-np.log(np.diag(lower)).sum() - np.sum(whitened**2, axis=0) / 2)
+        with np.errstate(divide="ignore"):
+            joint = np.transpose(scores) + np.log(self.priors)
+        return np.asarray(joint - np.logaddexp.reduce(joint, axis=1, keepdims=True))
+
+    def predict_proba(self, x: ArrayLike) -> Floats:
+        return np.exp(self.predict_log_proba(x))
+
+    def predict(self, x: ArrayLike) -> NDArray[Any]:
+        return np.asarray(self.classes[self.predict_log_proba(x).argmax(axis=1)])
+
+    def predict_row(self, row: ArrayLike) -> Any:
+        return self.predict(np.reshape(row, (1, -1)))[0]
+
+
+class LdaModel(_Gaussians):
+    """All classes share the pooled covariance Σ."""
+
+    def _groups(self) -> list[list[int]]:
+        return [list(range(len(self.classes)))]
+
+    @property
+    def shrinkage(self) -> float:
+        return self._amounts[0]
+
+    @property
+    def coef(self) -> Floats:
+        coef = np.zeros_like(self.means)
+        coef[:, self._kept] = np.linalg.solve(self._covariances[0], self.means[:, self._kept].T).T
+        return coef
+
+    @property
+    def intercept(self) -> Floats:
+        return np.asarray(np.log(self.priors) - np.sum(self.coef * self.means, axis=1) / 2)
+
+    def transform(self, x: ArrayLike) -> Floats:
+        lower, centre = np.linalg.cholesky(self._covariances[0]), self.priors @ self.means
+        rows, means = (
+            np.linalg.solve(lower, (points - centre)[:, self._kept].T).T
+            for points in (as_samples(x), self.means)
+        )
+        axes = np.linalg.svd(np.sqrt(self.priors)[:, None] * means, full_matrices=False)[2]
+        axes = axes[: len(self.classes) - 1].T
+        return np.asarray(rows @ axes * -np.sign(means[0] @ axes))
+
+
+class QdaModel(_Gaussians):
+    """Each class has its own covariance."""
+
+    def _groups(self) -> list[list[int]]:
+        return [[place] for place in range(len(self.classes))]
+
+    @property
+    def shrinkage(self) -> Floats:
+        return np.array(self._amounts)
+
+    @property
+    def log_det(self) -> Floats:
+        return np.array([np.linalg.slogdet(covariance)[1] for covariance in self._covariances])

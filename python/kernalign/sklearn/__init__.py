@@ -1,0 +1,9 @@
+"""Estimators with scikit-learn's interface. They need the `sklearn` extra."""
+
+from .._extras import require
+
+require("sklearn", "scikit-learn", "sklearn")
+
+from ._discriminants import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis  # noqa: E402
+
+__all__ = ["LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"]

@@ -1,0 +1,195 @@
+"""What the two discriminant estimators share."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from .._discriminant.classes import joined_classes, sorted_classes
+from .._discriminant.models import Model
+from .._discriminant.moments import ClassMoments, Gathered
+from .._discriminant.options import Options, priors_in_order
+from .._discriminant.samples import LabelledRows
+from .._errors import InvalidInputError, KernalignError
+from ._validation import as_known_samples, as_samples, record_features
+
+M = TypeVar("M", bound=Model)
+
+
+@dataclass(frozen=True)
+class Fit(Generic[M]):
+    """The moments so far, and what follows from them, worked out when first needed."""
+
+    kind: type[M]
+    moments: ClassMoments
+    options: Options
+    declared: NDArray[Any] | None
+    """The classes that `partial_fit` was told of."""
+    places: list[int]
+    """Where the classes that have rows stand in `classes_`."""
+
+    @cached_property
+    def model(self) -> M:
+        return self.kind._of(self.moments._gathered, self.options)
+
+    @cached_property
+    def covariances(self) -> NDArray[np.float64]:
+        gathered = self.moments._gathered
+        flat = gathered.core.covariances(self.options.for_core(gathered), self.kind._pooled)
+        return flat.reshape(-1, gathered.core.n_features, gathered.core.n_features)
+
+    @cached_property
+    def spectra(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        values, vectors = np.linalg.eigh(self.covariances)
+        return values[:, ::-1], vectors[:, :, ::-1]
+
+
+class DiscriminantClassifier(ClassifierMixin, BaseEstimator, Generic[M]):  # type: ignore[misc]
+    priors: Any
+    shrinkage: Any
+    unbiased: bool
+    classes_: NDArray[Any]
+
+    _kind: ClassVar[type[Any]]
+    _fit: Fit[M]
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to the samples `X` and labels `y`. A weight counts its row that many times."""
+        options, X = self._options(), as_samples(self, X)
+        gathered = self._kind._gather(self._rows(X, y, sample_weight))
+        classes, fit = self._prepare(gathered, options, None)
+        self._check_model(fit.model)
+        record_features(self, X)
+        self.classes_, self._fit = classes, fit
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows to those of earlier calls, or of `fit`; the result is that of one `fit` on all.
+
+        `classes` is optional. Once given, it fixes `classes_`: other labels are refused, and a
+        class has probability 0 until it has rows. The model is solved when it is next used, so
+        early batches may be too small for one.
+        """
+        options, earlier = self._options(), getattr(self, "_fit", None)
+        X = as_known_samples(self, X) if earlier else as_samples(self, X)
+        declared = earlier.declared if earlier else None
+        if classes is not None:
+            given = sorted_classes(classes, "classes")[0]
+            if declared is not None and not np.array_equal(given, declared):
+                raise InvalidInputError(
+                    f"classes={given.tolist()} differs from the earlier {declared.tolist()}"
+                )
+            declared = given
+        gathered = Gathered.of(self._rows(X, y, sample_weight), self._kind._pooled)
+        if earlier:
+            gathered = earlier.moments._gathered.joined(gathered)
+        prepared = self._prepare(gathered, options, declared)
+        if not earlier:
+            record_features(self, X)
+        self.classes_, self._fit = prepared
+        return self
+
+    def _options(self) -> Options:
+        self._validate_params()
+        return Options(self.priors, self.shrinkage, self.unbiased)
+
+    def _rows(self, X: Any, y: Any, sample_weight: Any) -> LabelledRows:
+        if y is None:
+            raise InvalidInputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        if getattr(y, "ndim", 1) == 2 or (isinstance(y, list) and np.ndim(y[:1]) == 2):
+            column_or_1d(y, warn=True)
+        rows = LabelledRows.read(X, y, sample_weight)
+        if rows.classes.dtype.kind == "f" and (rows.classes % 1).any():
+            raise InvalidInputError(
+                "Unknown label type: continuous. y holds fractions, but a classifier needs classes"
+            )
+        return rows
+
+    def _prepare(
+        self, gathered: Gathered, options: Options, declared: NDArray[Any] | None
+    ) -> tuple[NDArray[Any], Fit[M]]:
+        classes, places = gathered.classes.copy(), list(range(len(gathered.classes)))
+        if declared is not None:
+            both, known, places = joined_classes(declared, gathered.classes)
+            if len(both) > len(declared):
+                unknown = np.delete(both, known).tolist()
+                raise InvalidInputError(f"y has the labels {unknown}, which are not in classes")
+            classes = declared
+        if declared is not None and options.priors is not None:
+            priors = priors_in_order(options.priors, declared)
+            options = replace(options, priors=[priors[place] for place in places])
+        return classes, Fit(self._kind, ClassMoments._of(gathered), options, declared, places)
+
+    def _check_model(self, model: M) -> None:
+        """Refuse parameters that do not suit the data."""
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fit" in vars(self)
+
+    @property
+    def _solved(self) -> Fit[M]:
+        if "_fit" not in vars(self):
+            check_is_fitted(self)
+        try:
+            _ = self._fit.model
+        except KernalignError as error:
+            # Also an AttributeError, as `hasattr` and `dir` need of a fitted attribute.
+            raise NotFittedError(f"the rows given so far make no model: {error}") from error
+        return self._fit
+
+    @property
+    def model_(self) -> M:
+        """The `LdaModel` or `QdaModel` behind the estimator."""
+        return self._solved.model
+
+    @property
+    def priors_(self) -> NDArray[np.float64]:
+        """The prior probability of each class."""
+        return self._per_class(self.model_.priors, 0.0)
+
+    @property
+    def means_(self) -> NDArray[np.float64]:
+        """The mean of each class, one per row."""
+        return self._per_class(self.model_.means, 0.0)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The most probable class of each row. Ties go to the first."""
+        model = self.model_
+        places = model._by_blocks(as_known_samples(self, X), model._rule.classify)
+        classes = self.classes_ if self._fit.declared is None else self.classes_[self._fit.places]
+        return classes.take(places.view(np.intp))
+
+    def predict_proba(self, X: Any) -> NDArray[Any]:
+        """The probability of each class, for each row."""
+        return self._per_class(self._evaluate(X, "probabilities").T, 0.0).T
+
+    def predict_log_proba(self, X: Any) -> NDArray[Any]:
+        """The logarithms of the probabilities."""
+        return self._per_class(self._evaluate(X, "log_probabilities").T, -np.inf).T
+
+    def decision_function(self, X: Any) -> NDArray[Any]:
+        """Log-probabilities up to a constant per row; for two classes, the second's log-odds."""
+        if len(self.model_.classes) == len(self.classes_) == 2:
+            first, second = self.predict_log_proba(X).T
+            odds: NDArray[Any] = second - first
+            return odds
+        return self._per_class(self._evaluate(X, "scores").T, -np.inf).T
+
+    def _evaluate(self, X: Any, quantity: str) -> NDArray[Any]:
+        model = self.model_
+        return model._by_blocks(as_known_samples(self, X), model._rule.evaluate, quantity)
+
+    def _per_class(self, values: NDArray[Any], missing: float) -> NDArray[Any]:
+        """`values`, with entries added for the classes that have no rows yet."""
+        if len(values) == len(self.classes_):
+            return values
+        spread = np.full((len(self.classes_), *values.shape[1:]), missing, values.dtype)
+        spread[self._fit.places] = values
+        return spread

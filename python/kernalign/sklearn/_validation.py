@@ -1,0 +1,31 @@
+"""scikit-learn's conventions for input, without its passes over the data."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_array, validate_data
+
+
+def as_samples(estimator: Any, X: Any) -> Any:
+    """Numeric arrays and frames as they are, since the core checks their values as it reads them."""
+    shape = getattr(X, "shape", ())
+    is_numeric = type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "fiub"
+    if len(shape) == 2 and 0 not in shape and (is_numeric or hasattr(X, "columns")):
+        return X
+    if isinstance(X, np.ma.MaskedArray) and X.ndim == 2:  # check_array would drop the mask.
+        return X
+    return check_array(X, ensure_all_finite=False, estimator=estimator, input_name="X")
+
+
+def record_features(estimator: Any, X: Any) -> None:
+    """Set `n_features_in_` and `feature_names_in_`."""
+    validate_data(estimator, X, reset=True, skip_check_array=True)
+
+
+def as_known_samples(estimator: Any, X: Any) -> Any:
+    """`as_samples`, with the columns that were recorded."""
+    X = as_samples(estimator, X)
+    is_plain = isinstance(X, np.ndarray) and not hasattr(estimator, "feature_names_in_")
+    if not (is_plain and X.shape[1] == estimator.n_features_in_):
+        validate_data(estimator, X, reset=False, skip_check_array=True)
+    return X

@@ -1,0 +1,254 @@
+//! Class moments, and the models fitted from them. Classes are numbers here; Python holds the labels.
+
+use std::collections::BTreeMap;
+
+use kernalign::{ClassMoments, Discriminant, FitOptions, LdaModel, Matrix, Model, QdaModel};
+use kernalign::{Quantity, Shrinkage, State};
+use numpy::prelude::*;
+use numpy::{PyArray1, PyReadonlyArray1};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::arrays::{Array, filled};
+use crate::call::{SILENT, run, to_python};
+use crate::labels::Labels;
+
+type Vector<'py> = Bound<'py, PyArray1<f64>>;
+type Arrays<'py> = BTreeMap<String, PyReadonlyArray1<'py, f64>>;
+
+fn to_arrays(py: Python<'_>, state: State) -> BTreeMap<String, Vector<'_>> {
+    state.into_iter().map(|(name, values)| (name, PyArray1::from_vec(py, values))).collect()
+}
+
+fn to_state(arrays: Arrays<'_>) -> PyResult<State> {
+    arrays.into_iter().map(|(name, values)| Ok((name, values.to_vec()?))).collect()
+}
+
+/// The first row of each class.
+#[pyfunction]
+fn first_rows(labels: &Labels) -> Vec<usize> {
+    let mut rows = Vec::new();
+    for (row, &code) in labels.0.codes().iter().enumerate() {
+        if code == rows.len() {
+            rows.push(row);
+        }
+    }
+    rows
+}
+
+#[derive(FromPyObject)]
+struct Options {
+    priors: Option<Vec<f64>>,
+    /// `None` for automatic.
+    shrinkage: Option<f64>,
+    toward_identity: bool,
+    unbiased: bool,
+    class_names: Vec<String>,
+    column_names: Option<Vec<String>>,
+}
+
+impl Options {
+    fn get(&self) -> FitOptions<'_> {
+        let fixed = if self.toward_identity { Shrinkage::Identity } else { Shrinkage::Fixed };
+        FitOptions {
+            priors: self.priors.as_deref(),
+            shrinkage: self.shrinkage.map_or(Shrinkage::Auto, fixed),
+            unbiased: self.unbiased,
+            sample_weight: None,
+            class_names: Some(&self.class_names),
+            column_names: self.column_names.as_deref(),
+        }
+    }
+}
+
+#[pyclass(frozen, module = "kernalign._kernalign")]
+struct Moments(ClassMoments);
+
+fn no_rows(pooled: bool) -> ClassMoments {
+    if pooled { ClassMoments::pooled() } else { ClassMoments::new() }
+}
+
+#[pymethods]
+impl Moments {
+    #[new]
+    fn new(pooled: bool) -> Self {
+        Self(no_rows(pooled))
+    }
+
+    #[staticmethod]
+    fn of(
+        py: Python<'_>,
+        x: Array<'_>,
+        name: &str,
+        y: PyReadonlyArray1<'_, i64>,
+        weights: Option<PyReadonlyArray1<'_, f64>>,
+        pooled: bool,
+    ) -> PyResult<Self> {
+        let (x, y, mut moments) = (x.matrix(name), y.as_slice()?, no_rows(pooled));
+        let weights = weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
+        run(py, SILENT, || moments.update(x, y, weights))?;
+        Ok(Self(moments))
+    }
+
+    fn merged(
+        &self,
+        py: Python<'_>,
+        ours: Vec<i64>,
+        other: &Self,
+        theirs: Vec<i64>,
+    ) -> PyResult<Self> {
+        run(py, SILENT, || self.0.merged_as(&ours, &other.0, &theirs)).map(Self)
+    }
+
+    #[getter]
+    fn classes(&self) -> &[i64] {
+        self.0.classes()
+    }
+
+    #[getter]
+    fn pooled(&self) -> bool {
+        self.0.is_pooled()
+    }
+
+    #[getter]
+    fn n_features(&self) -> usize {
+        self.0.n_features()
+    }
+
+    fn counts<'py>(&self, py: Python<'py>) -> Vector<'py> {
+        PyArray1::from_slice(py, self.0.counts())
+    }
+
+    fn means<'py>(&self, py: Python<'py>) -> Vector<'py> {
+        PyArray1::from_slice(py, self.0.means())
+    }
+
+    fn state<'py>(&self, py: Python<'py>) -> BTreeMap<String, Vector<'py>> {
+        to_arrays(py, self.0.to_state())
+    }
+
+    #[staticmethod]
+    fn from_state(classes: i64, state: Arrays<'_>) -> PyResult<Self> {
+        ClassMoments::from_state((0..classes).collect(), to_state(state)?)
+            .map(Self)
+            .map_err(to_python)
+    }
+
+    fn lda<'py>(&self, py: Python<'py>, options: Options) -> PyResult<Bound<'py, PyDict>> {
+        let model = run(py, SILENT, || LdaModel::from_moments(&self.0, &options.get()))?;
+        let ratio = ("explained_variance_ratio", model.explained_variance_ratio());
+        fields(py, &model, &[("coef", model.coef()), ("intercept", model.intercept()), ratio])
+    }
+
+    fn qda<'py>(&self, py: Python<'py>, options: Options) -> PyResult<Bound<'py, PyDict>> {
+        let model = run(py, SILENT, || QdaModel::from_moments(&self.0, &options.get()))?;
+        fields(py, &model, &[("log_det", model.log_det())])
+    }
+
+    fn covariances<'py>(
+        &self,
+        py: Python<'py>,
+        options: Options,
+        pooled: bool,
+    ) -> PyResult<Vector<'py>> {
+        let covariances = if pooled { LdaModel::covariances } else { QdaModel::covariances };
+        Ok(PyArray1::from_vec(py, run(py, SILENT, || covariances(&self.0, &options.get()))?))
+    }
+}
+
+fn fields<'py>(
+    py: Python<'py>,
+    model: &Model<impl Discriminant, i64>,
+    own: &[(&str, &[f64])],
+) -> PyResult<Bound<'py, PyDict>> {
+    let fields = PyDict::new(py);
+    let shared =
+        [("priors", model.priors()), ("means", model.means()), ("shrinkage", model.shrinkage())];
+    for (name, values) in shared.iter().chain(own) {
+        fields.set_item(name, PyArray1::from_slice(py, values))?;
+    }
+    fields.set_item("dropped_features", model.dropped_features())?;
+    fields.set_item("_rule", Rule(model.rule().clone()))?;
+    Ok(fields)
+}
+
+#[pyclass(frozen, module = "kernalign._kernalign")]
+struct Rule(kernalign::Rule);
+
+#[pymethods]
+impl Rule {
+    #[new]
+    fn new(state: Arrays<'_>) -> PyResult<Self> {
+        kernalign::Rule::from_state(to_state(state)?).map(Self).map_err(to_python)
+    }
+
+    fn state<'py>(&self, py: Python<'py>) -> BTreeMap<String, Vector<'py>> {
+        to_arrays(py, self.0.to_state())
+    }
+
+    fn classify<'py>(
+        &self,
+        py: Python<'py>,
+        x: Array<'_>,
+        name: &str,
+    ) -> PyResult<Bound<'py, PyArray1<usize>>> {
+        let x = x.matrix(name);
+        let mut places = vec![0; x.rows()];
+        run(py, SILENT, || self.0.classify(x, &mut places))?;
+        Ok(PyArray1::from_vec(py, places))
+    }
+
+    /// `None` unless `row` is a contiguous vector of floats. Keeps the GIL, which would take longer
+    /// to release than the row takes.
+    fn classify_row(&self, row: &Bound<'_, PyAny>) -> PyResult<Option<usize>> {
+        match self.classify_vector::<f64>(row) {
+            None => self.classify_vector::<f32>(row),
+            place => place,
+        }
+        .transpose()
+        .map_err(to_python)
+    }
+
+    fn evaluate<'py>(
+        &self,
+        py: Python<'py>,
+        x: Array<'_>,
+        name: &str,
+        quantity: &str,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let quantity = match quantity {
+            "probabilities" => Quantity::Probabilities,
+            "log_probabilities" => Quantity::LogProbabilities,
+            "scores" => Quantity::Scores,
+            "coordinates" => Quantity::Coordinates,
+            other => return Err(PyValueError::new_err(format!("unknown quantity {other:?}"))),
+        };
+        let x = x.matrix(name);
+        self.0.check_shape(x).map_err(to_python)?;
+        filled!(py, SILENT, (x.rows(), self.0.width(quantity)), x.precision(), |out| {
+            self.0.evaluate_into(x, quantity, out)
+        })
+    }
+}
+
+impl Rule {
+    fn classify_vector<T: numpy::Element + kernalign::Real>(
+        &self,
+        row: &Bound<'_, PyAny>,
+    ) -> Option<kernalign::Result<usize>> {
+        let row = row.cast::<PyArray1<T>>().ok().filter(|row| row.data().is_aligned())?;
+        let row = row.try_readonly().ok()?;
+        let values = row.as_slice().ok()?;
+        Some(
+            Matrix::row_major(values, 1, values.len())
+                .and_then(|row| self.0.classify_row(row.named("row"))),
+        )
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Moments>()?;
+    module.add_class::<Rule>()?;
+    module.add_function(wrap_pyfunction!(first_rows, module)?)
+}

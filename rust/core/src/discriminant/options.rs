@@ -1,0 +1,89 @@
+//! The choices that a fit takes.
+
+use crate::error::{Error, Result, ensure_equal};
+
+/// How a covariance Σ is replaced by (1 - λ)·Σ + λ·target.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Shrinkage {
+    /// λ from 0 to 1, toward the diagonal of pooled variances, so that units do not matter. A column
+    /// that is constant within each class uses its total variance.
+    Fixed(f64),
+    /// The same target, with λ by oracle approximating shrinkage, for each covariance separately.
+    Auto,
+    /// λ from 0 to 1, toward the identity, which depends on the units. No column is dropped.
+    Identity(f64),
+}
+
+/// How to fit a discriminant.
+#[derive(Debug, Clone, Copy)]
+pub struct FitOptions<'a> {
+    /// One per class, in sorted order; they are scaled to sum to 1. By default, the class shares.
+    pub priors: Option<&'a [f64]>,
+    /// By default none.
+    pub shrinkage: Shrinkage,
+    /// Divide scatter by n - C or n꜀ - 1 (the default), and not by n or n꜀.
+    pub unbiased: bool,
+    /// For `fit`: how many times each row counts. Moments already hold their weights.
+    pub sample_weight: Option<&'a [f64]>,
+    /// What messages call the classes, in place of their labels.
+    pub class_names: Option<&'a [String]>,
+    /// What messages call the columns, in place of their numbers.
+    pub column_names: Option<&'a [String]>,
+}
+
+impl Default for FitOptions<'_> {
+    fn default() -> Self {
+        Self {
+            priors: None,
+            shrinkage: Shrinkage::Fixed(0.0),
+            unbiased: true,
+            sample_weight: None,
+            class_names: None,
+            column_names: None,
+        }
+    }
+}
+
+impl Shrinkage {
+    /// Fails unless λ lies between 0 and 1.
+    pub fn checked(self) -> Result<Self> {
+        match self {
+            Self::Fixed(amount) | Self::Identity(amount) if !(0.0..=1.0).contains(&amount) => Err(
+                Error::InvalidInput(format!("shrinkage must lie between 0 and 1, but is {amount}")),
+            ),
+            Self::Identity(0.0) => Ok(Self::Fixed(0.0)),
+            _ => Ok(self),
+        }
+    }
+}
+
+impl FitOptions<'_> {
+    pub(super) fn priors_for(&self, counts: &[f64]) -> Result<Vec<f64>> {
+        let priors = self.priors.unwrap_or(counts);
+        ensure_equal(counts.len(), priors.len(), || "priors needs one value per class".into())?;
+        let total: f64 = priors.iter().sum();
+        if priors.iter().any(|&prior| prior < 0.0) || !total.is_finite() || total == 0.0 {
+            return Err(Error::InvalidInput(
+                "priors must be finite and not negative, and one at least must be positive".into(),
+            ));
+        }
+        Ok(priors.iter().map(|prior| prior / total).collect())
+    }
+
+    /// "column 3" or "columns 3, 4", with the verb "is" or "are".
+    pub(super) fn columns_are(&self, columns: &[usize]) -> String {
+        const SHOWN: usize = 10;
+        let name = |&col: &usize| {
+            self.column_names
+                .and_then(|names| names.get(col))
+                .cloned()
+                .unwrap_or_else(|| col.to_string())
+        };
+        let list = columns.iter().take(SHOWN).map(name).collect::<Vec<_>>().join(", ");
+        match columns.len() {
+            1 => format!("column {list} is"),
+            ..=SHOWN => format!("columns {list} are"),
+            count => format!("columns {list} and {} more are", count - SHOWN),
+        }
+    }
+}

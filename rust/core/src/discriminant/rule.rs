@@ -1,0 +1,268 @@
+//! Prediction, block by block.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::means::Points;
+use super::posterior::{best_classes, normalise, write};
+use super::rows::{has_whole_rows, transpose_into};
+use super::scoring::{Linear, Scorer, Scratch, all_within};
+use super::state::{State, damaged, state_of, take, take_sizes};
+use crate::error::{Error, Result, ensure_equal};
+use crate::exec::{Job, checkpoint};
+use crate::linalg::Projection;
+use crate::matrix::{Matrix, blocks, nth_block};
+use crate::memory::try_zeros;
+use crate::scalar::{Precision, Real};
+use crate::simd::*;
+
+/// A task is long enough to hide its overhead, and short enough to share out.
+const TASK_CYCLES: usize = 1 << 18;
+/// Column-major input is transposed in runs long enough for the processor to read ahead.
+const BAND_ROWS: usize = 512;
+
+/// What a [`Rule`] works out for each row.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Quantity {
+    /// The probability of each class.
+    Probabilities,
+    /// Their logarithms.
+    LogProbabilities,
+    /// The score of each class. For LDA, x and the means are measured from the mean under the priors.
+    Scores,
+    /// The discriminant coordinates (LDA only).
+    Coordinates,
+}
+
+/// The part of a model that predicts. It knows classes only by their place in sorted order.
+#[derive(Clone)]
+pub struct Rule(Arc<Scorer>);
+
+impl fmt::Debug for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rule").field("classes", &self.0.classes).finish_non_exhaustive()
+    }
+}
+
+impl Rule {
+    pub(super) fn linear(
+        centre: Points,
+        deviations: Vec<f64>,
+        weights: Vec<f64>,
+        axes: &[f64],
+        priors: Vec<f64>,
+    ) -> Self {
+        let cols = centre.cols;
+        let distances: Vec<f64> =
+            deviations.chunks(cols).zip(weights.chunks(cols)).map(|(a, b)| dot(a, b)).collect();
+        let offsets = priors
+            .iter()
+            .zip(&distances)
+            .map(|(prior, distance)| prior.ln() - 0.5 * distance)
+            .collect();
+        let (maps, axes) = (vec![Projection::new(&weights, cols)], Projection::new(axes, cols));
+        let reach = distances.into_iter().fold(0.0, f64::max);
+        Self::new(centre, maps, offsets, Some(Linear { deviations, weights, priors, axes, reach }))
+    }
+
+    pub(super) fn quadratic(means: Points, whiteners: Vec<Projection>, offsets: Vec<f64>) -> Self {
+        Self::new(means, whiteners, offsets, None)
+    }
+
+    fn new(
+        centres: Points,
+        maps: Vec<Projection>,
+        mut offsets: Vec<f64>,
+        linear: Option<Linear>,
+    ) -> Self {
+        let classes = offsets.len();
+        offsets.resize(Projection::stride(classes), f64::NEG_INFINITY);
+        Self(Arc::new(Scorer { centres, maps, offsets, classes, linear }))
+    }
+
+    /// The number of values of `quantity` for each row.
+    pub fn width(&self, quantity: Quantity) -> usize {
+        match quantity {
+            Quantity::Coordinates => self.0.linear.as_ref().map_or(0, |linear| linear.axes.outputs),
+            _ => self.0.classes,
+        }
+    }
+
+    /// Fails unless `x` has rows, and the columns of the fit.
+    pub fn check_shape(&self, x: Matrix<'_>) -> Result<()> {
+        x.ensure_not_empty()?;
+        ensure_equal(self.0.centres.cols, x.cols, || {
+            let hint =
+                if x.cols == 1 && x.rows > 1 { " (for one row, use predict_row)" } else { "" };
+            format!("{} needs as many columns as the model was fitted on{hint}", x.name)
+        })
+    }
+
+    /// Writes the place of each row's most probable class. Ties go to the first.
+    pub fn classify(&self, x: Matrix<'_>, out: &mut [usize]) -> Result<()> {
+        self.for_blocks(x, out, 1, |block, scratch, out| self.classify_block(block, scratch, out))
+    }
+
+    /// [`Self::classify`] for a matrix of one row, with the least overhead.
+    pub fn classify_row(&self, x: Matrix<'_>) -> Result<usize> {
+        let mut place = [0];
+        let is_plain = x.rows == 1 && x.cols == self.0.centres.cols && has_whole_rows(x);
+        if !(is_plain && self.classify_block(x, &mut Scratch::default(), &mut place)?) {
+            self.classify(x, &mut place)?;
+        }
+        Ok(place[0])
+    }
+
+    fn classify_block(
+        &self,
+        x: Matrix<'_>,
+        scratch: &mut Scratch,
+        out: &mut [usize],
+    ) -> Result<bool> {
+        let scores = self.0.scores(x, true, scratch)?;
+        Ok(scores.map(|scores| best_classes(scores, self.0.offsets.len(), out)).is_some())
+    }
+
+    /// `quantity` for each row, one row after another.
+    pub fn evaluate<T: Real>(&self, x: Matrix<'_>, quantity: Quantity) -> Result<Vec<T>> {
+        self.check_shape(x)?;
+        let mut out = try_zeros(x.rows, self.width(quantity))?;
+        self.evaluate_into(x, quantity, &mut out)?;
+        Ok(out)
+    }
+
+    /// [`Self::evaluate`] into a buffer of the right size.
+    pub fn evaluate_into<T: Real>(
+        &self,
+        x: Matrix<'_>,
+        quantity: Quantity,
+        out: &mut [T],
+    ) -> Result<()> {
+        let (width, stride) = (self.width(quantity), Projection::stride(self.width(quantity)));
+        if width == 0 {
+            return self.classify(x, &mut vec![0; x.rows]);
+        }
+        if let (Quantity::Coordinates, Some(Linear { axes, .. })) = (quantity, &self.0.linear) {
+            let largest =
+                if T::PRECISION == Precision::Single { f32::MAX.into() } else { f64::MAX };
+            return self.for_blocks(x, out, width, |block, scratch, out| {
+                let images = scratch.scores.reserve(block.rows * stride);
+                axes.images(block, self.0.centres.point(0), &mut scratch.work[0], images);
+                write(images, stride, out, width);
+                Ok(all_within(images, largest))
+            });
+        }
+        self.for_blocks(x, out, width, |block, scratch, out| {
+            let relative = quantity != Quantity::Scores;
+            let Some(scores) = self.0.scores(block, relative, scratch)? else { return Ok(false) };
+            if relative {
+                normalise(scores, stride, quantity == Quantity::LogProbabilities);
+            }
+            write(scores, stride, out, width);
+            Ok(true)
+        })
+    }
+
+    /// Has `fill` write `width` values per row for row-major blocks of `x`, and say if they are finite.
+    fn for_blocks<O: Send>(
+        &self,
+        x: Matrix<'_>,
+        out: &mut [O],
+        width: usize,
+        fill: impl Fn(Matrix<'_>, &mut Scratch, &mut [O]) -> Result<bool> + Sync,
+    ) -> Result<()> {
+        self.check_shape(x)?;
+        ensure_equal(x.rows * width, out.len(), || "the output needs one value per result".into())?;
+        let outputs: usize = self.0.maps.iter().map(|map| map.outputs + 8).sum();
+        let row_cycles = outputs * (x.cols + 32) / 16;
+        // Weights that do not stay in the first-level cache are shared among more rows.
+        let block_rows = if outputs * x.cols <= 4096 {
+            16
+        } else if x.cols <= 1024 {
+            48
+        } else {
+            32
+        };
+        let mut task_rows = (TASK_CYCLES / row_cycles + 1).next_multiple_of(block_rows);
+        if !has_whole_rows(x) {
+            task_rows = task_rows.max(BAND_ROWS.min(x.rows / 8).next_multiple_of(block_rows));
+        }
+        let cycles = x.rows as f64 * row_cycles as f64;
+        Job::each_mut(
+            out.chunks_mut(task_rows * width),
+            cycles,
+            |(scratch, buffer): &mut (Scratch, Aligned<f64>), task, out| {
+                let rows = nth_block(task, task_rows, x.rows);
+                for (band, out) in
+                    blocks(rows.clone(), BAND_ROWS).zip(out.chunks_mut(BAND_ROWS * width))
+                {
+                    checkpoint()?;
+                    let mut band = x.block(band, 0..x.cols);
+                    if !has_whole_rows(band) {
+                        transpose_into(band, buffer.reserve(band.rows * x.cols));
+                        band = Matrix::strided(buffer, band.rows, x.cols, x.cols);
+                    }
+                    for (block, out) in
+                        blocks(0..band.rows, block_rows).zip(out.chunks_mut(block_rows * width))
+                    {
+                        if !fill(band.block(block, 0..x.cols), scratch, out)? {
+                            x.locate_non_finite_in(rows)?;
+                            return Err(Error::Numerical(format!(
+                                "{} lies so far from the classes that the result overflows; rescale it",
+                                x.name
+                            )));
+                        }
+                    }
+                }
+                Ok(())
+            },
+        )
+    }
+
+    /// The rule as plain arrays.
+    pub fn to_state(&self) -> State {
+        let Scorer { centres, maps, offsets, classes, linear } = &*self.0;
+        let depth = linear.as_ref().map_or(&maps[0], |linear| &linear.axes).outputs;
+        let mut state = state_of([
+            ("sizes", [*classes, centres.cols, depth].map(|size| size as f64).into()),
+            ("centres", centres.high.clone()),
+            ("centre_remainders", centres.low.clone()),
+            ("weights", maps.iter().flat_map(Projection::weights).collect()),
+            ("offsets", offsets[..*classes].into()),
+        ]);
+        if let Some(Linear { deviations, priors, axes, .. }) = linear {
+            let arrays = [
+                ("deviations", deviations.clone()),
+                ("priors", priors.clone()),
+                ("axes", axes.weights()),
+            ];
+            state.extend(state_of(arrays));
+        }
+        state
+    }
+
+    /// The inverse of [`Self::to_state`].
+    pub fn from_state(mut state: State) -> Result<Self> {
+        let [classes, cols, depth] = take_sizes(&mut state)?;
+        let is_linear = state.contains_key("axes");
+        if classes == 0 || cols == 0 || (depth == 0 && !is_linear) {
+            return Err(damaged());
+        }
+        let mut take = |name, shape: &[usize]| take(&mut state, name, shape);
+        let shape = [if is_linear { 1 } else { classes }, cols];
+        let centres = Points {
+            high: take("centres", &shape)?,
+            low: take("centre_remainders", &shape)?,
+            cols,
+        };
+        if is_linear {
+            let (deviations, weights) =
+                (take("deviations", &[classes, cols])?, take("weights", &[classes, cols])?);
+            let (axes, priors) = (take("axes", &[depth, cols])?, take("priors", &[classes])?);
+            return Ok(Self::linear(centres, deviations, weights, &axes, priors));
+        }
+        let weights = take("weights", &[classes, depth, cols])?;
+        let whiteners = weights.chunks(depth * cols).map(|weights| Projection::new(weights, cols));
+        Ok(Self::quadratic(centres, whiteners.collect(), take("offsets", &[classes])?))
+    }
+}
