@@ -131,6 +131,11 @@ def _from_frame(value: Any, name: str) -> Table | None:
     names = None
     if nw.dependencies.is_pandas_dataframe(value):
         names = value.columns.tolist()
+        # narwhals would take longer over the columns than most calls take over the values.
+        if value.size and all(isinstance(t, np.dtype) and t.kind in "fiu" for t in value.dtypes):
+            table = Table(name, value.shape, value.to_numpy(), names=names)
+            table.columns = lambda index: value.iloc[:, index].to_numpy()
+            return table
         if len(set(names)) < len(names):  # narwhals refuses repeated names.
             value = value.set_axis(range(len(names)), axis=1)
     frame = nw.from_native(value, allow_series=True, pass_through=True)
