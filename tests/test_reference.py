@@ -51,7 +51,8 @@ def test_unbiased_hsic_is_the_formula_of_song_et_al(kernel):
 @pytest.mark.parametrize("name", sorted(set(reference.__all__) - {"center", "from_labels"}))
 def test_signatures_are_the_public_ones(name):
     def parameters(module):
-        signature = inspect.signature(getattr(module, name))
+        function = getattr(module, name)
+        signature = inspect.signature(getattr(function, "fit", function))
         return {each.name: (each.kind, each.default) for each in signature.parameters.values()}
 
     assert parameters(reference) == parameters(ka)

@@ -15,7 +15,7 @@ def sorted_classes(y: Any, name: str = "y") -> tuple[NDArray[Any], NDArray[np.in
     table = read(y, name)
     labels = encode_labels(table)
     classes = table.column(0)[_kernalign.first_rows(labels)]
-    if isinstance(y, list | tuple) and all(isinstance(label, str) for label in classes):
+    if isinstance(y, list | tuple) and all(type(label) is str for label in classes):
         classes = classes.astype(str)
     order = _order(classes, name)
     places = np.empty(len(order), np.int64)

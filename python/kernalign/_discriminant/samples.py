@@ -13,7 +13,7 @@ from .._input.table import as_floats
 from .classes import sorted_classes
 
 # An array that the core cannot view is converted this many entries at a time.
-BLOCK_ENTRIES = 1 << 22
+BLOCK_ENTRIES = 1 << 20
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Linear and quadratic discriminant analysis, by their definitions."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
@@ -14,14 +15,15 @@ Shrinkage = float | Literal["auto"] | None
 _NO_SPREAD = 1e-6
 
 
-def independent_columns(deviations: Floats) -> list[int]:
-    """The columns that are neither zero nor combinations of earlier ones."""
-    kept: list[int] = []
-    for j, column in enumerate(deviations.T):
-        basis = np.linalg.qr(deviations[:, kept])[0]
-        residual = column - basis @ (basis.T @ column)
-        if np.linalg.norm(residual) > _NO_SPREAD * np.linalg.norm(column):
+def independent_columns(deviations: Floats, spreads: Floats | None = None) -> list[int]:
+    """The columns of which earlier ones leave a part of their spread, by default their length."""
+    spreads = np.linalg.norm(deviations, axis=0) if spreads is None else spreads
+    kept, residuals = [], deviations.T.copy()
+    for j, residual in enumerate(residuals):
+        if (length := math.sqrt(np.sum(residual**2))) > _NO_SPREAD * spreads[j]:
             kept.append(j)
+            later, unit = residuals[j + 1 :], residual / length
+            later -= np.outer(np.sum(later * unit, axis=1), unit)
     return kept
 
 
@@ -83,7 +85,9 @@ class _Gaussians:
 
     @staticmethod
     def _useful_columns(within: Floats, total: Floats, rows: float, shrunk: bool) -> list[int]:
-        varying, kept = np.flatnonzero(total.any(axis=0)).tolist(), independent_columns(total)
+        varying = np.flatnonzero(total.any(axis=0)).tolist()
+        spreads = np.linalg.norm(np.where(within.any(axis=0), within, total), axis=0)
+        kept = independent_columns(total, spreads)
         spread = [j for j in kept if within[:, j].any()]
         too_few = rows <= len(varying) or len(independent_columns(within[:, spread])) < len(spread)
         return varying if shrunk and too_few else kept

@@ -172,12 +172,15 @@ class DiscriminantClassifier(ClassifierMixin, BaseEstimator, Generic[M]):  # typ
 
     def predict_log_proba(self, X: Any) -> NDArray[Any]:
         """The logarithms of the probabilities."""
-        return self._per_class(self._evaluate(X, "log_probabilities").T, -np.inf).T
+        logs = self._evaluate(X, "log_probabilities")
+        # Where a probability rounds to 1, scikit-learn expects a logarithm of 0.
+        logs[logs > -np.finfo(logs.dtype).eps / 4] = 0
+        return self._per_class(logs.T, -np.inf).T
 
     def decision_function(self, X: Any) -> NDArray[Any]:
         """Log-probabilities up to a constant per row; for two classes, the second's log-odds."""
         if len(self.model_.classes) == len(self.classes_) == 2:
-            first, second = self.predict_log_proba(X).T
+            first, second = self._evaluate(X, "log_probabilities").T
             odds: NDArray[Any] = second - first
             return odds
         return self._per_class(self._evaluate(X, "scores").T, -np.inf).T

@@ -25,7 +25,11 @@ def record_features(estimator: Any, X: Any) -> None:
 def as_known_samples(estimator: Any, X: Any) -> Any:
     """`as_samples`, with the columns that were recorded."""
     X = as_samples(estimator, X)
-    is_plain = isinstance(X, np.ndarray) and not hasattr(estimator, "feature_names_in_")
-    if not (is_plain and X.shape[1] == estimator.n_features_in_):
+    names = getattr(estimator, "feature_names_in_", None)
+    if names is None:
+        is_known = isinstance(X, np.ndarray) and X.shape[1] == estimator.n_features_in_
+    else:
+        is_known = list(getattr(X, "columns", ())) == names.tolist()
+    if not is_known:
         validate_data(estimator, X, reset=False, skip_check_array=True)
     return X

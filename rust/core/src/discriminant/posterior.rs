@@ -1,31 +1,39 @@
 //! From rows of scores, padded with -∞ to whole vectors, to classes and probabilities.
 
+use std::hint::select_unpredictable;
+
 use crate::scalar::{Precision, Real};
 use crate::simd::*;
 
-/// The largest score, and the least that differs from it only by rounding.
 #[inline(always)]
-fn top<S: Simd>(simd: S, scores: &[f64]) -> (f64, f64) {
+fn largest<S: Simd>(simd: S, scores: &[f64]) -> f64 {
     let mut largest = splat::<f64, S>(simd, f64::NEG_INFINITY);
     for scores in scores.chunks_exact(lanes::<f64, S>(simd)) {
         largest = largest.max(load::<f64, S>(simd, scores));
     }
-    let largest = largest.reduce_max();
-    (largest, largest - 16.0 * f64::EPSILON * (1.0 + largest.abs()))
+    largest.reduce_max()
 }
 
-/// The first class with the largest score, for each row.
-pub(super) fn best_classes(scores: &[f64], stride: usize, out: &mut [usize]) {
-    vectorize!(simd => for (scores, out) in scores.chunks_exact(stride).zip(out) {
-        let (len, (_, tied)) = (lanes::<f64, _>(simd), top(simd, scores));
-        // Without branches, which would be mispredicted.
-        let none = splat::<f64, _>(simd, stride as f64);
-        let (mut first, mut classes) = (none, lane_numbers::<f64, _>(simd));
-        for scores in scores.chunks_exact(len) {
-            first = first.min(load::<f64, _>(simd, scores).simd_ge(tied).select(classes, none));
-            classes += len as f64;
+/// The least score that differs from `score` only by rounding.
+#[inline(always)]
+fn least_tied(score: f64) -> f64 {
+    score - 16.0 * f64::EPSILON * (1.0 + score.abs())
+}
+
+/// The first of `classes` with the largest score, for each row; without branches to mispredict.
+pub(super) fn best_classes(scores: &[f64], stride: usize, classes: usize, out: &mut [usize]) {
+    let rows = scores.chunks_exact(stride).zip(out);
+    if classes == 2 {
+        return rows.for_each(|(row, out)| *out = usize::from(row[0] < least_tied(row[1])));
+    }
+    vectorize!(simd => for (scores, out) in rows {
+        let (len, tied) = (lanes::<f64, _>(simd), least_tied(largest(simd, scores)));
+        let mut first = 0;
+        for (index, scores) in scores.chunks_exact(len).enumerate().rev() {
+            let best = load::<f64, _>(simd, scores).simd_ge(tied).to_bitmask();
+            first = select_unpredictable(best != 0, index * len + best.trailing_zeros() as usize, first);
         }
-        *out = first.reduce_min() as usize;
+        *out = first;
     });
 }
 
@@ -33,7 +41,8 @@ pub(super) fn best_classes(scores: &[f64], stride: usize, out: &mut [usize]) {
 pub(super) fn normalise(scores: &mut [f64], stride: usize, logarithms: bool) {
     vectorize!(simd => for scores in scores.chunks_exact_mut(stride) {
         let (len, zero) = (lanes::<f64, _>(simd), splat::<f64, _>(simd, 0.0));
-        let ((largest, tied), mut total) = (top(simd, scores), zero);
+        let (largest, mut total) = (largest(simd, scores), zero);
+        let tied = least_tied(largest);
         for scores in scores.chunks_exact_mut(len) {
             let score = load::<f64, _>(simd, scores);
             let gap = score.simd_ge(tied).select(zero, score - largest);

@@ -120,7 +120,9 @@ impl Rule {
         out: &mut [usize],
     ) -> Result<bool> {
         let scores = self.0.scores(x, true, scratch)?;
-        Ok(scores.map(|scores| best_classes(scores, self.0.offsets.len(), out)).is_some())
+        Ok(scores
+            .map(|scores| best_classes(scores, self.0.offsets.len(), self.0.classes, out))
+            .is_some())
     }
 
     /// `quantity` for each row, one row after another.
@@ -175,13 +177,14 @@ impl Rule {
         ensure_equal(x.rows * width, out.len(), || "the output needs one value per result".into())?;
         let outputs: usize = self.0.maps.iter().map(|map| map.outputs + 8).sum();
         let row_cycles = outputs * (x.cols + 32) / 16;
-        // Weights that do not stay in the first-level cache are shared among more rows.
-        let block_rows = if outputs * x.cols <= 4096 {
+        // Short rows share the overhead of a block, and large weights the cost of fetching them.
+        // Otherwise small blocks let the next rows arrive while these are multiplied.
+        let block_rows = if x.cols <= 32 {
+            128
+        } else if outputs * x.cols <= 4096 {
             16
-        } else if x.cols <= 1024 {
-            48
         } else {
-            32
+            48
         };
         let mut task_rows = (TASK_CYCLES / row_cycles + 1).next_multiple_of(block_rows);
         if !has_whole_rows(x) {

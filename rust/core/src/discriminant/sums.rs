@@ -75,9 +75,10 @@ impl Sums {
 
     /// Adds `other`, whose class `c` is class `places[c]` here.
     pub fn add(mut self, other: &Self, places: &[usize]) -> Result<Self> {
-        let (cols, is_first) =
-            (self.cols(), self.classes.weights.iter().all(|&weight| weight == 0.0));
-        let centres = self.absorb(&other.classes, places);
+        let cols = self.cols();
+        let is_empty = self.classes.weights.iter().all(|&weight| weight == 0.0);
+        let joins_classes = !is_empty || !places.is_sorted_by(|a, b| a < b);
+        let mut centres = self.absorb(&other.classes, places);
         self.precision = self.precision.min(other.precision);
         let changes: Vec<i32> =
             other.units().iter().zip(self.units()).map(|(from, to)| from - to).collect();
@@ -91,10 +92,9 @@ impl Sums {
             let at = if self.pooled { 0 } else { place * cols * cols };
             add_upper(&mut self.scatter[at..], rescaled.as_deref().unwrap_or(matrix), cols);
         }
-        if !is_first {
+        if joins_classes {
             // What joining adds is the scatter of the means themselves about those centres.
             let means = &other.classes.means;
-            let mut centres = centres;
             centres.low.iter_mut().zip(&means.low).for_each(|(centre, low)| *centre -= low);
             let batch = Batch {
                 x: Matrix::strided(&means.high, places.len(), cols, cols),

@@ -3,7 +3,7 @@
 //! Unlike `product`, it reads rows where they lie, skips the zeros of a triangular matrix, and
 //! wastes nothing on a single row. A row gives the same bits alone as in a block.
 
-use super::panels::{padded, panel_width};
+use super::panels::panel_width;
 use crate::matrix::{Matrix, with_values};
 use crate::scalar::Real;
 use crate::simd::*;
@@ -84,7 +84,7 @@ impl Projection {
 
     /// The distance between rows of results that hold `count` values each.
     pub fn stride(count: usize) -> usize {
-        vectorize!(simd => padded::<f64, _>(simd, count))
+        vectorize!(simd => count.next_multiple_of(lanes::<f64, _>(simd)))
     }
 
     /// Writes the image of each row of the row-major `x`, padded with zeros to [`Self::stride`].
@@ -97,11 +97,14 @@ impl Projection {
     ) {
         let deviations = deviations(x, centre, scratch);
         vectorize!(simd => {
-            let (len, stride) = (lanes::<f64, _>(simd), padded::<f64, _>(simd, self.outputs));
+            let len = lanes::<f64, _>(simd);
+            let stride = self.outputs.next_multiple_of(len);
             self.visit(simd, deviations, x.rows, #[inline(always)] |row, panel, sums| {
-                let out = &mut out[row * stride + 2 * panel * len..][..2 * len];
+                let out = &mut out[row * stride + 2 * panel * len..];
                 store(sums[0], out);
-                store(sums[1], &mut out[len..]);
+                if (2 * panel + 1) * len < stride {
+                    store(sums[1], &mut out[len..]);
+                }
             });
         });
     }
@@ -206,8 +209,15 @@ fn pitch(cols: usize) -> usize {
 
 fn deviations<'a>(x: Matrix<'_>, centre: Centre<'_>, scratch: &'a mut Aligned<f64>) -> &'a [f64] {
     let out = scratch.reserve(x.rows * pitch(x.cols));
-    with_values!(x, data => vectorize!(_ => {
-        for (row, out) in out.chunks_exact_mut(pitch(x.cols)).enumerate() {
+    let rows = out.chunks_exact_mut(pitch(x.cols)).enumerate();
+    with_values!(x, data => vectorize!(simd => if x.cols < lanes::<f64, _>(simd) {
+        // One vector per row; its spare lanes hold the next row, and are never used.
+        let (high, low) = (load_padded::<f64, _>(simd, centre.high), load_padded::<f64, _>(simd, centre.low));
+        for (row, out) in rows {
+            store((load_padded::<f64, _>(simd, &data[row * x.row_stride..]) - high) - low, out);
+        }
+    } else {
+        for (row, out) in rows {
             centre.subtract(&data[row * x.row_stride..], &mut out[..x.cols], |value, _| value);
         }
     }));
