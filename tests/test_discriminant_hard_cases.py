@@ -141,6 +141,11 @@ def test_a_combination_that_copies_the_label():
         ka.LdaModel.fit(np.column_stack([x, x[:, 0] - x[:, 2] + 1e-3 * y]), y)
 
 
+def test_a_shortage_of_rows_is_named():
+    with pytest.raises(ka.SingularMatrixError, match="20 rows are too few for 50 columns"):
+        ka.LdaModel.fit(*blobs(20, 50))
+
+
 def test_a_singular_class_is_named_with_its_columns():
     x, y = blobs()
     x[y == 1, 1], x[y == 1, 3] = 5, x[y == 1, 0]

@@ -51,6 +51,7 @@ def test_containers_whole_and_in_blocks(kind, hold, monkeypatch):
         np.array(["", "ant", "é"]),
         np.array([b"a", b"b", b"c"]),
         np.array(list(Colour)),
+        np.array(["1969-12-31", "2020-01-01", "2020-01-02"], dtype="datetime64[D]"),
     ],
     ids=lambda classes: str(classes.dtype),
 )

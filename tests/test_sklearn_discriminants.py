@@ -120,7 +120,7 @@ def test_declared_classes_without_rows(kind):
     estimator = kind().partial_fit(X[Y == 2], Y[Y == 2], classes=[0, 1, 2])
     with pytest.raises(NotFittedError, match="only one class"):
         estimator.predict(X)
-    assert "means_" not in dir(estimator)
+    assert not hasattr(estimator, "means_")
     estimator.partial_fit(X[Y == 0], Y[Y == 0])
     expected = kind().fit(X[Y != 1], Y[Y != 1])
     assert_close(estimator.predict_proba(X), np.insert(expected.predict_proba(X), 1, 0, axis=1))

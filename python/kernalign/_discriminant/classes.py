@@ -12,6 +12,12 @@ from .._input import encode_labels, read
 
 def sorted_classes(y: Any, name: str = "y") -> tuple[NDArray[Any], NDArray[np.int64]]:
     """The distinct labels in order, and each row's place among them."""
+    dtype = getattr(y, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "mM":
+        # Dates are no measurements to `read`, but as labels their ticks serve.
+        ticks = np.ma.masked_where(np.isnat(np.asarray(y)), np.asarray(y).astype(np.int64))
+        classes, places = sorted_classes(ticks, name)
+        return classes.astype(dtype), places
     table = read(y, name)
     labels = encode_labels(table)
     classes = table.column(0)[_kernalign.first_rows(labels)]

@@ -15,7 +15,7 @@ from .samples import LabelledRows, ensure_same_names, float_blocks
 
 
 class Gathered(NamedTuple):
-    """Moments that never change, with the labels of their classes and the names of their columns."""
+    """Moments that never change, with their class labels and column names."""
 
     core: _kernalign.Moments
     classes: NDArray[Any]
@@ -66,7 +66,7 @@ class ClassMoments(Stored):
         return cls(pooled=gathered.core.pooled)._add(gathered)
 
     def update(self, x: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Add the rows `x` with the labels `y`, in place. A weight counts its row that many times."""
+        """Add rows and their labels, in place. A weight counts its row that many times."""
         given = (x, y) if sample_weight is None else (x, y, sample_weight)
         if all(map(_has_no_rows, given)):
             return self

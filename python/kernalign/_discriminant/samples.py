@@ -47,7 +47,7 @@ def read_vector(value: Any, name: str) -> NDArray[np.float64]:
 
 
 def float_blocks(table: Table) -> Iterator[tuple[slice, FloatArray, str]]:
-    """Rows, their values and their name in messages: all at once, unless that needs a large copy."""
+    """Rows, their values and their name in messages; all at once, unless that needs a big copy."""
     array, (n, width) = table.array, table.shape
     step = max(BLOCK_ENTRIES // width, 4 * width)
     if n <= step or array is None or table.categorical or _can_be_viewed(array):

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-import kernalign as ka
 import numpy as np
+
+import kernalign as ka
 from kernalign import reference
 from kernalign.parity._report import TOLERANCES, Comparison, relative_error
 

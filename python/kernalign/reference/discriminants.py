@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
 from kernalign._errors import SingularMatrixError
 from kernalign.reference.kernels import Floats, as_samples
-from numpy.typing import ArrayLike, NDArray
 
 Shrinkage = float | Literal["auto"] | None
 

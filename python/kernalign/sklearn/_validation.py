@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 
 def as_samples(estimator: Any, X: Any) -> Any:
-    """Numeric arrays and frames as they are, since the core checks their values as it reads them."""
+    """Numeric arrays and frames as they are: the core checks their values as it reads them."""
     shape = getattr(X, "shape", ())
     is_numeric = type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "fiub"
     if len(shape) == 2 and 0 not in shape and (is_numeric or hasattr(X, "columns")):

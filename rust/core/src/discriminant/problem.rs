@@ -251,13 +251,19 @@ impl<'a> Problem<'a> {
             Some(class) => (format!("covariance of class {}", (self.class_name)(class)), "that"),
             None => ("pooled covariance".into(), "every"),
         };
+        let varying = self.total.iter().filter(|&&variance| variance > 0.0).count();
+        let rows: f64 = (0..self.priors.len()).map(|class| self.size(class)).sum();
+        let cause = match rows < varying as f64 {
+            true => format!(", as {rows:.0} rows are too few for {varying} columns"),
+            false => String::new(),
+        };
         let advice = match self.is_shrunk() {
             true => "raise shrinkage",
             false => "pass shrinkage=\"auto\" or a number such as 0.1",
         };
         Error::SingularMatrix(format!(
-            "the {whose} is singular: within {place} class, {} constant or a combination of earlier \
-             columns, though not over all rows; {advice}, or remove such columns",
+            "the {whose} is singular{cause}: within {place} class, {} constant or a combination of \
+             earlier columns, though not over all rows; {advice}, or remove columns",
             self.options.columns_are(columns)
         ))
     }

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::exec::{Job, checkpoint};
 use crate::features::Features;
 use crate::matrix::{Matrix, blocks, nth_block, with_values};
-use crate::memory::try_zeros;
+use crate::memory::{ensure_fits, gibibytes, try_zeros};
 use crate::moments::{Columns, co_moments};
 use crate::scalar::{Precision, binary_exponent, times_power_of_two};
 use crate::simd::*;
@@ -15,7 +15,7 @@ use crate::simd::*;
 const BATCH_ENTRIES: usize = 1 << 21;
 /// The rows that one task centres and multiplies, unless the columns are very many.
 const SEGMENT_ROWS: usize = 1024;
-/// The rows that one task transposes.
+/// The rows that are transposed or centred between checkpoints.
 const BAND_ROWS: usize = 512;
 
 /// Everything that a discriminant needs to know of its data.
@@ -35,8 +35,8 @@ impl Sums {
         let matrices = if pooled { 1 } else { classes };
         // A model takes as much again, and a few matrices to work in.
         let needed = (2 * matrices + 4).saturating_mul(cols).saturating_add(8 * classes);
-        try_zeros::<f64>(needed, cols).map_err(|_| {
-            let gib = needed as f64 * cols as f64 * 8.0 / f64::from(1 << 30);
+        ensure_fits::<f64>(needed, cols).map_err(|_| {
+            let gib = gibibytes(needed as f64 * cols as f64 * 8.0);
             Error::OutOfMemory(format!(
                 "the covariances of {classes} classes in {cols} columns need {gib:.1} GiB, which \
                  cannot be allocated; use fewer columns or classes"
@@ -151,18 +151,18 @@ impl Sums {
             |scratch: &mut Aligned<f64>, task| {
                 let rows = segments[task].1;
                 let deviations = scratch.reserve(rows.len() * cols);
-                with_values!(batch.x, data => vectorize!(_ => {
-                    let scales = &scales[..cols];
-                    for (&row, out) in rows.iter().zip(deviations.chunks_exact_mut(cols)) {
-                        let (centre, root) = (centres.point(batch.classes[row]), batch.weight(row).sqrt());
-                        let values = &data[row * batch.x.row_stride..];
-                        centre.subtract(values, out, |value, col| value * scales[col] * root);
-                    }
-                }));
+                for (rows, out) in
+                    rows.chunks(BAND_ROWS).zip(deviations.chunks_mut(BAND_ROWS * cols))
+                {
+                    checkpoint()?;
+                    write_deviations(batch, rows, centres, &scales, out);
+                }
                 let features = &Features::raw(Matrix::strided(deviations, rows.len(), cols, cols));
                 co_moments(&[Columns { features, range: 0..cols }], &[(0, 0)], Precision::Double)
             },
-            |task, parts| add_upper(&mut self.scatter[segments[task].0 * cols * cols..], &parts[0], cols),
+            |task, parts| {
+                add_upper(&mut self.scatter[segments[task].0 * cols * cols..], &parts[0], cols)
+            },
         )
     }
 
@@ -173,6 +173,23 @@ impl Sums {
         let mut values = diagonals.chain(&self.classes.weights).chain(&self.classes.means.low);
         if values.all(|value| value.is_finite()) { Ok(self) } else { Err(overflow()) }
     }
+}
+
+/// Some rows, each less its centre, times the column scales and the root of its weight.
+fn write_deviations(
+    batch: Batch<'_>,
+    rows: &[usize],
+    centres: &Points,
+    scales: &[f64],
+    out: &mut [f64],
+) {
+    with_values!(batch.x, data => vectorize!(_ => {
+        for (&row, out) in rows.iter().zip(out.chunks_exact_mut(scales.len())) {
+            let (centre, root) = (centres.point(batch.classes[row]), batch.weight(row).sqrt());
+            let values = &data[row * batch.x.row_stride..];
+            centre.subtract(values, out, |value, col| value * scales[col] * root);
+        }
+    }));
 }
 
 fn whole_rows<'a>(x: Matrix<'a>, buffer: &'a mut [f64]) -> Result<Matrix<'a>> {
