@@ -7,7 +7,7 @@ use super::moments::{ClassMoments, Label};
 use super::options::{FitOptions, Shrinkage};
 use super::sums::{Sums, add_upper, rescale};
 use crate::error::{Error, Result};
-use crate::exec::checkpoint;
+
 use crate::linalg::Whitening;
 use crate::memory::try_zeros;
 use crate::scalar::{Precision, times_power_of_two};
@@ -82,8 +82,7 @@ impl<'a> Problem<'a> {
         let scales: Vec<f64> = units.iter().map(|&unit| times_power_of_two(1.0, -unit)).collect();
         let mut pooled_scatter = Cow::Borrowed(&sums.scatter[..cols * cols]);
         for matrix in sums.scatter.chunks(cols * cols).skip(1) {
-            checkpoint()?;
-            add_upper(pooled_scatter.to_mut(), matrix, cols);
+            add_upper(pooled_scatter.to_mut(), matrix, cols)?;
         }
         let shares: Vec<f64> = weights.iter().map(|class| class / weight).collect();
         let mut between = sums.classes.means.minus(sums.classes.means.average(&shares).point(0));

@@ -15,7 +15,7 @@ use crate::simd::*;
 const BATCH_ENTRIES: usize = 1 << 21;
 /// The rows that one task centres and multiplies, unless the columns are very many.
 const SEGMENT_ROWS: usize = 1024;
-/// The rows that are transposed or centred between checkpoints.
+/// The rows that are transposed, centred or added between checkpoints.
 const BAND_ROWS: usize = 512;
 
 /// Everything that a discriminant needs to know of its data.
@@ -83,14 +83,13 @@ impl Sums {
         let changes: Vec<i32> =
             other.units().iter().zip(self.units()).map(|(from, to)| from - to).collect();
         for (matrix, &place) in other.scatter.chunks(cols * cols).zip(places) {
-            checkpoint()?;
             let rescaled = changes.iter().any(|&change| change != 0).then(|| {
                 let mut copy = matrix.to_vec();
                 rescale(&mut copy, &changes);
                 copy
             });
             let at = if self.pooled { 0 } else { place * cols * cols };
-            add_upper(&mut self.scatter[at..], rescaled.as_deref().unwrap_or(matrix), cols);
+            add_upper(&mut self.scatter[at..], rescaled.as_deref().unwrap_or(matrix), cols)?;
         }
         if joins_classes {
             // What joining adds is the scatter of the means themselves about those centres.
@@ -147,6 +146,7 @@ impl Sums {
         }
         let cycles =
             (batch.x.rows + 8 * segments.len()) as f64 * (cols * cols / 32 + cols + 16) as f64;
+        let mut added = Ok(());
         Job { tasks: segments.len(), cycles }.fold(
             |scratch: &mut Aligned<f64>, task| {
                 let rows = segments[task].1;
@@ -161,9 +161,11 @@ impl Sums {
                 co_moments(&[Columns { features, range: 0..cols }], &[(0, 0)], Precision::Double)
             },
             |task, parts| {
-                add_upper(&mut self.scatter[segments[task].0 * cols * cols..], &parts[0], cols)
+                let total = &mut self.scatter[segments[task].0 * cols * cols..];
+                added = added.clone().and_then(|()| add_upper(total, &parts[0], cols));
             },
-        )
+        )?;
+        added
     }
 
     fn checked(self) -> Result<Self> {
@@ -206,10 +208,15 @@ fn whole_rows<'a>(x: Matrix<'a>, buffer: &'a mut [f64]) -> Result<Matrix<'a>> {
 }
 
 /// Adds the upper triangle of `part` to that of the first matrix in `total`.
-pub(super) fn add_upper(total: &mut [f64], part: &[f64], cols: usize) {
-    vectorize!(_ => for (row, (total, part)) in total.chunks_mut(cols).zip(part.chunks(cols)).enumerate() {
-        add_to(&mut total[row..], &part[row..]);
-    });
+pub(super) fn add_upper(total: &mut [f64], part: &[f64], cols: usize) -> Result<()> {
+    for band in blocks(0..cols, BAND_ROWS) {
+        checkpoint()?;
+        vectorize!(_ => for row in band {
+            let upper = row * (cols + 1)..(row + 1) * cols;
+            add_to(&mut total[upper.clone()], &part[upper]);
+        });
+    }
+    Ok(())
 }
 
 /// Multiplies row and column `j` of each matrix by 2^`exponents[j]`.
