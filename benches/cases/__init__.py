@@ -1,8 +1,8 @@
 """The table of cases: one file of rows for each feature."""
 
-from cases import discriminants, scores
+from cases import approximations, discriminants, scores
 
-_FEATURES = (scores, discriminants)
+_FEATURES = (scores, discriminants, approximations)
 
 SPEED = [case for feature in _FEATURES for case in feature.SPEED]
 MEMORY = [case for feature in _FEATURES for case in feature.MEMORY]

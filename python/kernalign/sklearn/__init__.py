@@ -4,6 +4,12 @@ from .._extras import require
 
 require("sklearn", "scikit-learn", "sklearn")
 
+from ._approximations import FourierFeatures, Nystroem  # noqa: E402
 from ._discriminants import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis  # noqa: E402
 
-__all__ = ["LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"]
+__all__ = [
+    "FourierFeatures",
+    "LinearDiscriminantAnalysis",
+    "Nystroem",
+    "QuadraticDiscriminantAnalysis",
+]
