@@ -28,6 +28,8 @@ from ._scores import (
     kernel_target_alignment,
     kta,
 )
+from ._screen_result import ScreenResult
+from ._screening import hsic_screen
 from ._threads import get_num_threads, set_num_threads
 
 if TYPE_CHECKING:
@@ -58,6 +60,7 @@ __all__ = [
     "ParityReport",
     "Polynomial",
     "QdaModel",
+    "ScreenResult",
     "SingularMatrixError",
     "__version__",
     "alignment_stats",
@@ -66,6 +69,7 @@ __all__ = [
     "cka",
     "get_num_threads",
     "hsic",
+    "hsic_screen",
     "hsic_test",
     "hsic_test_nystrom",
     "kernel_matrix",

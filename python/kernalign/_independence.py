@@ -90,7 +90,7 @@ def hsic_test(
     ensure_same_row_order(x, groups, ("x", "groups"))
     ensure_same_row_order(y, groups, ("y", "groups"))
     x_kernel, y_kernel = kernel_pair(kernel)
-    (x_used, first), (y_used, second) = _variable(x, "x", x_kernel), _variable(y, "y", y_kernel)
+    (x_used, first), (y_used, second) = variable(x, "x", x_kernel), variable(y, "y", y_kernel)
     statistic, pvalue, null_distribution, method, (x_rank, y_rank) = _kernalign.hsic_test(
         (first, second), options, progress
     )
@@ -126,7 +126,7 @@ def hsic_test_nystrom(
     return hsic_test(x, y, method=method, unbiased=unbiased, **options)
 
 
-def _variable(value: Any, name: str, kernel: KernelLike | None) -> tuple[Kernel | str, _Operand]:
+def variable(value: Any, name: str, kernel: KernelLike | None) -> tuple[Kernel | str, _Operand]:
     """The kernel really used, and the operand."""
     if isinstance(value, Prepared) or is_precomputed(kernel):
         used = value.kernel if isinstance(value, KernelFactor) else PRECOMPUTED

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -13,7 +14,7 @@ from ._kernels import Delta, Kernel, KernelLike, as_kernel
 if TYPE_CHECKING:
     from ._kernalign import _Operand, _Pair
 
-KernelChoice: TypeAlias = KernelLike | tuple[KernelLike, KernelLike] | list[KernelLike] | None
+KernelChoice: TypeAlias = KernelLike | Sequence[KernelLike | None] | None
 
 # Whole numbers with more distinct values than this may be measurements rather than classes.
 MAX_CLASSES = 20
@@ -39,7 +40,7 @@ def operand_pair(a: Any, b: Any, kernel: KernelChoice) -> _Pair:
 
 
 def kernel_pair(kernel: KernelChoice) -> tuple[KernelLike | None, KernelLike | None]:
-    if not isinstance(kernel, tuple | list):
+    if isinstance(kernel, str) or not isinstance(kernel, Sequence):
         return kernel, kernel
     if len(kernel) != 2:
         raise InvalidInputError(f"kernel must be one kernel or a pair, not {len(kernel)} of them")

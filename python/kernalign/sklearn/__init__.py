@@ -6,10 +6,13 @@ require("sklearn", "scikit-learn", "sklearn")
 
 from ._approximations import FourierFeatures, Nystroem  # noqa: E402
 from ._discriminants import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis  # noqa: E402
+from ._screening import hsic_classif, hsic_regression  # noqa: E402
 
 __all__ = [
     "FourierFeatures",
     "LinearDiscriminantAnalysis",
     "Nystroem",
     "QuadraticDiscriminantAnalysis",
+    "hsic_classif",
+    "hsic_regression",
 ]

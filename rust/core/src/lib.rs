@@ -45,6 +45,8 @@ mod discriminant;
 mod independence;
 mod kernel_matrix;
 
+mod screening;
+
 pub use alignment::{
     AlignmentResult, AlignmentStats, Operand, alignment_stats, centered_kernel_alignment, hsic,
     kernel_target_alignment, unbiased_cka, unbiased_hsic,
@@ -65,3 +67,4 @@ pub use lowrank::{
 };
 pub use matrix::Matrix;
 pub use scalar::{Precision, Real};
+pub use screening::{Correction, ScreenOptions, Screened, hsic_screen};

@@ -35,10 +35,11 @@ pub(super) fn cost(n: usize, draws: f64, entry_cycles: f64) -> Cost {
     Cost { cycles, bytes }
 }
 
-/// Fills `sums` with those of draws 0, 1, 2, …
+/// Fills `sums` with those of the draws from `first` on.
 pub(super) fn fill(
     [k, l]: &[Centred<'_>; 2],
     permutations: &Permutations,
+    first: usize,
     sums: &mut [f64],
 ) -> Result<()> {
     let n = k.gram().n();
@@ -49,7 +50,7 @@ pub(super) fn fill(
             (Vec::with_capacity(sums.len() * n), vec![0; sums.len() * n]);
         for draw in 0..sums.len() {
             for (row, &partner) in
-                order.draw(permutations, batch * BATCH + draw, false).iter().enumerate()
+                order.draw(permutations, first + batch * BATCH + draw, false).iter().enumerate()
             {
                 forward.push(partner as u16);
                 backward[partner * sums.len() + draw] = row as u16;

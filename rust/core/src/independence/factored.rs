@@ -42,7 +42,7 @@ pub(super) struct Sums<'s> {
     /// The side that stays in place is y.
     inverse: bool,
     /// For the unbiased estimator, the diagonals whose product it leaves out; the fixed side's first.
-    diagonals: Option<[&'s [f64]; 2]>,
+    diagonals: Option<[Vec<f64>; 2]>,
     n: usize,
     cycles: f64,
 }
@@ -71,7 +71,7 @@ struct Scratch {
 }
 
 impl<'s> Sums<'s> {
-    pub fn new(grams: [&'s Gram<'s>; 2], observed: &'s Observed, unbiased: bool) -> Result<Self> {
+    pub fn new(grams: [&'s Gram<'s>; 2], observed: &Observed, unbiased: bool) -> Result<Self> {
         let mut factors =
             grams.map(|gram| gram.factor().expect("the plan chose sides with factors"));
         let shape = |factor: Factor<'_>| Shape {
@@ -85,7 +85,7 @@ impl<'s> Sums<'s> {
             .outlines
             .as_ref()
             .filter(|_| unbiased)
-            .map(|[x, y]| [&x.diagonal[..], &y.diagonal[..]]);
+            .map(|[x, y]| [x.diagonal.clone(), y.diagonal.clone()]);
         if inverse {
             factors.reverse();
             diagonals.iter_mut().for_each(|diagonals| diagonals.reverse());
@@ -145,7 +145,7 @@ impl<'s> Sums<'s> {
                 each(&mut |order| gap * classes_sum(classes, moving, order, counts))
             }
         }
-        if let Some([fixed, moving]) = self.diagonals {
+        if let Some([fixed, moving]) = &self.diagonals {
             let n = self.n as f64;
             for (sum, order) in sums.iter_mut().zip(orders) {
                 *sum -= n / (n - 2.0)

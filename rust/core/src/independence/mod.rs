@@ -6,19 +6,24 @@ mod feature_pair;
 mod one_sided;
 mod permutations;
 mod plan;
+mod rare;
 mod saddlepoint;
+mod shuffled;
 mod spectral;
 mod spectrum;
 
 pub use permutations::Permutations;
-use plan::{Plan, Route};
+pub(crate) use plan::Plan;
+use plan::Route;
+pub(crate) use shuffled::Shuffled;
+pub(crate) use spectrum::Spectrum;
 
 use crate::alignment::{Observed, Operand, ensure_pair};
 use crate::error::{Error, Result, ensure_equal};
 use crate::gram::Gram;
 use crate::labels::Labels;
-use crate::memory::{ensure_fits, try_zeros};
-use crate::scalar::{Precision, times_power_of_two};
+use crate::memory::ensure_fits;
+use crate::scalar::Precision;
 
 /// How the kernel matrices are represented.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -115,19 +120,27 @@ pub fn hsic_test<'a>(
     options: &TestOptions<'_>,
 ) -> Result<TestResult> {
     let grams = [x.into(), y.into()].map(|gram| gram.into_owned().in_precision(Precision::Double));
-    check(&grams, options)?;
+    ensure_pair(&grams[0], &grams[1], options.unbiased)?;
+    check_options(grams[0].n(), options)?;
+    grams.iter().try_for_each(check_operand)?;
     // Groups make the rows unequal, which the spectral null cannot express.
     if options.null == Null::Spectral && options.groups.is_none() && grams[0].n() >= 4 {
         let plan = Plan::new(grams.clone(), options, Null::Spectral)?;
-        if let Some(result) = spectral_test(&plan, options)? {
-            return Ok(result);
+        if let (observed, Some(log_pvalue)) = spectral_outcome(&plan, options.unbiased, None)? {
+            return Ok(TestResult {
+                statistic: observed.statistic,
+                pvalue: log_pvalue.exp(),
+                null_distribution: Vec::new(),
+                method: plan.method,
+                null: Null::Spectral,
+                ranks: plan.ranks(),
+            });
         }
     }
     permutation_test(&Plan::new(grams, options, Null::Permutation)?, options)
 }
 
-fn check([x, y]: &[Gram<'_>; 2], options: &TestOptions<'_>) -> Result<()> {
-    ensure_pair(x, y, options.unbiased)?;
+pub(crate) fn check_options(n: usize, options: &TestOptions<'_>) -> Result<()> {
     let invalid = |message: &str| Err(Error::InvalidInput(message.into()));
     if options.permutations == 0 {
         return invalid("n_permutations must be at least 1");
@@ -142,96 +155,57 @@ fn check([x, y]: &[Gram<'_>; 2], options: &TestOptions<'_>) -> Result<()> {
         return invalid("an exact test has no rank to set; drop rank, or use method=\"nystrom\"");
     }
     if let Some(groups) = options.groups {
-        ensure_equal(x.n(), groups.codes().len(), || "groups needs one label per row".into())?;
-        if groups.counts().len() == x.n() && x.n() > 1 {
+        ensure_equal(n, groups.codes().len(), || "groups needs one label per row".into())?;
+        if groups.counts().len() == n && n > 1 {
             return invalid(
                 "every row is a group of its own, so nothing can be permuted; drop groups",
             );
         }
     }
-    ensure_fits::<f64>(options.permutations, 3)?;
-    for gram in [x, y] {
-        gram.ensure_finite()?;
-        gram.ensure_symmetric(
-            "a test needs a symmetric kernel matrix; if its rows are samples, name a kernel",
-        )?;
-    }
-    Ok(())
+    ensure_fits::<f64>(options.permutations, 2)
 }
 
-fn spectral_test(plan: &Plan<'_>, options: &TestOptions<'_>) -> Result<Option<TestResult>> {
+pub(crate) fn check_operand(gram: &Gram<'_>) -> Result<()> {
+    gram.ensure_finite()?;
+    gram.ensure_symmetric(
+        "a test needs a symmetric kernel matrix; if its rows are samples, name a kernel",
+    )
+}
+
+/// The statistic and, where the spectral null is valid, the logarithm of its p-value.
+pub(crate) fn spectral_outcome(
+    plan: &Plan<'_>,
+    unbiased: bool,
+    of_y: Option<&Spectrum>,
+) -> Result<(Observed, Option<f64>)> {
     let [x, y] = plan.grams()?;
     let factored = match plan.route {
-        Route::Factored => Observed::factored(&x, &y, options.unbiased, true)?,
+        Route::Factored => Observed::factored(&x, &y, unbiased, true)?,
         _ => None,
     };
     let observed = match factored {
         Some(observed) => observed,
-        None => Observed::tiled(&x, &y, options.unbiased)?.0,
+        None => Observed::tiled(&x, &y, unbiased)?.0,
     };
-    let log_pvalue = spectral::log_pvalue([&x, &y], &observed, options.unbiased)?;
-    Ok(log_pvalue.map(|log_pvalue| TestResult {
-        statistic: observed.statistic,
-        pvalue: log_pvalue.exp(),
-        null_distribution: Vec::new(),
-        method: plan.method,
-        null: Null::Spectral,
-        ranks: plan.ranks(),
-    }))
+    let log_pvalue = spectral::log_pvalue([&x, &y], &observed, unbiased, of_y)?;
+    Ok((observed, log_pvalue))
 }
 
 fn permutation_test(plan: &Plan<'_>, options: &TestOptions<'_>) -> Result<TestResult> {
-    let [x, y] = plan.grams()?;
-    let permutations = Permutations::new(x.n(), options.groups, options.seed);
-    // Draw 0 is the identity, so the observed sum takes the same path as the others.
-    let mut sums = try_zeros(options.permutations + 1, 1)?;
-    let factored = match plan.route {
-        Route::Factored => Observed::factored(&x, &y, options.unbiased, false)?,
-        _ => None,
-    };
-    let (observed, exponent) = if let Some(observed) = factored {
-        if observed.scale() > 0.0 {
-            factored::Sums::new([&x, &y], &observed, options.unbiased)?.fill(
-                &permutations,
-                0,
-                &mut sums,
-            )?;
-        }
-        (observed, x.exponent() + y.exponent())
-    } else {
-        let route =
-            if plan.route == Route::Factored { plan.tiled_route(options)? } else { plan.route };
-        let (observed, centred) = Observed::tiled(&x, &y, options.unbiased)?;
-        let exponent = match route {
-            _ if observed.scale() == 0.0 => 0,
-            Route::OneSided { factored: side, batch } => {
-                let (whole, factor) = (&centred[1 - side], [&x, &y][side]);
-                one_sided::fill(whole, factor, side == 0, batch, &permutations, &mut sums)?;
-                whole.exponent() + factor.exponent()
-            }
-            _ => dense::fill(&centred, &permutations, &mut sums).map(|()| observed.exponent)?,
-        };
-        (observed, exponent)
-    };
-
-    let excess = |sum: &f64| times_power_of_two(sum - sums[0], exponent - observed.exponent);
-    let tolerance = tie_tolerance(x.n()) * observed.scale();
-    let reached = sums[1..].iter().filter(|sum| excess(sum) >= -tolerance).count();
+    let grams = plan.grams()?;
+    let permutations = Permutations::new(grams[0].n(), options.groups, options.seed);
+    let mut shuffled = Shuffled::new(plan, &grams, options, false)?;
+    let excesses = shuffled.next_excesses(&permutations, options.permutations)?;
+    let reached = excesses.iter().filter(|&&excess| shuffled.reaches(excess)).count();
     Ok(TestResult {
-        statistic: observed.statistic,
-        pvalue: (1 + reached) as f64 / sums.len() as f64,
-        null_distribution: sums[1..]
-            .iter()
-            .map(|sum| observed.statistic_with(excess(sum)))
+        statistic: shuffled.observed.statistic,
+        pvalue: (1 + reached) as f64 / (1 + excesses.len()) as f64,
+        null_distribution: excesses
+            .into_iter()
+            .map(|excess| shuffled.observed.statistic_with(excess))
             .collect(),
         method: plan.method,
         null: Null::Permutation,
         ranks: plan.ranks(),
     })
-}
-
-/// Sums closer than this share of their scale are tied. It is above the error of every route, and
-/// far below the spread of the null distribution, which shrinks as 1/n.
-fn tie_tolerance(n: usize) -> f64 {
-    (1e-6 / n as f64).min(1e-10)
 }

@@ -7,9 +7,7 @@ use super::plan::Cost;
 use crate::alignment::Centred;
 use crate::error::Result;
 use crate::exec::{Grid, Job, Progress};
-use crate::features::Rows;
-use crate::gram::{Factor, Gram, TileSpace};
-use crate::labels::Labels;
+use crate::gram::{Gram, TileSpace};
 use crate::linalg::{Axis, DEPTH, Dot, Output, Panels, padded, panel_width, product};
 use crate::matrix::nth_block;
 use crate::memory::try_zeros;
@@ -41,19 +39,17 @@ pub(super) fn cost(
     (batch, Cost { cycles, bytes: draw_bytes * (batch + 1) as f64 })
 }
 
-/// Fills `sums` with those of draws 0, 1, 2, … `inverse` says that the factor is that of x.
+/// Fills `sums` with those of the draws from `first` on. `inverse` says that the factor is that of x.
 pub(super) fn fill(
     whole: &Centred<'_>,
     factored: &Gram<'_>,
     inverse: bool,
     batch: usize,
     permutations: &Permutations,
+    first: usize,
     sums: &mut [f64],
 ) -> Result<()> {
-    let factor = match factored.factor().expect("the plan chose a side with a factor") {
-        Factor::Features(features) => features.to_rows()?,
-        Factor::Classes { labels, gap } => contrasts(labels, gap)?,
-    };
+    let factor = factored.factor().expect("the plan chose a side with a factor").to_rows()?;
     let (n, rank) = (factored.n(), factor.width);
     let mut permuted = try_zeros(batch * rank, n)?;
     let mut packed: Vec<Panels<f64>> = (0..n.div_ceil(DEPTH)).map(|_| Panels::default()).collect();
@@ -66,7 +62,7 @@ pub(super) fn fill(
             permuted[..columns * n].chunks_mut(rank * n),
             cycles,
             |order: &mut Order, draw, target| {
-                let order = order.draw(permutations, index * batch + draw, inverse);
+                let order = order.draw(permutations, first + index * batch + draw, inverse);
                 for (col, target) in target.chunks_exact_mut(n).enumerate() {
                     target
                         .iter_mut()
@@ -88,20 +84,6 @@ pub(super) fn fill(
         }
     }
     Ok(())
-}
-
-/// The class indicators in an orthonormal basis that leaves out their constant sum, which a
-/// centred K does not see. Two classes need one column.
-fn contrasts(labels: &Labels, gap: f64) -> Result<Rows> {
-    let (n, width) = (labels.codes().len(), labels.counts().len() - 1);
-    let mut values = try_zeros(n, width)?;
-    for (row, &code) in values.chunks_exact_mut(width).zip(labels.codes()) {
-        for (value, col) in row.iter_mut().zip(1..).skip(code.saturating_sub(1)) {
-            let unit = (gap / (col * (col + 1)) as f64).sqrt();
-            *value = if code == col { -(col as f64) * unit } else { unit };
-        }
-    }
-    Ok(Rows { values, width })
 }
 
 #[derive(Default)]

@@ -1,7 +1,7 @@
 //! The permutations of a test, each from its own random stream.
 
 use crate::labels::Labels;
-use crate::random::{below, derive_seed, stream};
+use crate::random::{Stream, below, derive_seed, stream};
 
 /// The row orders that [`hsic_test`](crate::hsic_test) draws for one seed.
 #[derive(Debug, Clone)]
@@ -20,6 +20,10 @@ impl Permutations {
         Self { n, groups: groups.map(Labels::members), seed: derive_seed(seed, 2) }
     }
 
+    pub(super) fn stream(&self, draw: usize) -> Stream {
+        stream(self.seed, draw as u64)
+    }
+
     /// Fills `order` so that row i of x meets row `order[i]` of y. Draw 0 is the identity.
     pub fn draw(&self, draw: usize, order: &mut Vec<usize>) {
         order.clear();
@@ -27,7 +31,7 @@ impl Permutations {
         if draw == 0 {
             return;
         }
-        let mut stream = stream(self.seed, draw as u64);
+        let mut stream = self.stream(draw);
         match &self.groups {
             None => (1..self.n).for_each(|place| order.swap(place, below(&mut stream, place + 1))),
             Some(groups) => {

@@ -7,8 +7,8 @@ use crate::lowrank::{ATTEMPT_SHARE, NystromOptions, Reduced, worthwhile_rank};
 use crate::memory::gibibytes;
 use crate::random::derive_seed;
 
-/// Up to this many rows, the automatic method is always exact.
-const MAX_AUTO_ROWS: usize = 5000;
+/// What the spectral null spends on a side without a factor.
+const SPECTRUM_CYCLES: f64 = 2e7;
 const DEFAULT_FOURIER_RANK: usize = 200;
 /// A route slower than the dense one stands in for it only below this cost, about half a minute.
 const MAX_DETOUR_CYCLES: f64 = 2e11;
@@ -30,14 +30,17 @@ pub(super) struct Cost {
     pub bytes: f64,
 }
 
-pub(super) struct Plan<'g> {
+pub(crate) struct Plan<'g> {
     sides: [Reduced<'g>; 2],
     null: Null,
     pub method: Method,
-    pub route: Route,
+    pub(super) route: Route,
 }
 
 impl<'g> Plan<'g> {
+    /// Up to this many rows, the automatic method is always exact.
+    pub const MAX_AUTO_ROWS: usize = 5000;
+
     pub fn new(grams: [Gram<'g>; 2], options: &TestOptions<'_>, null: Null) -> Result<Self> {
         let mut plan = Self {
             sides: grams.map(Reduced::new),
@@ -46,7 +49,7 @@ impl<'g> Plan<'g> {
             route: Route::Dense,
         };
         if matches!(options.method, Method::Auto | Method::Exact) {
-            let any_route = options.method == Method::Exact || plan.n() <= MAX_AUTO_ROWS;
+            let any_route = options.method == Method::Exact || plan.n() <= Self::MAX_AUTO_ROWS;
             let both_factored = plan.seek_exact_factors(options, any_route)?;
             match plan.cheapest(options, true) {
                 Ok(route) if any_route || both_factored => return Ok(Self { route, ..plan }),
@@ -72,7 +75,7 @@ impl<'g> Plan<'g> {
     }
 
     /// The route for factors whose own route would lose digits.
-    pub fn tiled_route(&self, options: &TestOptions<'_>) -> Result<Route> {
+    pub(super) fn tiled_route(&self, options: &TestOptions<'_>) -> Result<Route> {
         self.cheapest(options, false)
     }
 
@@ -95,8 +98,12 @@ impl<'g> Plan<'g> {
     /// Returns whether both sides now have factors. With `any_route`, effort is kept below that of
     /// the dense route.
     fn seek_exact_factors(&mut self, options: &TestOptions<'_>, any_route: bool) -> Result<bool> {
-        let cycles =
-            if any_route { ATTEMPT_SHARE * self.dense_cost(options).cycles } else { f64::INFINITY };
+        let spared = if self.null == Null::Spectral { SPECTRUM_CYCLES } else { 0.0 };
+        let cycles = if any_route {
+            ATTEMPT_SHARE * self.dense_cost(options).cycles + spared
+        } else {
+            f64::INFINITY
+        };
         // The wider side is likelier to fail, and after that only a very low rank would pay.
         let first = usize::from(self.entry_cycles(1) > self.entry_cycles(0));
         let mut both = true;

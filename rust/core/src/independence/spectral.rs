@@ -22,6 +22,7 @@ pub(super) fn log_pvalue(
     grams: [&Gram<'_>; 2],
     observed: &Observed,
     unbiased: bool,
+    of_y: Option<&Spectrum>,
 ) -> Result<Option<f64>> {
     if observed.scale() == 0.0 {
         return Ok(Some(0.0));
@@ -33,7 +34,8 @@ pub(super) fn log_pvalue(
     if !(x.unbiased_norm > 0.0 && y.unbiased_norm > 0.0 && concentration <= MAX_CONCENTRATION) {
         return Ok(None);
     }
-    let mut spectra = [Spectrum::of(grams[0], x)?, Spectrum::of(grams[1], y)?];
+    let mut spectra =
+        [Spectrum::of(grams[0], x)?, of_y.cloned().map_or_else(|| Spectrum::of(grams[1], y), Ok)?];
     let too_skewed = |[x, y]: &[Spectrum; 2]| {
         2.0_f64.sqrt() * x.entry_skewness * y.entry_skewness / n > MAX_PAIR_SKEWNESS
     };

@@ -23,9 +23,10 @@ const LEADING: usize = 32;
 /// The rows from which third moments are estimated.
 const SAMPLE_ROWS: usize = 512;
 
-pub(super) struct Spectrum {
+#[derive(Clone)]
+pub(crate) struct Spectrum {
     /// Positive eigenvalues of the U-centred matrix, scaled to norm 1, with their multiplicities.
-    pub terms: Vec<Term>,
+    pub(super) terms: Vec<Term>,
     /// The skewness of the entries off the diagonal, or a bound on it.
     pub entry_skewness: f64,
     measured: bool,
@@ -76,6 +77,21 @@ impl Spectrum {
         let excess = (powers(&leading, 2) + rest_squares.max(0.0)).sqrt().max(1.0);
         spectrum.terms.iter_mut().for_each(|term| term.weight /= excess);
         Ok(spectrum)
+    }
+
+    /// For a side that meets many others. `None` if U-centring leaves nothing of it.
+    pub fn prepared(gram: &Gram<'_>) -> Result<Option<Self>> {
+        let observed = match Observed::factored(gram, gram, true, true)? {
+            Some(observed) => observed,
+            None => Observed::tiled(gram, gram, true)?.0,
+        };
+        let Some([outline, _]) = observed.outlines.as_ref().filter(|_| observed.scale() > 0.0)
+        else {
+            return Ok(None);
+        };
+        let mut spectrum = Self::of(gram, outline)?;
+        spectrum.measure_entry_skewness(gram)?;
+        Ok(Some(spectrum))
     }
 
     /// Replaces a bound by an estimate.

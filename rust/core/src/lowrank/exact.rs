@@ -13,7 +13,7 @@ use crate::simd::sum;
 /// the error of any centred product, under any permutation, relative to the norms.
 const TOLERANCE: f64 = 1e-11;
 /// One normal column needs about 25 features and two about 200; three are out of reach.
-const MAX_RANK: usize = 400;
+pub(crate) const MAX_EXACT_RANK: usize = 400;
 /// An attempt makes about this many passes over the rows.
 const PASSES: f64 = 5.0;
 
@@ -27,7 +27,7 @@ pub(crate) fn worthwhile_rank(gram: &Gram<'_>, cycles: f64, bytes: f64) -> Optio
         let passes = PASSES * n * row_cycles(rank, gram.cycles_per_entry());
         choosing + passes <= cycles && 8.0 * n * rank as f64 <= bytes
     };
-    (16..=MAX_RANK).step_by(8).take_while(affordable).last()
+    (16..=MAX_EXACT_RANK).step_by(8).take_while(affordable).last()
 }
 
 /// The factor of a kernel of samples, if one of at most `max_rank` features is exact.

@@ -7,7 +7,7 @@ mod pivots;
 mod projection;
 mod reduced;
 
-pub(crate) use exact::worthwhile_rank;
+pub(crate) use exact::{MAX_EXACT_RANK, worthwhile_rank};
 pub use fourier::FourierMap;
 pub use nystrom::{Landmarks, NystromMap, NystromOptions};
 pub(crate) use reduced::{ATTEMPT_SHARE, Reduced, exact_pair};
