@@ -200,7 +200,7 @@ def _landmark_choice(landmarks: Any) -> bool | list[int]:
 
 
 def _take_rows(table: Table, rows: list[int]) -> NDArray[Any]:
-    """Rows with their values as given, since `Delta` compares strings and large integers exactly."""
+    """Rows with their values as given, since `Delta` compares those exactly."""
     columns = [table.column(index)[rows] for index in range(table.shape[1])]
     if len({column.dtype for column in columns}) > 1:
         columns = [column.astype(object) for column in columns]

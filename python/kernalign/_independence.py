@@ -52,7 +52,7 @@ def hsic_test(
         method: `"exact"`, `"nystrom"` or `"rff"`. `"auto"` is exact up to 5,000 rows and wherever
             the kernels factor to rounding error, and else Nyström.
         rank: The most features of an approximation: one number or a pair.
-        null: `"permutation"` gives p = (1 + #{null ≥ observed}) / (1 + B) for B shuffles, where ties
+        null: `"permutation"` gives p = (1 + #{null ≥ observed}) / (1 + B) for B shuffles; ties
             count. `"spectral"` gives the tail of a weighted sum of chi-squares (Zhang et al. 2018)
             at once; with `groups`, or where a few rows dominate, it permutes instead.
         n_permutations: B, the number of shuffles of `y`.
@@ -144,6 +144,7 @@ def default_kernel(table: Table) -> str:
     if rows == columns > 1 and _kernalign.is_symmetric(table.numbers()):
         raise InvalidInputError(
             f"{table.name} is square and symmetric: if it is a kernel matrix, pass "
-            'kernel="precomputed" or wrap it in KernelMatrix; if its rows are samples, pass kernel="rbf"'
+            'kernel="precomputed" or wrap it in KernelMatrix; if its rows are samples, pass '
+            'kernel="rbf"'
         )
     return "rbf"

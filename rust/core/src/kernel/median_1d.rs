@@ -21,7 +21,7 @@ pub(super) fn median_difference(mut values: Vec<f64>) -> Result<f64> {
         let open: Vec<usize> = (0..2).filter(|&i| found[i].is_none()).map(|i| ranks[i]).collect();
         let count = pairs.count(&pairs.end);
         if let (Some(&first), Some(&last)) = (open.first(), open.last())
-            && count <= 2 * n + 1000
+            && count <= 2 * n + 3000
         {
             let [low, high] =
                 middle_of(&mut pairs.sample(count, count), first - pairs.below, last - pairs.below);
@@ -30,7 +30,7 @@ pub(super) fn median_difference(mut values: Vec<f64>) -> Result<f64> {
         if let [Some(low), Some(high)] = found {
             return Ok(low.midpoint(high));
         }
-        let size = (n / 4).clamp(256, 1 << 16);
+        let size = (n / 2).clamp(256, 1 << 16);
         let mut sample = pairs.sample(count, size);
         let position = ((open[0] - pairs.below) as f64 / count as f64 * size as f64) as usize;
         let margin = 3 * size.isqrt() / 2;
@@ -56,8 +56,17 @@ impl Candidates<'_> {
         let mut j = 0;
         let advance = |((&value, &start), &end): ((&f64, &usize), &usize)| {
             j = j.max(start);
-            while j < end && small(self.values[j] - value) {
-                j += 1;
+            // Four at a time without a branch, since the number of steps is unpredictable but small.
+            while j < end {
+                let ahead = &self.values[j..self.values.len().min(j + 4)];
+                let steps = match ahead.first_chunk::<4>() {
+                    Some(four) => four.iter().map(|next| usize::from(small(next - value))).sum(),
+                    None => ahead.iter().filter(|&next| small(next - value)).count(),
+                };
+                j = end.min(j + steps);
+                if steps < 4 {
+                    break;
+                }
             }
             j
         };

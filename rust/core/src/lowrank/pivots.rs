@@ -17,8 +17,8 @@ use crate::simd::{add_to, dot, sum};
 
 /// A diagonal entry left at this share of its first value is rounding error.
 const NOISE: f64 = 16.0 * f64::EPSILON;
-/// Drawing a row, and fetching it from memory.
-const PROPOSAL_CYCLES: f64 = 300.0;
+/// Each step of the search by which a row is drawn.
+const SEARCH_STEP_CYCLES: f64 = 12.0;
 /// The most proposals that are compared with each other at once.
 const MAX_SURVIVORS: usize = 48;
 
@@ -189,15 +189,15 @@ impl<'p> Pivoting<'p> {
         let (mut rate, mut spent) = (1.0_f64, 0.0);
         while self.cholesky.rank() < max_rank && total > 0.0 && rate * total > target {
             let per_row = row_cycles(self.cholesky.rank() + 1, self.gram.cycles_per_entry());
-            let (pass, proposal) = (n * per_row + 2e4, per_row + PROPOSAL_CYCLES);
-            if spent > 0.0 && (proposal / rate > pass / 8.0 || spent > pass) {
+            let (pass, proposal) = (n * per_row + 2e4, per_row + SEARCH_STEP_CYCLES * n.log2());
+            if spent > 0.0 && (proposal / rate > pass / 3.0 || spent > pass) {
                 break;
             }
             let wanted = (max_rank - self.cholesky.rank())
                 .min(self.cholesky.rank() / 3 + 4)
                 .min(MAX_SURVIVORS / 2);
             let count =
-                (wanted as f64 / rate).min(pass / proposal / 4.0).clamp(16.0, 8192.0) as usize;
+                (wanted as f64 / rate).min(pass / proposal / 2.0).clamp(16.0, 8192.0) as usize;
             spent += count as f64 * proposal;
             rate = self.try_proposals(count, max_rank)?;
         }
