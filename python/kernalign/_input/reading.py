@@ -1,5 +1,6 @@
 """From arrays, lists, frames and tensors to a `Table`."""
 
+import math
 import sys
 from decimal import Decimal
 from functools import cache
@@ -15,8 +16,11 @@ from .table import Table
 _NUMBER_TYPES = (Real, Decimal, np.bool_)
 
 
-def read(value: Any, name: str) -> Table:
-    """Read one argument without modifying it, and without copying a NumPy array of numbers."""
+def read(value: Any, name: str, *, flatten: bool = False) -> Table:
+    """Read one argument without modifying it, and without copying a NumPy array of numbers.
+
+    With `flatten`, all axes after the first become the columns.
+    """
     if not isinstance(value, np.ndarray | list | tuple):
         if hasattr(value, "nnz"):
             raise InvalidInputError(f"{name} is sparse; make it dense with .toarray()")
@@ -26,13 +30,16 @@ def read(value: Any, name: str) -> Table:
             return table
     # pandas has categorical arrays and indexes that are not Series.
     declared = not isinstance(value, np.ndarray) and str(getattr(value, "dtype", "")) == "category"
-    return _from_array(_to_array(value, name), name, declared)
+    array = _to_array(value, name)
+    if flatten and array.ndim > 2:
+        array = array.reshape(len(array), math.prod(array.shape[1:]))
+    return _from_array(array, name, declared)
 
 
 def _to_array(value: Any, name: str) -> NDArray[Any]:
     if type(value) is np.ndarray:
         return value
-    if isinstance(value, np.ma.MaskedArray) and value.ndim in (1, 2) and not value.dtype.names:
+    if isinstance(value, np.ma.MaskedArray) and value.ndim > 0 and not value.dtype.names:
         _refuse_any(np.ma.getmaskarray(value), name, "a masked value")
     if isinstance(value, list | tuple) and value and isinstance(value[0], np.ma.MaskedArray):
         return _to_array(np.ma.array(value), name)
