@@ -48,7 +48,9 @@ def test_unbiased_hsic_is_the_formula_of_song_et_al(kernel):
     assert reference.hsic(X, Y, kernel=kernel, unbiased=True) == close(total / n / (n - 3))
 
 
-@pytest.mark.parametrize("name", sorted(set(reference.__all__) - {"center", "from_labels"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(reference.__all__) - {"center", "from_labels", "minibatch_cka"})
+)
 def test_signatures_are_the_public_ones(name):
     def parameters(module):
         function = getattr(module, name)

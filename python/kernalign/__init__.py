@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ._cka_matrix import CKAMatrix
 from ._discriminant import ClassMoments, LdaModel, QdaModel
 from ._errors import (
     DimensionMismatchError,
@@ -18,6 +19,8 @@ from ._independence import hsic_test, hsic_test_nystrom
 from ._kernalign import __version__
 from ._kernel_matrix import KernelMatrix
 from ._kernels import RBF, Cosine, Delta, Distance, Kernel, Laplacian, Linear, Matern, Polynomial
+from ._layers import cka_matrix
+from ._minibatch import MinibatchCKA
 from ._pairwise import kernel_matrix, median_bandwidth
 from ._results import AlignmentResult, AlignmentStats, HSICTestResult
 from ._scores import (
@@ -37,6 +40,7 @@ __all__ = [
     "RBF",
     "AlignmentResult",
     "AlignmentStats",
+    "CKAMatrix",
     "ClassMoments",
     "Cosine",
     "Delta",
@@ -53,6 +57,7 @@ __all__ = [
     "LdaModel",
     "Linear",
     "Matern",
+    "MinibatchCKA",
     "NonSquareMatrixError",
     "NumericalError",
     "ParityReport",
@@ -64,6 +69,7 @@ __all__ = [
     "centered_kernel_alignment",
     "check_parity",
     "cka",
+    "cka_matrix",
     "get_num_threads",
     "hsic",
     "hsic_test",

@@ -10,6 +10,7 @@ whole n × n matrices, assume valid input, and ignore ``progress``.
 
 from kernalign.reference.discriminants import LdaModel, QdaModel
 from kernalign.reference.kernels import from_labels, kernel_matrix, median_bandwidth
+from kernalign.reference.layers import cka_matrix, minibatch_cka
 from kernalign.reference.scores import (
     alignment_stats,
     center,
@@ -27,10 +28,12 @@ __all__ = [
     "center",
     "centered_kernel_alignment",
     "cka",
+    "cka_matrix",
     "from_labels",
     "hsic",
     "kernel_matrix",
     "kernel_target_alignment",
     "kta",
     "median_bandwidth",
+    "minibatch_cka",
 ]

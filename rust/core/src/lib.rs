@@ -44,6 +44,7 @@ mod discriminant;
 
 mod independence;
 mod kernel_matrix;
+mod representations;
 
 pub use alignment::{
     AlignmentResult, AlignmentStats, Operand, alignment_stats, centered_kernel_alignment, hsic,
@@ -64,4 +65,5 @@ pub use lowrank::{
     FourierMap, KernelFactor, Landmarks, NystromMap, NystromOptions, nystrom_factor, rff_features,
 };
 pub use matrix::Matrix;
+pub use representations::{CkaMatrix, Layer, MinibatchCka, cka_matrix};
 pub use scalar::{Precision, Real};

@@ -1,0 +1,108 @@
+"""The exact CKA between layers, and the reading of layers as users hold them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping, Set
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from . import _kernalign
+from ._cka_matrix import CKAMatrix
+from ._errors import InvalidInputError
+from ._input import ensure_same_row_order, read
+from ._kernels import KernelLike
+from ._operands import KernelChoice, Prepared, kernel_and_rows, kernel_pair, operand
+
+if TYPE_CHECKING:
+    from ._kernalign import _Operand
+
+Layers: TypeAlias = Mapping[Any, Any] | Iterable[Any]
+
+ARGUMENTS = ("layers_a", "layers_b")
+
+
+def cka_matrix(
+    layers_a: Layers,
+    layers_b: Layers | None = None,
+    *,
+    kernel: KernelChoice = "linear",
+    unbiased: bool = False,
+    progress: bool | None = None,
+) -> CKAMatrix:
+    """The exact CKA of every layer of one network with every layer of another.
+
+    Each entry is what `cka` gives for its two layers, but each layer's own work is done once. No
+    n × n matrix is held, and contiguous float32 or float64 layers, memory-mapped ones too, are not
+    copied.
+
+    Args:
+        layers_a: A list of activations, or a dict of them by name. The first axis of each runs
+            over the same samples, and its other axes are flattened. A `KernelMatrix` is used as
+            it is.
+        layers_b: Likewise. Without it, `layers_a` is compared with itself.
+        kernel: One kernel, or a pair for the two networks. A median bandwidth is each layer's own.
+        unbiased: Use the U-statistic, which needs four rows. Choose it when layers are wide for
+            the number of rows: biased CKA then nears 1 even for unrelated layers.
+        progress: `None` shows a bar after 2 s on a terminal or in a notebook; `False` never does.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> ka.cka_matrix({"in": [[0, 1], [1, 0], [2, 2]], "out": [0, 0, 1]})
+        CKAMatrix(2 × 2 scores)
+                in    out
+        in   1.000  0.949
+        out  0.949  1.000
+    """
+    first, second = kernel_pair(kernel)
+    if layers_b is None or layers_b is layers_a:
+        layers_a = by_name(layers_a, "layers_a")
+        layers_b = None if first == second else layers_a
+    networks = named_networks(layers_a, layers_b)
+    a, *b = (
+        [_layer(value, describe(argument, name), kernel) for name, value in network.items()]
+        for network, argument, kernel in zip(networks, ARGUMENTS, (first, second), strict=False)
+    )
+    scores = _kernalign.cka_matrix(a, b[0] if b else None, bool(unbiased), progress)
+    return CKAMatrix._of(scores, tuple(networks[0]), tuple(networks[-1]))
+
+
+def named_networks(layers_a: Layers, layers_b: Layers | None) -> list[dict[Hashable, Any]]:
+    """The layers of one network or two, by name."""
+    networks = [by_name(layers_a, "layers_a")]
+    if layers_b is not None:
+        networks.append(by_name(layers_b, "layers_b"))
+    indexed = [
+        (describe(argument, name), value)
+        for argument, network in zip(ARGUMENTS, networks, strict=False)
+        for name, value in network.items()
+        if hasattr(value, "iloc")
+    ]
+    for name, value in indexed[1:]:
+        ensure_same_row_order(indexed[0][1], value, (indexed[0][0], name))
+    return networks
+
+
+def by_name(layers: Layers, argument: str) -> dict[Hashable, Any]:
+    if hasattr(layers, "shape") or isinstance(layers, Prepared):
+        raise InvalidInputError(
+            f"{argument} must be a list or a dict of layers; if it is one layer, pass "
+            f"[{argument}], and if its first axis runs over layers, list({argument})"
+        )
+    if not isinstance(layers, Iterable) or isinstance(layers, str | bytes | Set):
+        raise InvalidInputError(
+            f"{argument} must be a list or a dict of layers, not {type(layers).__name__}"
+        )
+    named = dict(layers.items() if isinstance(layers, Mapping) else enumerate(layers))
+    if not named:
+        raise InvalidInputError(f"{argument} has no layers; give at least one")
+    return named
+
+
+def describe(argument: str, name: Hashable) -> str:
+    return f"{argument}[{name!r}]"
+
+
+def _layer(value: Any, name: str, kernel: KernelLike | None) -> tuple[str, _Operand]:
+    if kernel is None or kernel == "precomputed" or isinstance(value, Prepared):
+        return name, operand(value, name, kernel)
+    used, [rows] = kernel_and_rows(kernel, read(value, name, flatten=True))
+    return name, (used._core, rows)

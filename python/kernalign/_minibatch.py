@@ -1,0 +1,231 @@
+"""CKA between layers from batches."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+import numpy as np
+
+from . import _kernalign
+from ._cka_matrix import CKAMatrix
+from ._errors import DimensionMismatchError, InsufficientDataError, InvalidInputError
+from ._input import FloatArray, read
+from ._kernalign import BatchSums
+from ._kernels import Kernel, KernelLike, as_kernel
+from ._layers import ARGUMENTS, Layers, describe, named_networks
+from ._stored import Stored
+
+if TYPE_CHECKING:
+    from ._kernalign import _Network
+
+# The activations of one network or two, by layer.
+Batch: TypeAlias = list[dict[Hashable, FloatArray]]
+
+# What unbiased HSIC needs.
+MIN_ROWS = 4
+
+
+@dataclass(frozen=True)
+class _Seen:
+    """All that the batches so far have left. It is replaced whole, so a failure changes nothing."""
+
+    n_samples: int = 0
+    # The first batch of enough rows, kept for `spare` to join, and its own sums.
+    first: Batch | None = None
+    first_sums: BatchSums | None = None
+    later_sums: BatchSums | None = None
+    # Rows too few to score alone.
+    spare: Batch | None = None
+
+
+class MinibatchCKA(Stored):
+    """CKA between layers, from batches that are never all held at once (Nguyen et al. 2021).
+
+    It averages unbiased HSIC over the batches, with their sizes as weights, so what it estimates
+    does not depend on the batch size. Batches should be random draws from the data.
+
+    A batch of fewer than four rows waits for more such rows, and any still waiting at `result` are
+    joined to the first batch. For that, the accumulator and its pickle hold a copy of that batch.
+
+    Args:
+        kernel: The kernel of every layer. A median bandwidth is that of each batch and layer.
+
+    Examples:
+        >>> import numpy as np, kernalign as ka
+        >>> x = np.random.default_rng(0).normal(size=(1000, 20))
+        >>> cka = ka.MinibatchCKA()
+        >>> for batch in np.split(x, 10):
+        ...     cka = cka.update({"all": batch}, {"half": batch[:, :10], "scaled": 3 * batch})
+        >>> cka.result().values.round(1)
+        array([[0.7, 1. ]])
+    """
+
+    def __init__(self, kernel: KernelLike = "linear") -> None:
+        self._kernel = as_kernel(kernel)
+        self._seen = _Seen()
+
+    @property
+    def kernel(self) -> Kernel:
+        """The kernel of every layer."""
+        return self._kernel
+
+    @property
+    def n_samples(self) -> int:
+        """The number of rows so far."""
+        return self._seen.n_samples
+
+    def update(self, layers_a: Layers, layers_b: Layers | None = None) -> Self:
+        """Add one batch in place, and return self. A batch that is refused changes nothing.
+
+        Args:
+            layers_a: A list of activations, or a dict of them by name, as for `cka_matrix`. Every
+                batch has the same layers, of the same widths.
+            layers_b: Those of a second network, in every batch or in none.
+        """
+        batch = self._conformed(
+            [
+                {
+                    name: read(value, describe(argument, name), flatten=True).numbers()
+                    for name, value in network.items()
+                }
+                for argument, network in zip(
+                    ARGUMENTS, named_networks(layers_a, layers_b), strict=False
+                )
+            ]
+        )
+        size = _size(batch)
+        if size < MIN_ROWS:
+            # Finds bad values now, while the batch can still be refused.
+            _kernalign.cka_matrix(*self._operands(batch), False, False)
+            added = _Seen(size, spare=_joined(batch))
+        elif self._seen.first is None:
+            added = _Seen(size, first_sums=self._sums(batch), first=_joined(batch))
+        else:
+            added = _Seen(size, later_sums=self._sums(batch))
+        self._seen = self._combined(self._seen, added)
+        return self
+
+    def merge(self, other: MinibatchCKA) -> Self:
+        """Add the batches of another accumulator in place, and return self.
+
+        Examples:
+            >>> import kernalign as ka
+            >>> part = ka.MinibatchCKA().update([[0, 1, 3, 7]])
+            >>> ka.MinibatchCKA().update([[2, 9, 4, 1, 5]]).merge(part)
+            MinibatchCKA(kernel=Linear(), n_samples=9)
+        """
+        if not isinstance(other, MinibatchCKA):
+            raise InvalidInputError(f"merge takes a MinibatchCKA, not {type(other).__name__}")
+        if other.kernel != self.kernel:
+            raise InvalidInputError(
+                f"accumulators merge only with the same kernel, not {self.kernel} and {other.kernel}"
+            )
+        if (theirs := other._example()) is not None:
+            self._conformed(theirs)
+            if list(map(list, theirs)) != list(map(list, self._example() or theirs)):
+                raise InvalidInputError(
+                    "the accumulators hold their layers in different orders; give both the same"
+                )
+        self._seen = self._combined(self._seen, other._seen)
+        return self
+
+    def result(self) -> CKAMatrix:
+        """The scores so far; more batches may follow. Unrelated layers may score just below 0."""
+        seen = self._seen
+        if seen.first is None or seen.first_sums is None:
+            raise InsufficientDataError(
+                f"minibatch CKA needs at least {MIN_ROWS} rows, and has seen {seen.n_samples}; "
+                "give it more batches"
+            )
+        sums = self._sums(_joined(seen.first, seen.spare)) if seen.spare else seen.first_sums
+        if seen.later_sums is not None:
+            sums = sums.merged(seen.later_sums)
+        return CKAMatrix._of(sums.result(), tuple(seen.first[0]), tuple(seen.first[-1]))
+
+    def __repr__(self) -> str:
+        return f"MinibatchCKA(kernel={self.kernel!r}, n_samples={self.n_samples})"
+
+    def _example(self) -> Batch | None:
+        return self._seen.first or self._seen.spare
+
+    def _conformed(self, batch: Batch) -> Batch:
+        """The batch with its layers in the order of the earlier ones, which it must match."""
+        earlier = self._example() or batch
+        if len(batch) != len(earlier):
+            raise InvalidInputError("give layers_b with every batch or with none")
+        for argument, network, known in zip(ARGUMENTS, batch, earlier, strict=False):
+            if network.keys() != known.keys():
+                raise InvalidInputError(
+                    f"{argument} needs the same layers in every batch: it had {list(known)}, "
+                    f"and now has {list(network)}"
+                )
+            for name, rows in network.items():
+                if (got := rows.shape[1]) != (expected := known[name].shape[1]):
+                    raise DimensionMismatchError(
+                        f"{describe(argument, name)} needs as many values per sample in every "
+                        f"batch: expected {expected}, got {got}; pad all sequences to one length, "
+                        "or pool over it",
+                        expected,
+                        got,
+                    )
+        return [
+            {name: network[name] for name in known}
+            for network, known in zip(batch, earlier, strict=True)
+        ]
+
+    def _operands(self, batch: Batch) -> tuple[_Network, _Network | None]:
+        a, *b = (
+            [(describe(argument, name), (self.kernel._core, x)) for name, x in network.items()]
+            for argument, network in zip(ARGUMENTS, batch, strict=False)
+        )
+        return a, b[0] if b else None
+
+    def _sums(self, batch: Batch) -> BatchSums:
+        return BatchSums(*self._operands(batch))
+
+    def _combined(self, a: _Seen, b: _Seen) -> _Seen:
+        keeper, other = (a, b) if a.first else (b, a)
+        seen = replace(
+            keeper,
+            n_samples=a.n_samples + b.n_samples,
+            later_sums=_total(keeper.later_sums, other.first_sums, other.later_sums),
+            spare=_joined(a.spare, b.spare) if a.spare and b.spare else a.spare or b.spare,
+        )
+        if seen.spare is None or _size(seen.spare) < MIN_ROWS:
+            return seen
+        gathered = _Seen(first=seen.spare, first_sums=self._sums(seen.spare))
+        return self._combined(replace(seen, spare=None), gathered)
+
+    def _state(self) -> dict[str, Any]:
+        seen = {
+            name: value.parts() if isinstance(value, BatchSums) else value
+            for name, value in vars(self._seen).items()
+        }
+        return {"kernel": self.kernel, **seen}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self._kernel = state.pop("kernel")
+        for name in "first_sums", "later_sums":
+            state[name] = state[name] and BatchSums.from_parts(state[name])
+        self._seen = _Seen(**state)
+
+
+def _size(batch: Batch) -> int:
+    return len(next(iter(batch[0].values())))
+
+
+def _joined(*batches: Batch) -> Batch:
+    """Always a copy, since callers reuse their buffers."""
+    return [
+        {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        for parts in zip(*batches, strict=True)
+    ]
+
+
+def _total(*parts: BatchSums | None) -> BatchSums | None:
+    total = None
+    for part in filter(None, parts):
+        total = part if total is None else total.merged(part)
+    return total

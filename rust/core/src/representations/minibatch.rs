@@ -1,0 +1,96 @@
+//! CKA from batches, for activations that are never all held at once.
+
+use super::{CkaMatrix, Layer, Shape, with_products};
+use crate::error::{Error, Result, ensure_equal};
+use crate::scalar::times_power_of_two;
+
+/// Unbiased HSIC between layers, summed over batches with their sizes as weights (Nguyen et al.
+/// 2021). Each layer has a power of two of its own, so the sums hold at any scale.
+///
+/// ```
+/// use kernalign::{Kernel, Layer, Matrix, MinibatchCka};
+///
+/// let batch = |values| {
+///     let x = Matrix::row_major(values, 4, 1)?;
+///     MinibatchCka::of_batch(&[Layer::Samples(x, &Kernel::Linear)], None)
+/// };
+/// let sums = batch(&[0.0, 1.0, 3.0, 7.0])?.merged(&batch(&[2.0, 9.0, 4.0, 1.0])?)?;
+/// assert_eq!(sums.result()?.values, [1.0]);
+/// # Ok::<(), kernalign::Error>(())
+/// ```
+#[derive(Debug, Clone, PartialEq)]
+pub struct MinibatchCka {
+    shape: Shape,
+    /// One for each entry of the result.
+    cross: Vec<f64>,
+    /// One for each layer.
+    norms: Vec<f64>,
+    exponents: Vec<i32>,
+}
+
+/// The numbers of layers of the networks; the cross sums; each layer's own sum; its exponent.
+type Parts = ((usize, Option<usize>), Vec<f64>, Vec<f64>, Vec<i32>);
+
+impl MinibatchCka {
+    /// The sums of one batch of at least four rows: `a` against `b`, or against itself.
+    pub fn of_batch<'a>(a: &[Layer<'a>], b: Option<&[Layer<'a>]>) -> Result<Self> {
+        with_products(a, b, true, |shape, n, products| {
+            // n times the U-statistic, whose divisor is n(n - 3).
+            let weighted = |(i, j)| products.scaled(i, j) / (n - 3) as f64;
+            Ok(Self {
+                shape,
+                cross: shape.entries().map(weighted).collect(),
+                norms: (0..shape.layers()).map(|layer| weighted((layer, layer))).collect(),
+                exponents: (0..shape.layers()).map(|layer| products.exponent(layer)).collect(),
+            })
+        })
+    }
+
+    /// The sums over the batches of both.
+    pub fn merged(&self, other: &Self) -> Result<Self> {
+        let shape = self.shape;
+        if shape != other.shape {
+            return Err(Error::InvalidInput("every batch needs the same layers".into()));
+        }
+        // A layer that was constant in one of the two says nothing about its scale.
+        let exponent = |layer: usize| {
+            let alive = [self, other].into_iter().filter(|sums| sums.norms[layer] != 0.0);
+            alive.map(|sums| sums.exponents[layer]).max().unwrap_or(0)
+        };
+        let exponents: Vec<i32> = (0..shape.layers()).map(exponent).collect();
+        let add = |own: f64, others: f64, i: usize, j: usize| {
+            let excess = |sums: &Self| {
+                (sums.exponents[i] - exponents[i]) + (sums.exponents[j] - exponents[j])
+            };
+            times_power_of_two(own, excess(self)) + times_power_of_two(others, excess(other))
+        };
+        let cross = |(at, (i, j)): (usize, _)| add(self.cross[at], other.cross[at], i, j);
+        let cross = shape.entries().enumerate().map(cross).collect();
+        let norms = (0..shape.layers()).map(|i| add(self.norms[i], other.norms[i], i, i)).collect();
+        Ok(Self { shape, cross, norms, exponents })
+    }
+
+    /// The scores. A layer is degenerate if it was so in every batch.
+    pub fn result(&self) -> Result<CkaMatrix> {
+        let norms = &self.norms;
+        let score = |at: usize, i: usize, j: usize| {
+            Ok((self.cross[at] / (norms[i] * norms[j]).sqrt()).clamp(-1.0, 1.0))
+        };
+        self.shape.matrix(|layer| norms[layer], score)
+    }
+
+    /// The state as plain values, for storing.
+    pub fn to_parts(&self) -> Parts {
+        let Self { shape, cross, norms, exponents } = self.clone();
+        ((shape.first, shape.second), cross, norms, exponents)
+    }
+
+    /// From what [`Self::to_parts`] gave.
+    pub fn from_parts(((first, second), cross, norms, exponents): Parts) -> Result<Self> {
+        let (shape, what) = (Shape { first, second }, || "the stored sums are incomplete".into());
+        ensure_equal(shape.layers(), norms.len(), what)?;
+        ensure_equal(shape.layers(), exponents.len(), what)?;
+        ensure_equal(first * shape.columns().len(), cross.len(), what)?;
+        Ok(Self { shape, cross, norms, exponents })
+    }
+}
