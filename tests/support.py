@@ -48,6 +48,13 @@ def dependent_samples(n, x_columns=6, y_columns=3, dtype="float64", seed=0):
     return (x + 0.5).astype(dtype), y.astype(dtype)
 
 
+def network(n, widths, dtype="float64"):
+    """Layers that all depend on the same inputs."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(n, 5))
+    return [np.tanh(x @ rng.normal(size=(5, width)) + 0.5).astype(dtype) for width in widths]
+
+
 def assert_close(actual, expected, dtype="float64"):
     assert relative_error(actual, expected) <= TOLERANCE[dtype]
 

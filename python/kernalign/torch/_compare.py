@@ -64,7 +64,9 @@ def compare_models(
 
     def activations(recorder: Recorder, batch: Any) -> dict[str, Any]:
         run = partial(forward or feed, recorder.model, copy_for(recorder.model, batch))
-        return recorder.record(run, next(map(len, tensors_in(batch)), None))
+        # `forward` may build any input from the batch, so its size is then only a guess.
+        size = None if forward and recorder.names else next(map(len, tensors_in(batch)), None)
+        return recorder.record(run, size)
 
     with _evaluating(model_a, model_b), closing(Bar(bool(progress))) as bar:
         for done, batch in enumerate(loader, start=1):

@@ -47,10 +47,10 @@ class Recorder:
         calls: Counter[str] = Counter()
         outer: set[str] = set()
 
-        def keep(name: str, _module: Any, _inputs: Any, output: Any) -> None:
+        def keep(name: str, module: Any, _inputs: Any, output: Any) -> None:
             calls[name] += 1
             label = name if calls[name] == 1 else f"{name} (call {calls[name]})"
-            tensor = next(tensors_in(output), None)
+            tensor = _batch_first(module, next(tensors_in(output), None), size)
             fault = _fault(tensor, size)
             if self.names is None and not self._is_default(name, label, fault, outer):
                 return
@@ -94,6 +94,19 @@ class Recorder:
         path = name.split(".")
         outer.update(".".join(path[:depth]) for depth in range(len(path)))
         return True
+
+
+def _batch_first(module: Any, tensor: Any, size: int | None) -> Any:
+    """PyTorch's recurrent and attention modules put the batch second unless told otherwise."""
+    batch_first = getattr(getattr(module, "self_attn", module), "batch_first", True)
+    if batch_first or tensor is None or tensor.dim() != 3:
+        return tensor
+    if len(tensor) == size != tensor.shape[1]:
+        raise InvalidInputError(
+            f"{type(module).__name__} takes the first axis of the loader's tensors for time, but "
+            "it must run over samples; transpose them in the loader, and back again in forward="
+        )
+    return tensor.transpose(0, 1)
 
 
 def _fault(tensor: Any, size: int | None) -> str | None:

@@ -13,6 +13,9 @@ use crate::gram::Gram;
 use crate::kernel::Kernel;
 use crate::matrix::Matrix;
 
+/// Every task holds a sum for each pair of layers.
+const MAX_LAYERS: usize = 5000;
+
 /// One layer's response to the samples.
 #[derive(Debug, Clone)]
 pub enum Layer<'a> {
@@ -34,6 +37,7 @@ pub struct CkaMatrix {
 }
 
 /// The exact CKA of every layer of `a` with every layer of `b`, or of `a` with itself.
+/// It takes up to 5,000 layers in all.
 ///
 /// ```
 /// use kernalign::{Kernel, Layer, Matrix, cka_matrix};
@@ -106,6 +110,13 @@ fn with_products<'a, R>(
         return Err(Error::InvalidInput("a network has no layers; give at least one".into()));
     }
     let layers: Vec<_> = a.iter().chain(b.into_iter().flatten()).collect();
+    if layers.len() > MAX_LAYERS {
+        return Err(Error::InvalidInput(format!(
+            "one call compares at most {MAX_LAYERS} layers, not {}; if those are the rows of one \
+             layer, wrap it in a list",
+            layers.len()
+        )));
+    }
     let entries = |layer: &&Layer<'_>| match layer {
         Layer::Samples(x, _) => x.rows as f64 * x.cols as f64,
         Layer::Gram(_) => 0.0,
