@@ -52,6 +52,21 @@ def test_many_rows_go_through_features_in_blocks_of_columns(unbiased):
     np.testing.assert_allclose(ka.cka_matrix(a, b, unbiased=unbiased).values, expected, atol=1e-6)
 
 
+@each_estimator
+def test_single_columns_go_through_exact_factors(unbiased):
+    x, y, z = network(50_000, (1, 1, 1))
+    result = ka.cka_matrix([x, y], [z], kernel=ka.RBF(1.0), unbiased=unbiased)
+    expected = [[ka.cka(v, z, kernel=ka.RBF(1.0), unbiased=unbiased)] for v in (x, y)]
+    np.testing.assert_allclose(result.values, expected, rtol=1e-9)
+
+
+def test_factors_are_layers():
+    x, y = network(80, (4, 3))
+    factor = ka.nystrom_factor(x, rank=10, rng=0)
+    expected = reference.cka(factor.features, y, kernel="linear")
+    np.testing.assert_allclose(ka.cka_matrix([factor], [y]).values, expected, rtol=1e-10)
+
+
 def test_hundreds_of_layers():
     layers = network(70, (50, 60, 70))
     few, many = (ka.cka_matrix(layers * copies).values for copies in (1, 100))

@@ -5,6 +5,7 @@ use super::{Request, ensure_pair, many_factored, many_tiled};
 use crate::error::{Error, Result};
 use crate::exec::Job;
 use crate::gram::Gram;
+use crate::lowrank::{Reduced, exact_factors};
 
 /// Which products are wanted, besides that of each operand with itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -88,24 +89,38 @@ pub(crate) fn pairwise_products<'g>(
         return Err(Error::InvalidInput("there is nothing to compare; give an operand".into()));
     };
     grams.iter().try_for_each(|gram| ensure_pair(first, gram, unbiased))?;
-    let sums = if let Some(factors) = many_factored::Factors::of(grams, pairs)
-        && factors.cycles() < many_tiled::cycles(grams, pairs)
-        && let Some(sums) = factors.sums(request)?
-    {
-        sums
-    } else {
-        many_tiled::sums(grams, pairs, centring)?
-    };
-    centre(sums, first.n(), pairs, centring)
+    let tiled_cycles = many_tiled::cycles(grams, pairs);
+    if let Some(reduced) = exact_factors(grams, tiled_cycles)? {
+        let factors = reduced.iter().map(Reduced::gram).collect::<Result<Vec<_>>>()?;
+        let factors: Vec<_> = factors.iter().collect();
+        if let Some(sums) = by_factors(&factors, pairs, request, tiled_cycles)? {
+            return centre(sums, grams, pairs, centring);
+        }
+    }
+    let sums = by_factors(grams, pairs, request, tiled_cycles)?
+        .map_or_else(|| many_tiled::sums(grams, pairs, centring), Ok)?;
+    centre(sums, grams, pairs, centring)
 }
 
-fn centre(
+/// `None` unless all operands have factors that give the sums accurately within `cycles`.
+fn by_factors<'g>(
+    grams: &[&'g Gram<'_>],
+    pairs: Pairs,
+    request: Request,
+    cycles: f64,
+) -> Result<Option<ManySums<'g>>> {
+    many_factored::Factors::of(grams, pairs)
+        .filter(|factors| factors.cycles() < cycles)
+        .map_or(Ok(None), |factors| factors.sums(request))
+}
+
+fn centre<'g>(
     ManySums { mut cross, sides }: ManySums<'_>,
-    n: usize,
+    grams: &[&'g Gram<'_>],
     pairs: Pairs,
     centring: Centring,
-) -> Result<PairwiseProducts<'_>> {
-    let count = sides.len();
+) -> Result<PairwiseProducts<'g>> {
+    let (n, count) = (grams[0].n(), grams.len());
     let norms: Vec<f64> = sides.iter().map(|side| side.norm_above_noise(n, centring)).collect();
     let cycles = (count * count) as f64 * sides[0].rows.len() as f64 / 8.0;
     Job::each_mut(cross.chunks_exact_mut(count), cycles, |(), i, row| {
@@ -117,7 +132,8 @@ fn centre(
         row[i] = norms[i];
         Ok(())
     })?;
-    let (exponents, names) = sides.iter().map(|side| (side.exponent, side.name)).unzip();
+    let exponents = sides.iter().map(|side| side.exponent).collect();
+    let names = grams.iter().map(|gram| gram.name).collect();
     Ok(PairwiseProducts { centring, n, scaled: cross, exponents, names })
 }
 

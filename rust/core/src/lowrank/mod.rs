@@ -10,7 +10,7 @@ mod reduced;
 pub(crate) use exact::worthwhile_rank;
 pub use fourier::FourierMap;
 pub use nystrom::{Landmarks, NystromMap, NystromOptions};
-pub(crate) use reduced::{ATTEMPT_SHARE, Reduced, exact_pair};
+pub(crate) use reduced::{ATTEMPT_SHARE, Reduced, exact_factors, exact_pair};
 
 use crate::error::Result;
 use crate::gram::Gram;

@@ -74,19 +74,29 @@ pub(crate) fn exact_pair<'g>(
     b: &Gram<'g>,
     cycles: f64,
 ) -> Result<Option<[Reduced<'g>; 2]>> {
+    Ok(exact_factors(&[a, b], cycles)?.and_then(|sides| sides.try_into().ok()))
+}
+
+/// Likewise for any number of operands, which share the time and the memory.
+pub(crate) fn exact_factors<'g>(
+    grams: &[&Gram<'g>],
+    cycles: f64,
+) -> Result<Option<Vec<Reduced<'g>>>> {
+    let count = grams.len() as f64;
     let max_rank = |gram: &Gram<'_>| match gram.form {
         Form::Dense { .. } => None,
-        _ => worthwhile_rank(gram, ATTEMPT_SHARE * cycles, DEFAULT_BUDGET / 2.0),
+        _ => worthwhile_rank(gram, ATTEMPT_SHARE * cycles * 2.0 / count, DEFAULT_BUDGET / count),
     };
-    let lacking = || [a, b].into_iter().filter(|gram| gram.factor().is_none());
+    let lacking = || grams.iter().filter(|gram| gram.factor().is_none());
     if lacking().next().is_none() || lacking().any(|gram| max_rank(gram).is_none()) {
         return Ok(None);
     }
-    let mut sides = [a, b].map(|gram| Reduced::new(gram.clone()));
+    let mut sides: Vec<_> = grams.iter().map(|&gram| Reduced::new(gram.clone())).collect();
     // The wider is likelier to fail.
-    let first = usize::from(b.cycles_per_entry() > a.cycles_per_entry());
-    for side in [first, 1 - first] {
-        if !sides[side].try_exact(max_rank([a, b][side]))? {
+    let mut order: Vec<_> = (0..grams.len()).collect();
+    order.sort_by(|&i, &j| grams[j].cycles_per_entry().total_cmp(&grams[i].cycles_per_entry()));
+    for side in order {
+        if !sides[side].try_exact(max_rank(grams[side]))? {
             return Ok(None);
         }
     }
