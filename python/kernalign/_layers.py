@@ -10,7 +10,7 @@ from ._cka_matrix import CKAMatrix
 from ._errors import InvalidInputError
 from ._input import ensure_same_row_order, read
 from ._kernels import KernelLike
-from ._operands import KernelChoice, Prepared, kernel_and_rows, kernel_pair, operand
+from ._operands import KernelChoice, Prepared, is_precomputed, kernel_and_rows, kernel_pair, operand
 
 if TYPE_CHECKING:
     from ._kernalign import _Operand
@@ -36,8 +36,8 @@ def cka_matrix(
 
     Args:
         layers_a: A list of activations, or a dict of them by name. The first axis of each runs
-            over the same samples, and its other axes are flattened. A `KernelMatrix` is used as
-            it is.
+            over the same samples, and its other axes are flattened. A `KernelMatrix` or a
+            `KernelFactor` is used as it is.
         layers_b: Likewise. Without it, `layers_a` is compared with itself.
         kernel: One kernel, or a pair for the two networks. A median bandwidth is each layer's own.
         unbiased: Use the U-statistic, which needs four rows. Choose it when layers are wide for
@@ -102,7 +102,7 @@ def describe(argument: str, name: Hashable) -> str:
 
 
 def _layer(value: Any, name: str, kernel: KernelLike | None) -> tuple[str, _Operand]:
-    if kernel is None or kernel == "precomputed" or isinstance(value, Prepared):
+    if kernel is None or is_precomputed(kernel) or isinstance(value, Prepared):
         return name, operand(value, name, kernel)
     used, [rows] = kernel_and_rows(kernel, read(value, name, flatten=True))
     return name, (used._core, rows)

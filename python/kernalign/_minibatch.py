@@ -120,7 +120,7 @@ class MinibatchCKA(Stored):
             raise InvalidInputError(f"merge takes a MinibatchCKA, not {type(other).__name__}")
         if other.kernel != self.kernel:
             raise InvalidInputError(
-                f"accumulators merge only with the same kernel, not {self.kernel} and {other.kernel}"
+                f"merging needs the same kernel, not {self.kernel} and {other.kernel}"
             )
         if (theirs := other._example()) is not None:
             self._conformed(theirs)

@@ -36,7 +36,7 @@ def minibatch_cka(
 
 
 def _flattened(layers: Layers) -> list[Any]:
-    values = layers.values() if isinstance(layers, Mapping) else layers
+    values: Iterable[Any] = layers.values() if isinstance(layers, Mapping) else layers
     return [np.reshape(layer, (len(layer), -1)) for layer in values]
 
 
