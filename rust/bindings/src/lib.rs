@@ -9,6 +9,7 @@ mod independence;
 mod kernel;
 mod labels;
 mod lowrank;
+mod representations;
 mod screening;
 mod threads;
 
@@ -25,5 +26,6 @@ fn _kernalign(module: &Bound<'_, PyModule>) -> PyResult<()> {
     labels::register(module)?;
     lowrank::register(module)?;
     screening::register(module)?;
+    representations::register(module)?;
     threads::register(module)
 }

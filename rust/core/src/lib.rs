@@ -44,6 +44,7 @@ mod discriminant;
 
 mod independence;
 mod kernel_matrix;
+mod representations;
 
 mod screening;
 
@@ -66,5 +67,6 @@ pub use lowrank::{
     FourierMap, KernelFactor, Landmarks, NystromMap, NystromOptions, nystrom_factor, rff_features,
 };
 pub use matrix::Matrix;
+pub use representations::{CkaMatrix, Layer, MinibatchCka, cka_matrix};
 pub use scalar::{Precision, Real};
 pub use screening::{Correction, ScreenOptions, Screened, hsic_screen};
