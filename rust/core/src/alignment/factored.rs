@@ -16,15 +16,15 @@ use crate::scalar::Precision;
 use crate::simd::*;
 
 /// Wider features are taken in blocks of this many columns, which bounds the memory per thread.
-const MAX_COLUMNS: usize = 1024;
+pub(super) const MAX_COLUMNS: usize = 1024;
 /// Removing the diagonal may cancel these factors of a norm before more precision is needed.
-const MAX_SINGLE_CANCELLATION: f64 = 10.0;
-const MAX_DOUBLE_CANCELLATION: f64 = 1e4;
+pub(super) const MAX_SINGLE_CANCELLATION: f64 = 10.0;
+pub(super) const MAX_DOUBLE_CANCELLATION: f64 = 1e4;
 
 /// Two operands that both have a factor.
 pub(super) struct Pair<'g> {
     grams: [&'g Gram<'g>; 2],
-    factors: [Factor<'g>; 2],
+    pub factors: [Factor<'g>; 2],
 }
 
 impl<'g> Pair<'g> {
@@ -54,7 +54,7 @@ impl<'g> Pair<'g> {
         Ok(self.is_accurate(&sums, request, MAX_DOUBLE_CANCELLATION).then_some(sums))
     }
 
-    fn is_accurate(&self, sums: &Sums<'_>, request: Request, max_cancellation: f64) -> bool {
+    pub fn is_accurate(&self, sums: &Sums<'_>, request: Request, max_cancellation: f64) -> bool {
         let keeps_digits = |(factor, side): (&Factor<'_>, &Side<'_>)| {
             let exact =
                 request.centring != Centring::Unbiased || matches!(factor, Factor::Classes { .. });
@@ -79,7 +79,7 @@ impl<'g> Pair<'g> {
 
     /// The sums of K′ = HKH, whose rows add up to 0. Only the unbiased formula needs its diagonal
     /// apart, so otherwise that stays within `square`.
-    fn side(&self, index: usize, square: f64, request: Request) -> Result<Side<'g>> {
+    pub fn side(&self, index: usize, square: f64, request: Request) -> Result<Side<'g>> {
         let (gram, factor) = (self.grams[index], self.factors[index]);
         let mut side =
             Side { name: gram.name, square, exponent: gram.exponent(), ..Side::default() };
@@ -124,7 +124,7 @@ impl<'g> Pair<'g> {
     }
 }
 
-fn inner_product(a: Factor<'_>, b: Factor<'_>, precision: Precision) -> Result<f64> {
+pub(super) fn inner_product(a: Factor<'_>, b: Factor<'_>, precision: Precision) -> Result<f64> {
     match (a, b) {
         (Factor::Features(a), Factor::Features(b)) => features_with_features(a, b, precision),
         (Factor::Features(features), Factor::Classes { labels, gap })
@@ -137,7 +137,7 @@ fn inner_product(a: Factor<'_>, b: Factor<'_>, precision: Precision) -> Result<f
     }
 }
 
-fn squared_co_moments(
+pub(super) fn squared_co_moments(
     sets: &[Columns<'_>],
     pairs: &[(usize, usize)],
     precision: Precision,

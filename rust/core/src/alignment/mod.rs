@@ -2,6 +2,9 @@
 
 mod accumulate;
 mod factored;
+mod many;
+mod many_factored;
+mod many_tiled;
 mod observed;
 mod reading;
 mod sums;
@@ -10,6 +13,7 @@ mod tiled;
 
 use std::borrow::Cow;
 
+pub(crate) use many::{Pairs, PairwiseProducts, pairwise_products};
 pub(crate) use observed::{Centred, Observed, Outline};
 use sums::{Centring, Products, Sums};
 

@@ -45,7 +45,7 @@ pub(super) struct Sums<'g> {
 
 impl Side<'_> {
     /// The inner product of two matrices after `centring`, given that of K′ and L′ off the diagonal.
-    fn inner(&self, other: &Self, off_diagonal: f64, n: f64, centring: Centring) -> f64 {
+    pub fn inner(&self, other: &Self, off_diagonal: f64, n: f64, centring: Centring) -> f64 {
         let (k, l) = (self, other);
         if centring == Centring::Unbiased {
             let lines = dot(&k.rows, &l.rows) + dot(&k.cols, &l.cols);
@@ -87,6 +87,12 @@ impl Side<'_> {
         self.inner(self, self.square, n as f64, centring)
     }
 
+    /// As `norm`, but exactly 0 where centring leaves only rounding error.
+    pub fn norm_above_noise(&self, n: usize, centring: Centring) -> f64 {
+        let norm = self.norm(n, centring);
+        if norm <= self.noise && centring != Centring::None { 0.0 } else { norm }
+    }
+
     /// Σ K′ᵢⱼ² over the entries that `centring` looks at.
     pub fn energy(&self, centring: Centring) -> f64 {
         self.square
@@ -96,12 +102,12 @@ impl Side<'_> {
 
 /// The three inner products of a pair under one centring.
 pub(super) struct Products<'g> {
-    centring: Centring,
-    n: usize,
+    pub centring: Centring,
+    pub n: usize,
     pub cross: f64,
     /// Exactly 0 for a matrix that centring leaves nothing of.
     pub norms: [f64; 2],
-    names: [&'g str; 2],
+    pub names: [&'g str; 2],
     pub exponent: i32,
 }
 
@@ -119,10 +125,7 @@ impl<'g> Sums<'g> {
 
     pub fn products(&self, centring: Centring) -> Products<'g> {
         let [a, b] = &self.sides;
-        let norms = [a, b].map(|side| {
-            let norm = side.norm(self.n, centring);
-            if norm <= side.noise && centring != Centring::None { 0.0 } else { norm }
-        });
+        let norms = [a, b].map(|side| side.norm_above_noise(self.n, centring));
         let cross = if norms.contains(&0.0) {
             0.0
         } else {

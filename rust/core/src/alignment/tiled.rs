@@ -26,7 +26,7 @@ pub(super) fn cycles(a: &Gram<'_>, b: &Gram<'_>) -> f64 {
     grid(a, b).job().cycles
 }
 
-fn stored<'g>(gram: &Gram<'g>) -> Option<(Matrix<'g>, bool)> {
+pub(super) fn stored<'g>(gram: &Gram<'g>) -> Option<(Matrix<'g>, bool)> {
     if let Form::Dense { matrix, symmetric } = gram.form { Some((matrix, symmetric)) } else { None }
 }
 
@@ -47,14 +47,9 @@ pub(super) fn settle<'g>(
     b: &'g Gram<'_>,
     request: Request,
 ) -> Result<(Sums<'g>, [Reading<'g>; 2])> {
-    let mut readings = [Reading::new(in_memory_order(a, b))?, Reading::new(in_memory_order(b, a))?];
-    // The matrices that must be symmetric, with what to say if they are not.
-    let suspects = [a, b].map(|gram| match stored(gram)? {
-        (matrix, true) => Some((matrix, NOT_A_KERNEL)),
-        (matrix, false) => {
-            (request.centring == Centring::Unbiased).then_some((matrix, NEEDS_SYMMETRY))
-        }
-    });
+    let mut readings =
+        [Reading::new(in_memory_order(a, &[b]))?, Reading::new(in_memory_order(b, &[a]))?];
+    let suspects = [a, b].map(|gram| suspect(gram, request.centring));
     let weights = suspects.iter().any(Option::is_some).then(|| symmetry::probe_weights(a.n()));
     let weights = weights.as_ref().map(|both| both.split_at(both.len() / 2));
     loop {
@@ -68,30 +63,52 @@ pub(super) fn settle<'g>(
             continue;
         }
         for (index, gram) in [a, b].into_iter().enumerate() {
-            let side = &sums.sides[index];
-            // The unbiased sums skip the diagonal, and with it any NaN there.
-            if request.centring == Centring::Unbiased
-                && side.diagonal.iter().any(|entry| !entry.is_finite())
-            {
-                gram.ensure_finite()?;
-            }
-            if let Some((matrix, advice)) = suspects[index]
-                && (readings[index].affine.is_some()
-                    || !symmetry::is_evident(matrix, side, skews[index]))
-            {
-                gram.ensure_symmetric(advice)?;
-            }
+            vet(gram, &readings[index], &sums.sides[index], skews[index], request.centring)?;
         }
         return Ok((sums, readings));
     }
 }
 
+/// The operand's matrix if it must be symmetric, with what to say if it is not.
+pub(super) fn suspect<'g>(
+    gram: &Gram<'g>,
+    centring: Centring,
+) -> Option<(Matrix<'g>, &'static str)> {
+    match stored(gram)? {
+        (matrix, true) => Some((matrix, NOT_A_KERNEL)),
+        (matrix, false) => (centring == Centring::Unbiased).then_some((matrix, NEEDS_SYMMETRY)),
+    }
+}
+
+/// The checks of an operand that wait for its final sums and its symmetry probe.
+pub(super) fn vet(
+    gram: &Gram<'_>,
+    reading: &Reading<'_>,
+    side: &Side<'_>,
+    skew: f64,
+    centring: Centring,
+) -> Result<()> {
+    // The unbiased sums skip the diagonal, and with it any NaN there.
+    if centring == Centring::Unbiased && side.diagonal.iter().any(|entry| !entry.is_finite()) {
+        gram.ensure_finite()?;
+    }
+    if let Some((matrix, advice)) = suspect(gram, centring)
+        && (reading.affine.is_some() || !symmetry::is_evident(matrix, side, skew))
+    {
+        gram.ensure_symmetric(advice)?;
+    }
+    Ok(())
+}
+
 /// Reads a column-major matrix as its transpose, unless that would change the sums: only when both
 /// operands may be asymmetric, and the other is not transposed too.
-fn in_memory_order<'g>(gram: &'g Gram<'_>, other: &Gram<'_>) -> Cow<'g, Gram<'g>> {
-    let other_is_fixed = matches!(stored(other), Some((matrix, false)) if matrix.is_row_major());
+pub(super) fn in_memory_order<'g>(gram: &'g Gram<'_>, others: &[&Gram<'_>]) -> Cow<'g, Gram<'g>> {
+    let is_fixed =
+        |other: &&Gram<'_>| matches!(stored(other), Some((matrix, false)) if matrix.is_row_major());
     match stored(gram) {
-        Some((matrix, symmetric)) if !matrix.is_row_major() && (symmetric || !other_is_fixed) => {
+        Some((matrix, symmetric))
+            if !matrix.is_row_major() && (symmetric || !others.iter().any(is_fixed)) =>
+        {
             Cow::Owned(Gram {
                 form: Form::Dense { matrix: matrix.transposed(), symmetric },
                 name: gram.name,

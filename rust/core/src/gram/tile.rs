@@ -18,6 +18,13 @@ pub(crate) struct TileSpace {
     adjusted: Aligned<f64>,
 }
 
+impl TileSpace {
+    /// Drops the rows that are kept packed, so that the space can serve another [`Gram`].
+    pub fn forget_rows(&mut self) {
+        self.computed.forget_rows();
+    }
+}
+
 /// Replaces entry k of row i and column j by ((k·before - shift) - rowᵢ - colⱼ)·after, in `f64`.
 #[derive(Debug, Clone)]
 pub(crate) struct Affine {

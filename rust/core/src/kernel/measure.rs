@@ -221,6 +221,10 @@ impl Pairwise<'_> {
 }
 
 impl<T: Real> Buffers<T> {
+    pub fn forget_rows(&mut self) {
+        self.sides.iter_mut().for_each(|side| side.content = None);
+    }
+
     /// Sizes the tile for a window, and clears the norms.
     fn prepare(&mut self, window: Window<'_>) -> &mut [T] {
         let [height, width] =

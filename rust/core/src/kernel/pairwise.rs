@@ -30,6 +30,13 @@ pub(crate) struct Workspace {
     double: Buffers<f64>,
 }
 
+impl Workspace {
+    pub fn forget_rows(&mut self) {
+        self.single.forget_rows();
+        self.double.forget_rows();
+    }
+}
+
 impl<'a> Pairwise<'a> {
     pub fn new(
         left: Features<'a>,

@@ -1,0 +1,353 @@
+//! The tiled route for many operands. At each place in the grid, every operand's tile is built
+//! once and laid out flat in `f64`; the sums of all pairs are dot products of those.
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use super::many::{ManySums, Pairs};
+use super::reading::Reading;
+use super::sums::{Centring, Side};
+use super::symmetry::probe_weights;
+use super::tiled::{in_memory_order, stored, suspect, vet};
+use crate::error::{Result, try_zeros};
+use crate::exec::{Grid, Job};
+use crate::gram::{Gram, TileSpace};
+use crate::matrix::{Matrix, nth_block, with_values};
+use crate::scalar::Real;
+use crate::simd::*;
+
+/// The flat tiles of one thread hold at most this many entries, unless tiles would be tiny.
+const MAX_FLAT_ENTRIES: usize = 1 << 22;
+const MIN_SIDE: usize = 32;
+/// This many operands meet as many others in registers.
+const BLOCK: usize = 3;
+/// This much of every flat tile stays in the second-level cache while the blocks read it.
+const RUN: usize = 2048;
+
+pub(super) fn cycles(grams: &[&Gram<'_>], pairs: Pairs) -> f64 {
+    grid(grams, pairs).job().cycles
+}
+
+fn grid(grams: &[&Gram<'_>], pairs: Pairs) -> Grid {
+    let (n, count) = (grams[0].n(), grams.len());
+    let cycles = grams.iter().map(|gram| gram.cycles_per_entry() + 0.5).sum::<f64>()
+        + pairs.among(count).count() as f64 / 8.0;
+    let mut side = grams.iter().map(|gram| gram.tile_side()).fold(MIN_SIDE, usize::max);
+    while side > MIN_SIDE && count * side * side > MAX_FLAT_ENTRIES {
+        side /= 2;
+    }
+    match grams.iter().any(|gram| stored(gram).is_some()) {
+        true => Grid::full((n, n), (side / 4, side * 4), cycles),
+        false => Grid::half(n, side, cycles),
+    }
+}
+
+pub(super) fn sums<'g>(
+    grams: &[&'g Gram<'_>],
+    pairs: Pairs,
+    centring: Centring,
+) -> Result<ManySums<'g>> {
+    let cycles = grams.iter().map(|gram| 1e3 * gram.cycles_per_entry()).sum();
+    let mut readings = Job { tasks: grams.len(), cycles }
+        .collect(|(), index| Reading::new(in_memory_order(grams[index], grams)))?;
+    loop {
+        let (mut sums, skews) = Pass::new(grams, &readings, pairs, centring).run()?;
+        let mut again = false;
+        for (index, side) in sums.sides.iter_mut().enumerate() {
+            again |= improve(grams[index], &mut readings[index], side, centring)?;
+        }
+        if !again {
+            for (index, side) in sums.sides.iter().enumerate() {
+                vet(grams[index], &readings[index], side, skews[index], centring)?;
+            }
+            return Ok(sums);
+        }
+    }
+}
+
+/// Whether the operand's products need another pass. One that reads as all zeros is looked into
+/// alone, so that a dead layer does not cost a pass over all the others.
+fn improve<'g>(
+    gram: &'g Gram<'_>,
+    reading: &mut Reading<'g>,
+    side: &mut Side<'g>,
+    centring: Centring,
+) -> Result<bool> {
+    while reading.improve(side, centring)? {
+        if side.energy(centring) == 0.0 {
+            let alone = std::slice::from_ref(&*reading);
+            *side = Pass::new(&[gram], alone, Pairs::All, centring).run()?.0.sides.remove(0);
+        }
+        if side.energy(centring) != 0.0 {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// One traversal.
+struct Pass<'p, 'g> {
+    grams: &'p [&'g Gram<'g>],
+    readings: &'p [Reading<'g>],
+    centring: Centring,
+    grid: Grid,
+    /// The first operands of the blocks that hold a wanted pair.
+    blocks: Vec<(usize, usize)>,
+    /// u and then v of the symmetry probe; empty if no operand needs it.
+    weights: Vec<f64>,
+}
+
+#[derive(Default)]
+struct Scratch {
+    flat: Aligned<f64>,
+    /// One for each thread that has helped with a tile.
+    spaces: Mutex<Vec<TileSpace>>,
+}
+
+type BlockSums = [[f64; BLOCK]; BLOCK];
+
+/// One operand's sums over one task.
+#[derive(Clone)]
+struct Lines {
+    rows: Vec<f64>,
+    diagonal: Vec<f64>,
+    /// Tile after tile, each padded to whole vectors.
+    cols: Vec<f64>,
+    skew: f64,
+}
+
+/// A tile's place in the grid.
+struct Window {
+    rows: Range<usize>,
+    cols: Range<usize>,
+    /// Only the entries above the diagonal count; their mirror images are in the same tile.
+    triangular: bool,
+    /// Where its columns start in [`Lines::cols`].
+    offset: usize,
+}
+
+impl Window {
+    fn padded_width(&self) -> usize {
+        self.cols.len().next_multiple_of(MAX_LANES)
+    }
+
+    /// The columns of a row that its flat form holds: whole vectors.
+    fn kept(&self, row: usize) -> Range<usize> {
+        (if self.triangular { row / MAX_LANES * MAX_LANES } else { 0 })..self.padded_width()
+    }
+}
+
+impl<'p, 'g> Pass<'p, 'g> {
+    fn new(
+        grams: &'p [&'g Gram<'g>],
+        readings: &'p [Reading<'g>],
+        pairs: Pairs,
+        centring: Centring,
+    ) -> Self {
+        let count = grams.len();
+        let wanted = |&(g, h): &(usize, usize)| {
+            let members = |block| nth_block(block, BLOCK, count);
+            members(g).any(|i| members(h).any(|j| pairs.include(i, j)))
+        };
+        let blocks = Pairs::All.among(count.div_ceil(BLOCK)).filter(wanted);
+        let probed = grams.iter().any(|gram| suspect(gram, centring).is_some());
+        Self {
+            grams,
+            readings,
+            centring,
+            grid: grid(grams, pairs),
+            blocks: blocks.map(|(g, h)| (g * BLOCK, h * BLOCK)).collect(),
+            weights: if probed { probe_weights(grams[0].n()) } else { Vec::new() },
+        }
+    }
+
+    /// Also returns each operand's symmetry probe.
+    fn run(&self) -> Result<(ManySums<'g>, Vec<f64>)> {
+        let (n, count, symmetric) = (self.grams[0].n(), self.grams.len(), self.grid.symmetric);
+        let (mut cross, mut skews) = (try_zeros(count, count)?, vec![0.0; count]);
+        let blank = |gram: &&'g Gram<'g>| {
+            let (rows, cols, diagonal) = (try_zeros(n, 1)?, try_zeros(n, 1)?, try_zeros(n, 1)?);
+            Ok(Side { name: gram.name, rows, cols, diagonal, ..Side::default() })
+        };
+        let mut sides = self.grams.iter().map(blank).collect::<Result<Vec<_>>>()?;
+        let mut totals = vec![BlockSums::default(); self.blocks.len()];
+        self.grid.job().fold(
+            |scratch, task| self.run_task(task, scratch),
+            |task, (products, lines)| {
+                add_blocks(&mut totals, &products);
+                let (rows, _) = self.grid.task(task);
+                for ((side, skew), lines) in sides.iter_mut().zip(&mut skews).zip(lines) {
+                    *skew += lines.skew;
+                    add_to(&mut side.rows[rows.clone()], &lines.rows);
+                    add_to(&mut side.diagonal[rows.clone()], &lines.diagonal);
+                    // The columns of a tile are the rows of its mirror image.
+                    let target = if symmetric { &mut side.rows } else { &mut side.cols };
+                    for window in self.windows(task) {
+                        add_to(&mut target[window.cols], &lines.cols[window.offset..]);
+                    }
+                }
+            },
+        )?;
+        for (&(first_i, first_j), block) in self.blocks.iter().zip(totals) {
+            for (i, row) in (first_i..count).zip(block) {
+                for (j, total) in (first_j..count).zip(row) {
+                    cross[i * count + j] = if symmetric { 2.0 * total } else { total };
+                }
+            }
+        }
+        for (index, side) in sides.iter_mut().enumerate() {
+            side.square = cross[index * count + index];
+            if symmetric {
+                side.cols.copy_from_slice(&side.rows);
+            }
+            self.readings[index].describe(side, false)?;
+        }
+        Ok((ManySums { cross, sides }, skews))
+    }
+
+    fn windows(&self, task: usize) -> impl Iterator<Item = Window> {
+        let (rows, tiles) = self.grid.task(task);
+        tiles.scan(0, move |offset, cols| {
+            let triangular = self.grid.symmetric && rows == cols;
+            let window = Window { rows: rows.clone(), cols, triangular, offset: *offset };
+            *offset += window.padded_width();
+            Some(window)
+        })
+    }
+
+    fn run_task(&self, task: usize, scratch: &mut Scratch) -> Result<(Vec<BlockSums>, Vec<Lines>)> {
+        let (count, rows) = (self.grams.len(), vec![0.0; self.grid.task(task).0.len()]);
+        let cols = vec![0.0; self.windows(task).map(|window| window.padded_width()).sum()];
+        let mut lines = vec![Lines { diagonal: rows.clone(), rows, cols, skew: 0.0 }; count];
+        let mut products = vec![BlockSums::default(); self.blocks.len()];
+        let per_entry: f64 = self.grams.iter().map(|gram| gram.cycles_per_entry()).sum();
+        for window in self.windows(task) {
+            let len: usize = (0..window.rows.len()).map(|row| window.kept(row).len()).sum();
+            // The extra step keeps the tiles out of each other's cache sets.
+            let pitch = len + MAX_LANES;
+            let flat = scratch.flat.reserve(count * pitch);
+            // Few rows make too few tiles to share out, so idle threads help within a tile.
+            let operands = flat.chunks_exact_mut(pitch).zip(&mut lines);
+            Job::each_mut(operands, len as f64 * per_entry, |(), index, (flat, lines)| {
+                let spaces = || scratch.spaces.lock().expect("a task panicked");
+                let mut space = spaces().pop().unwrap_or_default();
+                space.forget_rows();
+                self.read_tile(index, &window, &mut space, flat, lines)?;
+                spaces().push(space);
+                Ok(())
+            })?;
+            Job { tasks: len.div_ceil(RUN), cycles: (len * self.blocks.len()) as f64 }.fold(
+                |(), run| Ok(self.dot_blocks(flat, pitch, nth_block(run, RUN, len))),
+                |_, part| add_blocks(&mut products, &part),
+            )?;
+        }
+        Ok((products, lines))
+    }
+
+    fn read_tile(
+        &self,
+        index: usize,
+        window: &Window,
+        space: &mut TileSpace,
+        flat: &mut [f64],
+        lines: &mut Lines,
+    ) -> Result<()> {
+        let (reading, Window { rows, cols, .. }) = (&self.readings[index], window);
+        let tile = reading.tile(space, rows.clone(), cols.clone())?;
+        with_values!(tile, data => vectorize!(simd => {
+            flatten(simd, data, tile, reading.shift, window, flat, lines)
+        }));
+        for at in rows.start.max(cols.start)..rows.end.min(cols.end) {
+            let entry = tile.get(at - rows.start, at - cols.start);
+            lines.diagonal[at - rows.start] = entry - reading.shift;
+        }
+        if suspect(self.grams[index], self.centring).is_some() {
+            let (u, v) = self.weights.split_at(self.weights.len() / 2);
+            for (row, entries) in rows.clone().zip(flat.chunks_exact(window.padded_width())) {
+                lines.skew += u[row] * dot(entries, &v[cols.start..])
+                    - v[row] * dot(entries, &u[cols.start..]);
+            }
+        }
+        Ok(())
+    }
+
+    fn dot_blocks(&self, flat: &[f64], pitch: usize, run: Range<usize>) -> Vec<BlockSums> {
+        // A short last block repeats its last operand.
+        let members = |first: usize| {
+            let last = self.grams.len() - 1;
+            std::array::from_fn(|step| &flat[(first + step).min(last) * pitch..][run.clone()])
+        };
+        let block = |&(i, j)| vectorize!(simd => dot_block(simd, members(i), members(j)));
+        self.blocks.iter().map(block).collect()
+    }
+}
+
+fn add_blocks(totals: &mut [BlockSums], parts: &[BlockSums]) {
+    add_to(totals.as_flattened_mut().as_flattened_mut(), parts.as_flattened().as_flattened());
+}
+
+/// Writes the entries that count, less `shift`, to `flat` with zeros for the others, and adds up
+/// their rows and columns.
+#[inline(always)]
+fn flatten<S: Simd>(
+    simd: S,
+    data: &[impl Real],
+    tile: Matrix<'_>,
+    shift: f64,
+    window: &Window,
+    mut flat: &mut [f64],
+    lines: &mut Lines,
+) {
+    let (len, zero) = (lanes::<f64, S>(simd), splat::<f64, S>(simd, 0.0));
+    for row in 0..tile.rows {
+        let (kept, source) = (window.kept(row), &data[row * tile.row_stride..]);
+        let out = flat.split_off_mut(..kept.len()).expect("sized for the window");
+        let col_sums = &mut lines.cols[window.offset..][kept.clone()];
+        let diagonal = (window.rows.start + row) as isize - window.cols.start as isize;
+        let skipped = if window.triangular { 0 } else { diagonal }..diagonal + 1;
+        let (mut row_sum, mut col) = (zero, kept.start);
+        for (out, col_sum) in out.chunks_exact_mut(len).zip(col_sums.chunks_exact_mut(len)) {
+            let clear = skipped.end <= col as isize || (col + len) as isize <= skipped.start;
+            let values = if clear && col + len <= tile.cols {
+                load::<f64, S>(simd, &source[col..]) - shift
+            } else {
+                let index = lane_numbers::<f64, S>(simd) + col as f64;
+                let clear = index.simd_lt(skipped.start as f64) | index.simd_ge(skipped.end as f64);
+                let values = load_padded::<f64, S>(simd, source.get(col..).unwrap_or_default());
+                (clear & index.simd_lt(tile.cols as f64)).select(values - shift, zero)
+            };
+            store(values, out);
+            store(load::<f64, S>(simd, col_sum) + values, col_sum);
+            row_sum += values;
+            col += len;
+        }
+        lines.rows[row] += row_sum.reduce_sum();
+    }
+}
+
+/// Each of `left` with each of `right`. All have the same length, in whole vectors.
+#[inline(always)]
+fn dot_block<S: Simd>(simd: S, left: [&[f64]; BLOCK], right: [&[f64]; BLOCK]) -> BlockSums {
+    let (len, zero) = (lanes::<f64, S>(simd), splat::<f64, S>(simd, 0.0));
+    let mut sums = [[zero; BLOCK]; BLOCK];
+    let [a0, a1, a2] = left;
+    let [b0, b1, b2] = right;
+    let left = a0.chunks_exact(len).zip(a1.chunks_exact(len)).zip(a2.chunks_exact(len));
+    let right = b0.chunks_exact(len).zip(b1.chunks_exact(len)).zip(b2.chunks_exact(len));
+    for (((a0, a1), a2), ((b0, b1), b2)) in left.zip(right) {
+        let (a, b) = ([a0, a1, a2], [b0, b1, b2]);
+        for i in 0..BLOCK {
+            for j in 0..BLOCK {
+                sums[i][j] =
+                    load::<f64, S>(simd, a[i]).mul_add(load::<f64, S>(simd, b[j]), sums[i][j]);
+            }
+        }
+    }
+    let mut totals = BlockSums::default();
+    for i in 0..BLOCK {
+        for j in 0..BLOCK {
+            totals[i][j] = sums[i][j].reduce_sum();
+        }
+    }
+    totals
+}
