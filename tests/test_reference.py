@@ -69,4 +69,4 @@ def test_it_never_imports_the_extension():
                 imported.add(f"{package}{node.module}")
     ours = {name.partition(".")[2].split(".")[0] for name in imported if "kernalign" in name}
     # Descriptions of kernels, results and errors are shared; nothing that computes is.
-    assert ours <= {"reference", "_errors", "_kernels", "_results"}
+    assert ours <= {"reference", "_errors", "_kernels", "_results", "_search_results"}

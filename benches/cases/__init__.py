@@ -1,8 +1,8 @@
 """The table of cases: one file of rows for each feature."""
 
-from cases import approximations, discriminants, scores
+from cases import approximations, discriminants, scores, search
 
-_FEATURES = (scores, discriminants, approximations)
+_FEATURES = (scores, discriminants, approximations, search)
 
 SPEED = [case for feature in _FEATURES for case in feature.SPEED]
 MEMORY = [case for feature in _FEATURES for case in feature.MEMORY]

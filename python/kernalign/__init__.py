@@ -28,6 +28,13 @@ from ._scores import (
     kernel_target_alignment,
     kta,
 )
+from ._search import (
+    combine_kernels,
+    gradient_ascent_alignment,
+    grid_search_alignment,
+    tune_kernel,
+)
+from ._search_results import KernelCombination, OptimizationResult, TuningResult
 from ._threads import get_num_threads, set_num_threads
 
 if TYPE_CHECKING:
@@ -47,6 +54,7 @@ __all__ = [
     "InvalidInputError",
     "KernalignError",
     "Kernel",
+    "KernelCombination",
     "KernelFactor",
     "KernelMatrix",
     "Laplacian",
@@ -55,16 +63,21 @@ __all__ = [
     "Matern",
     "NonSquareMatrixError",
     "NumericalError",
+    "OptimizationResult",
     "ParityReport",
     "Polynomial",
     "QdaModel",
     "SingularMatrixError",
+    "TuningResult",
     "__version__",
     "alignment_stats",
     "centered_kernel_alignment",
     "check_parity",
     "cka",
+    "combine_kernels",
     "get_num_threads",
+    "gradient_ascent_alignment",
+    "grid_search_alignment",
     "hsic",
     "hsic_test",
     "hsic_test_nystrom",
@@ -75,6 +88,7 @@ __all__ = [
     "nystrom_factor",
     "rff_features",
     "set_num_threads",
+    "tune_kernel",
 ]
 
 if not TYPE_CHECKING:

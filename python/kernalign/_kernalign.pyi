@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias, final
 
 import numpy as np
@@ -104,3 +104,33 @@ class Rule:
     def evaluate(self, x: _Matrix, name: str, quantity: str) -> _Matrix: ...
 
 def first_rows(labels: Labels) -> list[int]: ...
+
+_KernelFn: TypeAlias = Callable[[NDArray[np.float64]], _Operand | str]
+_Found: TypeAlias = tuple[float, list[float], list[float], bool, int]
+_Problem: TypeAlias = tuple[_Matrix, Kernel, _Operand, bool]
+
+def grid_search(
+    kernel_fn: _KernelFn, target: _Operand, grid: list[list[float]], use_cka: bool
+) -> _Found: ...
+def gradient_ascent(
+    kernel_fn: _KernelFn,
+    target: _Operand,
+    initial: list[float],
+    config: tuple[int, float, float, bool, float],
+) -> _Found: ...
+def tune_bandwidth(
+    problem: _Problem, seed: int | None, progress: bool | None
+) -> tuple[
+    list[float],
+    float,
+    float,
+    list[tuple[list[float], float]],
+    bool,
+    Literal["lower", "upper"] | None,
+]: ...
+def bandwidth_gradient(
+    problem: _Problem, bandwidths: Sequence[float]
+) -> tuple[float, list[float]]: ...
+def combine_kernels(
+    kernels: list[tuple[str, _Operand]], target: _Operand, unbiased: bool, progress: bool | None
+) -> tuple[list[float], float, list[float]]: ...

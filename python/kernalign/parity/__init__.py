@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from kernalign.parity import discriminants, scores
+from kernalign.parity import discriminants, scores, search
 from kernalign.parity._report import ParityReport, summarise
 
 __all__ = ["ParityReport", "check_parity"]
 
-_FEATURES = (scores, discriminants)
+_FEATURES = (scores, discriminants, search)
 
 
 def check_parity(rng: int | np.random.Generator | None = None) -> ParityReport:

@@ -19,6 +19,12 @@ from kernalign.reference.scores import (
     kernel_target_alignment,
     kta,
 )
+from kernalign.reference.search import (
+    combine_kernels,
+    gradient_ascent_alignment,
+    grid_search_alignment,
+    tune_kernel,
+)
 
 __all__ = [
     "LdaModel",
@@ -27,10 +33,14 @@ __all__ = [
     "center",
     "centered_kernel_alignment",
     "cka",
+    "combine_kernels",
     "from_labels",
+    "gradient_ascent_alignment",
+    "grid_search_alignment",
     "hsic",
     "kernel_matrix",
     "kernel_target_alignment",
     "kta",
     "median_bandwidth",
+    "tune_kernel",
 ]

@@ -4,10 +4,12 @@ from .._extras import require
 
 require("sklearn", "scikit-learn", "sklearn")
 
+from ._aligned_kernel import AlignedKernel  # noqa: E402
 from ._approximations import FourierFeatures, Nystroem  # noqa: E402
 from ._discriminants import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis  # noqa: E402
 
 __all__ = [
+    "AlignedKernel",
     "FourierFeatures",
     "LinearDiscriminantAnalysis",
     "Nystroem",

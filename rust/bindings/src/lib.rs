@@ -9,6 +9,7 @@ mod independence;
 mod kernel;
 mod labels;
 mod lowrank;
+mod search;
 mod threads;
 
 use pyo3::prelude::*;
@@ -23,5 +24,6 @@ fn _kernalign(module: &Bound<'_, PyModule>) -> PyResult<()> {
     kernel::register(module)?;
     labels::register(module)?;
     lowrank::register(module)?;
+    search::register(module)?;
     threads::register(module)
 }

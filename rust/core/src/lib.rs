@@ -45,6 +45,8 @@ mod discriminant;
 mod independence;
 mod kernel_matrix;
 
+mod search;
+
 pub use alignment::{
     AlignmentResult, AlignmentStats, Operand, alignment_stats, centered_kernel_alignment, hsic,
     kernel_target_alignment, unbiased_cka, unbiased_hsic,
@@ -65,3 +67,7 @@ pub use lowrank::{
 };
 pub use matrix::Matrix;
 pub use scalar::{Precision, Real};
+pub use search::{
+    AlignmentOptConfig, BandwidthSearch, Candidate, Criterion, Edge, KernelCombination,
+    OptimizationResult, Tuning, combine_kernels, gradient_ascent_alignment, grid_search_alignment,
+};

@@ -7,15 +7,20 @@ mod many_factored;
 mod many_tiled;
 mod observed;
 mod reading;
+mod scorer;
 mod sums;
 mod symmetry;
+mod target;
 mod tiled;
 
 use std::borrow::Cow;
 
 pub(crate) use many::{Pairs, PairwiseProducts, pairwise_products};
 pub(crate) use observed::{Centred, Observed, Outline};
-use sums::{Centring, Products, Sums};
+pub(crate) use scorer::Scorer;
+pub(crate) use sums::{Centring, Side};
+use sums::{Products, Sums};
+pub(crate) use target::Target;
 
 use crate::error::{Error, Result, ensure_equal};
 use crate::gram::Gram;

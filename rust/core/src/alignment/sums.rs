@@ -9,7 +9,7 @@ use crate::scalar::times_power_of_two;
 use crate::simd::{add_up, dot, sum, vectorize};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Centring {
+pub(crate) enum Centring {
     None,
     /// HKH.
     Biased,
@@ -19,7 +19,7 @@ pub(super) enum Centring {
 
 /// One operand's own sums. An empty vector stands for zeros.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Side<'g> {
+pub(crate) struct Side<'g> {
     pub name: &'g str,
     /// Σ K′ᵢⱼ² off the diagonal.
     pub square: f64,

@@ -172,7 +172,7 @@ impl Kernel {
     }
 }
 
-fn require(holds: bool, parameter: &str, rule: &str, value: f64) -> Result<()> {
+pub(crate) fn require(holds: bool, parameter: &str, rule: &str, value: f64) -> Result<()> {
     if holds && value.is_finite() {
         return Ok(());
     }

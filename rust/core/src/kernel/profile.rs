@@ -53,6 +53,42 @@ impl Profile {
         });
     }
 
+    /// The values of a decaying profile at finite t, less `left_out`, and how fast they fall: -d/dt.
+    #[inline(always)]
+    pub fn with_fall<S: Simd, const N: usize>(
+        self,
+        simd: S,
+        t: [S::f64s; N],
+        left_out: f64,
+    ) -> [[S::f64s; N]; 2] {
+        let (zero, left_out) = (splat::<f64, S>(simd, 0.0), splat::<f64, S>(simd, left_out));
+        let (mut s, mut values, mut falls) = (t, t, t);
+        if self != Self::Decay {
+            for i in 0..N {
+                s[i] = t[i].sqrt();
+            }
+        }
+        let parts = exp_parts::<f64, S, N>(simd, s);
+        for i in 0..N {
+            (values[i], falls[i]) = (parts[i].minus(left_out), parts[i].minus(zero));
+        }
+        if let Self::Matern(smoothness) = self {
+            for i in 0..N {
+                let (s, decay) = (s[i], falls[i]);
+                (values[i], falls[i]) = match smoothness {
+                    // The slope is infinite between equal rows, which no bandwidth moves apart.
+                    Smoothness::Half => (values[i], s.simd_gt(zero).select(decay / (s + s), zero)),
+                    Smoothness::ThreeHalves => (s.mul_add(decay, values[i]), decay * 0.5),
+                    Smoothness::FiveHalves => (
+                        (s + t[i] * (1.0 / 3.0)).mul_add(decay, values[i]),
+                        s.mul_add(decay, decay) * (1.0 / 6.0),
+                    ),
+                };
+            }
+        }
+        [values, falls]
+    }
+
     #[inline(always)]
     fn apply_to_groups<T: Real, S: Simd>(self, simd: S, values: &mut [T], relative: bool) {
         let zero = splat::<T, S>(simd, 0.0);

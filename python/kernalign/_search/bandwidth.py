@@ -1,0 +1,71 @@
+"""Tuning a kernel's bandwidth."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import _kernalign
+from .._input import ensure_same_row_order, read
+from .._kernels import KernelLike, as_kernel
+from .._parameters import seed_from
+from .._search_results import TuningResult, with_bandwidth
+from .targets import target_operand
+
+
+def tune_kernel(
+    x: Any,
+    y: Any,
+    *,
+    kernel: KernelLike = "rbf",
+    per_feature: bool = False,
+    use_cka: bool = True,
+    target_kernel: KernelLike | None = None,
+    rng: Any = None,
+    progress: bool | None = None,
+) -> TuningResult:
+    """The bandwidth at which a kernel of `x` is best aligned with `y`.
+
+    It needs no starting point, step size or n × n matrix, and its answer follows the units of `x`.
+    The tuned kernel has seen `y`: do not use it to test the same rows for independence from `y`.
+
+    Args:
+        x: Numeric samples, one per row.
+        y: Class labels, taken as by `KernelMatrix.from_labels`; or fractional values, which get an
+            RBF kernel with their median bandwidth; or a `KernelMatrix` or `KernelFactor`.
+        kernel: An RBF, Laplacian or Matérn kernel, or its name. Its own bandwidth gives
+            `initial_score`. If that is one per column, a shared search scales them together.
+        per_feature: Tune one bandwidth for each column. Useless columns get very wide ones.
+        use_cka: Maximise unbiased CKA; else KTA.
+        target_kernel: The kernel of `y`, or `"precomputed"`. Whole numbers with more than 20
+            distinct values need one, since they may be classes or measurements.
+        rng: Seeds the random restarts of a per-column search, which it makes only while its score
+            is at chance level. `None` stands for a fixed seed, so results always repeat.
+        progress: `None` shows a bar after 2 s on a terminal or in a notebook; `False` never does.
+
+    Examples:
+        >>> import kernalign as ka, numpy as np
+        >>> x = np.random.default_rng(0).normal(size=(300, 6))
+        >>> y = x[:, 1] * x[:, 4] > 0
+        >>> tuned = ka.tune_kernel(x, y, per_feature=True)
+        >>> np.flatnonzero(np.array(tuned.kernel.bandwidth) < 2)
+        array([1, 4])
+        >>> tuned.converged and tuned.score > 3 * tuned.initial_score
+        True
+    """
+    ensure_same_row_order(x, y, ("x", "y"))
+    kernel, seed = as_kernel(kernel), seed_from(0 if rng is None else rng)
+    samples, target = read(x, "x").numbers(), target_operand(y, "y", target_kernel)
+    best, score, initial_score, history, converged, at_edge = _kernalign.tune_bandwidth(
+        (samples, kernel._core, target, bool(use_cka)), seed if per_feature else None, progress
+    )
+    bandwidths, scores = map(np.array, zip(*history, strict=True))
+    is_shared = not per_feature and len(best) == 1
+    return TuningResult(
+        kernel=with_bandwidth(kernel, best[0] if is_shared else best),
+        score=score,
+        initial_score=initial_score,
+        bandwidths=bandwidths[:, 0] if is_shared else bandwidths,
+        scores=scores,
+        converged=converged,
+        at_edge=at_edge,
+    )

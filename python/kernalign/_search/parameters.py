@@ -1,0 +1,159 @@
+"""Searches over the parameters of a user's own kernel function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .. import _kernalign
+from .._errors import InvalidInputError, KernalignError, NumericalError
+from .._input import ensure_same_row_order, read
+from .._kernels import Kernel
+from .._operands import operand
+from .._parameters import real_number, whole_number
+from .._search_results import OptimizationResult
+
+if TYPE_CHECKING:
+    from .._kernalign import _Found, _Operand
+
+KernelFn: TypeAlias = Callable[[NDArray[np.float64]], Any]
+
+_RESULT = "the result of kernel_fn"
+
+
+def grid_search_alignment(
+    kernel_fn: KernelFn, target: Any, params_grid: Iterable[ArrayLike], *, use_cka: bool = True
+) -> OptimizationResult:
+    """Score `kernel_fn` at each point of a grid. The first best point wins.
+
+    A point is undefined, and scores NaN, if its score is 0/0, its matrix is not finite, or
+    `kernel_fn` raises a `KernalignError` there. Any other exception ends the search unchanged.
+
+    Args:
+        kernel_fn: Maps a 1-D array of parameters to a kernel matrix or factor.
+        target: Class labels, a kernel matrix or a factor.
+        params_grid: The points: sequences of parameters, or single numbers.
+        use_cka: Maximise biased CKA; else KTA.
+
+    Raises:
+        KernalignError: If the grid is empty, or has no defined point.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> def rbf(params):
+        ...     return ka.kernel_matrix([0, 1, 3, 4], kernel=ka.RBF(gamma=params[0]))
+        >>> found = ka.grid_search_alignment(rbf, [0, 0, 1, 1], [0, 0.1, 1])
+        >>> found.best_params, found.score_history.round(3)
+        (array([0.1]), array([  nan, 0.947, 0.835]))
+    """
+    if not isinstance(params_grid, Iterable) or isinstance(params_grid, Mapping):
+        raise InvalidInputError(
+            "params_grid must be a list of points; for all combinations of several parameters, "
+            "pass itertools.product(first, second)"
+        )
+    if hasattr(params_grid, "shape"):  # A frame would yield its columns.
+        params_grid = np.asarray(params_grid)
+    grid = [_point(params, f"point {i} of params_grid") for i, params in enumerate(params_grid)]
+    return _Caller(kernel_fn, target).run(_kernalign.grid_search, grid, bool(use_cka))
+
+
+def gradient_ascent_alignment(
+    kernel_fn: KernelFn,
+    target: Any,
+    initial_params: ArrayLike,
+    *,
+    max_iterations: int = 50,
+    learning_rate: float = 0.01,
+    tolerance: float = 1e-6,
+    use_cka: bool = True,
+    fd_step: float = 1e-5,
+) -> OptimizationResult:
+    """Climb the score: each step adds `learning_rate` times its gradient by central differences.
+
+    A step that lowers the score, or lands where it is undefined, is shortened. Before the search
+    claims convergence it tries longer steps. So the history never falls, and ends at the best
+    point. For a bandwidth, `tune_kernel` is faster and needs no settings.
+
+    Args:
+        kernel_fn: As in `grid_search_alignment`.
+        target: Class labels, a kernel matrix or a factor.
+        initial_params: Where to start. The score must be defined there.
+        max_iterations: The most steps to take.
+        learning_rate: Positive.
+        tolerance: The search has converged when no step gains this much.
+        use_cka: Maximise biased CKA; else KTA.
+        fd_step: Half the width of the differences; at least 1e-8 of the parameter is used.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> def rbf(params):
+        ...     return ka.kernel_matrix([0, 10, 30, 40], kernel=ka.RBF(gamma=params[0]))
+        >>> found = ka.gradient_ascent_alignment(rbf, [0, 0, 1, 1], [0.01])
+        >>> found.best_params.round(4), round(found.best_score, 4), found.converged
+        (array([0.0024]), 0.9625, True)
+    """
+    config = (
+        whole_number(max_iterations, "max_iterations", least=0),
+        real_number(learning_rate, "learning_rate"),
+        real_number(tolerance, "tolerance"),
+        bool(use_cka),
+        real_number(fd_step, "fd_step"),
+    )
+    initial = _point(initial_params, "initial_params")
+    return _Caller(kernel_fn, target).run(_kernalign.gradient_ascent, initial, config)
+
+
+def _point(params: Any, name: str) -> list[float]:
+    if np.isscalar(params) or getattr(params, "ndim", None) == 0:
+        params = np.reshape(params, 1)
+    if isinstance(params, list | tuple | np.ndarray) and len(params) == 0:
+        return []  # For the core to refuse in its own words.
+    table = read(params, name)
+    if not table.is_vector:
+        raise InvalidInputError(f"{name} must be one-dimensional, but has the shape {table.shape}")
+    values: list[float] = table.numbers()[:, 0].tolist()
+    return values
+
+
+class _Caller:
+    """`kernel_fn` as the core calls it: it gives an operand, or the reason why there is none."""
+
+    def __init__(self, kernel_fn: KernelFn, target: Any) -> None:
+        if not callable(kernel_fn):
+            raise InvalidInputError(
+                f"kernel_fn must be a function of the parameters, not a {type(kernel_fn).__name__}"
+            )
+        self._kernel_fn, self._target = kernel_fn, target
+        self._first_error: KernalignError | None = None
+        self._has_returned = False
+
+    def __call__(self, params: NDArray[np.float64]) -> _Operand | str:
+        try:
+            matrix = self._kernel_fn(params)
+        except KernalignError as error:
+            self._first_error = self._first_error or error
+            return str(error)
+        self._has_returned = True
+        if matrix is None or isinstance(matrix, Kernel):
+            raise InvalidInputError(
+                f"kernel_fn returned {matrix!r}; return a matrix, as kernel_matrix does"
+            )
+        ensure_same_row_order(matrix, self._target, (_RESULT, "target"))
+        return operand(matrix, _RESULT, None)
+
+    def run(self, search: Callable[..., _Found], *arguments: Any) -> OptimizationResult:
+        target = operand(self._target, "target", None)
+        try:
+            score, params, history, converged, iterations = search(self, target, *arguments)
+        except NumericalError:
+            if self._has_returned or self._first_error is None:
+                raise
+        else:
+            return OptimizationResult(
+                score, np.array(params), np.array(history), converged, iterations
+            )
+        # kernel_fn has only ever raised, so its own exception says most.
+        raise self._first_error

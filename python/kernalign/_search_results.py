@@ -1,0 +1,121 @@
+"""The results of choosing and mixing kernels."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._extras import axes
+from ._kernels import RBF, Kernel
+from ._stored import Stored
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class OptimizationResult(Stored):
+    """The outcome of `grid_search_alignment` or `gradient_ascent_alignment`.
+
+    Attributes:
+        best_score: The highest score in the history.
+        best_params: The parameters that gave it.
+        score_history: One score per grid point, NaN where undefined; or the initial score and one
+            per step.
+        converged: False only for an ascent that ran out of steps.
+        iterations: The length of the history.
+    """
+
+    best_score: float
+    best_params: Floats
+    score_history: Floats = field(repr=False)
+    converged: bool
+    iterations: int
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the score against the step, on `ax` or a new figure. Returns the axes."""
+        return _curve(ax, None, self.score_history, self.best_score)
+
+
+@dataclass(frozen=True, eq=False)
+class TuningResult(Stored):
+    """The outcome of `tune_kernel`.
+
+    Attributes:
+        kernel: The kernel with the best bandwidth.
+        score: Its unbiased CKA, or its KTA.
+        initial_score: That of the kernel as given, by default with the median bandwidth.
+        bandwidths: All that were tried, in rising order. With `per_feature`, one row for the start
+            and one for each improvement.
+        scores: One for each of those; NaN where it is undefined.
+        converged: Whether the search ended at a maximum within its range.
+        at_edge: `"upper"` if the score still rises where the kernel is nearly constant; for RBF,
+            a linear kernel then aligns as well. `"lower"` if it does where rows hardly see their
+            nearest neighbours. Else `None`.
+    """
+
+    kernel: Kernel
+    score: float
+    initial_score: float
+    bandwidths: Floats = field(repr=False)
+    scores: Floats = field(repr=False)
+    converged: bool
+    at_edge: Literal["lower", "upper"] | None = None
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the score against the bandwidth, or with one per column against the step.
+
+        It draws on `ax` or a new figure, and returns the axes.
+        """
+        bandwidths = self.bandwidths if self.bandwidths.ndim == 1 else None
+        ax = _curve(ax, bandwidths, self.scores, self.score)
+        ax.axhline(self.initial_score, color="gray", linestyle=":", label="initial")
+        ax.legend()
+        return ax
+
+
+@dataclass(frozen=True, eq=False)
+class KernelCombination(Stored):
+    """The outcome of `combine_kernels`.
+
+    Attributes:
+        weights: One for each kernel as it was given. They are not negative, and sum to 1.
+        score: The CKA of the mixture.
+        scores: The CKA of each kernel alone; NaN for a constant one, whose weight is 0.
+        names: The kernels' keys or positions.
+    """
+
+    weights: Floats
+    score: float
+    scores: Floats
+    names: tuple[str, ...] = field(default=(), repr=False)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each kernel's score and weight, on `ax` or a new figure. Returns the axes."""
+        ax, places = axes(ax), np.arange(len(self.scores))
+        bars = ax.bar(places, np.nan_to_num(self.scores), label="alone, with its weight")
+        ax.bar_label(bars, [f"{weight:.2g}" for weight in self.weights], label_type="center")
+        ax.axhline(self.score, color="C1", label="mixture")
+        ax.set_xticks(places, self.names or places, parse_math=False)
+        ax.set(xlabel="kernel", ylabel="CKA")
+        ax.legend()
+        return ax
+
+
+def with_bandwidth(kernel: Kernel, bandwidth: Any) -> Kernel:
+    """The same kind of kernel at another bandwidth."""
+    changes: dict[str, Any] = {"bandwidth": bandwidth}
+    return RBF(bandwidth) if isinstance(kernel, RBF) else replace(kernel, **changes)
+
+
+def _curve(ax: Any, bandwidths: Floats | None, scores: Floats, best_score: float) -> Any:
+    ax, best = axes(ax), np.flatnonzero(scores == best_score)[:1]
+    places = np.arange(len(scores)) if bandwidths is None else bandwidths
+    ax.plot(places, scores, marker=".")
+    ax.plot(places[best], scores[best], "o", label="best")
+    if bandwidths is None:
+        ax.set(xlabel="step", ylabel="score")
+        ax.locator_params(axis="x", integer=True)
+    else:
+        ax.set(xlabel="bandwidth", ylabel="score", xscale="log")
+    return ax

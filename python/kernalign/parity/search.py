@@ -1,0 +1,59 @@
+"""Parity cases for choosing and mixing kernels."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import kernalign as ka
+from kernalign import reference
+from kernalign.parity._report import TOLERANCES, Comparison, relative_error
+from kernalign.reference.search import target_matrix, tuning_score
+
+KERNELS = (ka.RBF(), ka.Laplacian(), ka.Matern(nu=0.5), ka.Matern(nu=1.5), ka.Matern(nu=2.5))
+
+
+def comparisons(rng: np.random.Generator) -> Iterator[Comparison]:
+    """Each search at both precisions. Errors are relative to 1, the largest score and weight."""
+    for precision in TOLERANCES:
+        x = rng.normal(size=(40, 5)).astype(precision)
+        y = x[:, 0] + x[:, 1] ** 2
+        labels = np.digitize(y, np.quantile(y, [0.3, 0.6]))
+        for function, actual, expected in _answers(x, y, labels):
+            yield Comparison(function, precision, relative_error(actual, expected, scale=1.0))
+
+
+def _answers(x: Any, y: Any, labels: Any) -> Iterator[tuple[str, Any, Any]]:
+    def rbf(params: Any) -> Any:
+        return reference.kernel_matrix(x, kernel=ka.RBF(gamma=params[0]))
+
+    for use_cka in True, False:
+        for name, arguments, options in (
+            ("grid_search_alignment", [0.01, 0.1, 1], {}),
+            ("gradient_ascent_alignment", [2.0], {"max_iterations": 2, "tolerance": 0}),
+        ):
+            ours, theirs = (
+                getattr(module, name)(rbf, labels, arguments, use_cka=use_cka, **options)
+                for module in (ka, reference)
+            )
+            yield name, ours.score_history, theirs.score_history
+            yield name, ours.best_params, theirs.best_params
+
+    # Two optimisers stop at slightly different points, so this checks the score that each reports.
+    for index, kernel in enumerate(KERNELS):
+        target, use_cka = (labels, y)[index % 2], index % 3 != 2
+        for per_feature in False, True:
+            tuned = ka.tune_kernel(
+                x, target, kernel=kernel, per_feature=per_feature, use_cka=use_cka
+            )
+            matrix = target_matrix(target, None)
+            expected = [tuning_score(x, matrix, each, use_cka) for each in (tuned.kernel, kernel)]
+            yield "tune_kernel", [tuned.score, tuned.initial_score], expected
+
+    for unbiased in False, True:
+        ours, theirs = (
+            module.combine_kernels([ka.RBF(0.7), "rbf", "cosine"], labels, x=x, unbiased=unbiased)
+            for module in (ka, reference)
+        )
+        yield "combine_kernels", ours.weights, theirs.weights
+        yield "combine_kernels", [ours.score, *ours.scores], [theirs.score, *theirs.scores]

@@ -1,0 +1,163 @@
+"""A kernel learnt from the labels, as a step before a kernel machine."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .._errors import InsufficientDataError, InvalidInputError
+from .._input import FloatArray, ensure_same_row_order, read
+from .._kernels import Kernel, KernelLike, as_kernel
+from .._pairwise import kernel_matrix
+from .._search import combine_kernels, tune_kernel
+from .._search_results import with_bandwidth
+from ._validation import as_known_samples, as_samples, record_features
+
+
+class AlignedKernel(
+    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
+    BaseEstimator,  # type: ignore[misc]
+):
+    """Learns a kernel in `fit`; `transform` gives its matrix between rows and the training rows.
+
+    Follow it with `SVC(kernel="precomputed")` or `KernelRidge(kernel="precomputed")`.
+
+    Args:
+        kernel: An RBF, Laplacian or Matérn kernel to tune, or a list of any kernels to mix.
+        per_feature: Tune one bandwidth for each column.
+        use_cka: Tune by unbiased CKA; else by KTA. A mixture always uses biased CKA.
+        cap_at_median: Tune no wider than the median distance. CKA ignores a kernel's scale, and
+            may prefer one so nearly constant that a regularised model underfits.
+        target_kernel: The kernel of `y`, as in `kernalign.tune_kernel`.
+        random_state: The `rng` of `kernalign.tune_kernel`.
+
+    Attributes:
+        kernel_: The tuned kernel, or the tuple of mixed ones.
+        weights_: One for each mixed kernel; `[1.0]` for a tuned one.
+        score_: The alignment of the learnt kernel with `y`, on the training rows.
+        X_fit_: A copy of the training rows.
+
+    Examples:
+        >>> from kernalign.sklearn import AlignedKernel
+        >>> from sklearn.datasets import make_circles
+        >>> from sklearn.pipeline import make_pipeline
+        >>> from sklearn.svm import SVC
+        >>> X, y = make_circles(200, noise=0.05, factor=0.5, random_state=0)
+        >>> model = make_pipeline(AlignedKernel(), SVC(kernel="precomputed"))
+        >>> model.fit(X[:100], y[:100]).score(X[100:], y[100:])
+        1.0
+    """
+
+    def __init__(
+        self,
+        kernel: KernelLike | list[KernelLike] | tuple[KernelLike, ...] = "rbf",
+        *,
+        per_feature: bool = False,
+        use_cka: bool = True,
+        cap_at_median: bool = True,
+        target_kernel: KernelLike | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.kernel = kernel
+        self.per_feature = per_feature
+        self.use_cka = use_cka
+        self.cap_at_median = cap_at_median
+        self.target_kernel = target_kernel
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn the kernel from samples `X` and class labels or a continuous target `y`."""
+        if y is None:
+            raise InvalidInputError(
+                "AlignedKernel requires y to be passed, but the target y is None"
+            )
+        ensure_same_row_order(X, y, ("X", "y"))
+        X = as_samples(self, X)
+        rows = read(X, "X").numbers().copy()
+        if len(rows) == 1:
+            raise InsufficientDataError("a kernel cannot be learnt from 1 sample; give more")
+        kernel: Kernel | tuple[Kernel, ...]
+        if isinstance(self.kernel, list | tuple):
+            kernel = tuple(map(as_kernel, self.kernel))
+            weights, score = self._mix(kernel, rows, y)
+        else:
+            kernel, score = self._tune(as_kernel(self.kernel), rows, y)
+            weights = np.ones(1)
+        record_features(self, X)
+        self.kernel_, self.weights_, self.score_, self.X_fit_ = kernel, weights, score, rows
+        return self
+
+    def transform(self, X: Any) -> FloatArray:
+        """The learnt kernel between each row of `X` and each training row."""
+        check_is_fitted(self)
+        return self._matrix(read(as_known_samples(self, X), "X").numbers(), self.X_fit_)
+
+    def fit_transform(self, X: Any, y: Any = None) -> FloatArray:
+        """`fit`, and then the exactly symmetric matrix of the training rows."""
+        return self.fit(X, y)._matrix(self.X_fit_, None)
+
+    def _mix(
+        self, kernels: tuple[Kernel, ...], rows: FloatArray, y: Any
+    ) -> tuple[NDArray[np.float64], float]:
+        if self.per_feature or not self.use_cka:
+            raise InvalidInputError(
+                "a list of kernels is mixed as it is, by CKA; per_feature=True and use_cka=False "
+                "need a single kernel"
+            )
+        mixture = combine_kernels(kernels, y, x=rows, target_kernel=self.target_kernel)
+        return mixture.weights, mixture.score
+
+    def _tune(self, kernel: Kernel, rows: FloatArray, y: Any) -> tuple[Kernel, float]:
+        options: dict[str, Any] = {"use_cka": self.use_cka, "target_kernel": self.target_kernel}
+        if self.per_feature or not self.cap_at_median:
+            tuned = tune_kernel(
+                rows,
+                y,
+                kernel=kernel,
+                per_feature=self.per_feature,
+                rng=self.random_state,
+                **options,
+            )
+            if not self.cap_at_median:
+                return tuned.kernel, tuned.score
+            kernel = tuned.kernel
+        # Bandwidths per column keep their ratios, so the median is taken in their units.
+        units: Any = getattr(kernel, "bandwidth", None)
+        if isinstance(units, tuple) and len(units) == rows.shape[1]:
+            units = np.array(units)
+            rows, kernel = rows / units, with_bandwidth(kernel, "median")
+        elif isinstance(units, float | str):
+            units, kernel = 1.0, with_bandwidth(kernel, "median")
+        tuned = tune_kernel(rows, y, kernel=kernel, **options)
+        is_median = tuned.scores == tuned.initial_score
+        allowed = tuned.bandwidths <= tuned.bandwidths[is_median].min(initial=np.inf)
+        best = np.nanargmax(np.where(allowed, tuned.scores, np.nan))
+        return with_bandwidth(kernel, units * tuned.bandwidths[best]), float(tuned.scores[best])
+
+    def _matrix(self, rows: FloatArray, others: FloatArray | None) -> FloatArray:
+        kernels = self.kernel_ if isinstance(self.kernel_, tuple) else (self.kernel_,)
+
+        def term(index: int) -> FloatArray:
+            matrix = kernel_matrix(rows, others, kernel=kernels[index])
+            if self.weights_[index] != 1:
+                matrix *= self.weights_[index]
+            return matrix
+
+        first, *rest = np.flatnonzero(self.weights_).tolist()
+        total = term(first)
+        for index in rest:
+            total += term(index)
+        return total
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.X_fit_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

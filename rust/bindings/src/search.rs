@@ -1,0 +1,162 @@
+//! Choosing a kernel.
+
+use std::sync::OnceLock;
+
+use kernalign::{
+    AlignmentOptConfig, Bandwidth, BandwidthSearch, Candidate, Criterion, Edge, Error, Gram,
+    OptimizationResult,
+};
+use numpy::PyArray1;
+use pyo3::prelude::*;
+
+use crate::arrays::Array;
+use crate::call::{SILENT, run};
+use crate::gram::Operand;
+use crate::kernel::Kernel;
+
+/// A Python function from parameters to an operand, or to the reason why there is none.
+struct KernelFn {
+    function: Py<PyAny>,
+    /// The exception that ended the search.
+    raised: OnceLock<PyErr>,
+}
+
+/// One call of it, made when the core asks for the matrix.
+struct Call<'f>(&'f KernelFn, Vec<f64>);
+
+impl Candidate for Call<'_> {
+    fn lend<R: Send>(self, visit: impl FnOnce(&Gram<'_>) -> R + Send) -> kernalign::Result<R> {
+        let Self(KernelFn { function, raised }, params) = self;
+        let outcome = Python::attach(|py| {
+            let returned = function.bind(py).call1((PyArray1::from_vec(py, params),))?;
+            if let Ok(reason) = returned.extract::<String>() {
+                return Ok(Err(Error::Numerical(reason)));
+            }
+            let operand: Operand<'_> = returned.extract()?;
+            let operand = operand.detach("the result of kernel_fn");
+            Ok(py.detach(|| operand.gram().map(|gram| visit(&gram))))
+        });
+        outcome.unwrap_or_else(|error| {
+            raised.get_or_init(|| error);
+            Err(Error::Interrupted)
+        })
+    }
+}
+
+type Found = (f64, Vec<f64>, Vec<f64>, bool, usize);
+
+fn optimise(
+    kernel_fn: Py<PyAny>,
+    target: Operand<'_>,
+    py: Python<'_>,
+    search: impl FnOnce(&KernelFn, &Gram<'_>) -> kernalign::Result<OptimizationResult> + Send,
+) -> PyResult<Found> {
+    let kernel_fn = KernelFn { function: kernel_fn, raised: OnceLock::new() };
+    let target = target.detach("target");
+    let outcome = run(py, SILENT, || search(&kernel_fn, &target.gram()?));
+    let found = kernel_fn.raised.into_inner().map_or(outcome, Err)?;
+    Ok((
+        found.best_score,
+        found.best_params,
+        found.score_history,
+        found.converged,
+        found.iterations,
+    ))
+}
+
+#[pyfunction]
+fn grid_search(
+    py: Python<'_>,
+    kernel_fn: Py<PyAny>,
+    target: Operand<'_>,
+    grid: Vec<Vec<f64>>,
+    use_cka: bool,
+) -> PyResult<Found> {
+    let config = AlignmentOptConfig { use_cka, ..AlignmentOptConfig::default() };
+    optimise(kernel_fn, target, py, |kernel_fn, target| {
+        let call = |params: &[f64]| Call(kernel_fn, params.to_vec());
+        kernalign::grid_search_alignment(call, target, &grid, &config)
+    })
+}
+
+#[pyfunction]
+fn gradient_ascent(
+    py: Python<'_>,
+    kernel_fn: Py<PyAny>,
+    target: Operand<'_>,
+    initial: Vec<f64>,
+    config: (usize, f64, f64, bool, f64),
+) -> PyResult<Found> {
+    let (max_iterations, learning_rate, tolerance, use_cka, fd_step) = config;
+    let config = AlignmentOptConfig { max_iterations, learning_rate, tolerance, use_cka, fd_step };
+    optimise(kernel_fn, target, py, |kernel_fn, target| {
+        let call = |params: &[f64]| Call(kernel_fn, params.to_vec());
+        kernalign::gradient_ascent_alignment(call, target, &initial, &config)
+    })
+}
+
+/// The samples, their kernel, the target, and whether to use CKA.
+type Problem<'py> = (Array<'py>, Bound<'py, Kernel>, Operand<'py>, bool);
+
+fn solve<R: Send>(
+    (x, kernel, target, use_cka): Problem<'_>,
+    progress: Option<bool>,
+    work: impl FnOnce(&BandwidthSearch<'_>) -> kernalign::Result<R> + Send,
+) -> PyResult<R> {
+    let (py, x, kernel, target) = (kernel.py(), x.matrix("x"), &kernel.get().0, target.detach("y"));
+    let criterion = if use_cka { Criterion::UnbiasedCka } else { Criterion::Kta };
+    run(py, progress, || work(&BandwidthSearch::new(x, kernel, &target.gram()?, criterion)?))
+}
+
+type Tuned = (Vec<f64>, f64, f64, Vec<(Vec<f64>, f64)>, bool, Option<&'static str>);
+
+/// One bandwidth per column if there is a seed, else one for all.
+#[pyfunction]
+fn tune_bandwidth(
+    problem: Problem<'_>,
+    seed: Option<u64>,
+    progress: Option<bool>,
+) -> PyResult<Tuned> {
+    let tuned = solve(problem, progress, |search| match seed {
+        Some(seed) => search.per_column(seed),
+        None => search.shared(),
+    })?;
+    let sigma = match tuned.bandwidth {
+        Bandwidth::Fixed(sigma) => vec![sigma],
+        Bandwidth::PerColumn(sigma) => sigma,
+        Bandwidth::Median => unreachable!("a tuned bandwidth is a number"),
+    };
+    let edge = tuned.edge.map(|edge| if edge == Edge::Lower { "lower" } else { "upper" });
+    Ok((sigma, tuned.score, tuned.initial_score, tuned.history, tuned.converged, edge))
+}
+
+/// For the parity check and the benchmarks.
+#[pyfunction]
+fn bandwidth_gradient(problem: Problem<'_>, bandwidths: Vec<f64>) -> PyResult<(f64, Vec<f64>)> {
+    solve(problem, SILENT, |search| search.score_and_gradient(&bandwidths))
+}
+
+#[pyfunction]
+fn combine_kernels(
+    py: Python<'_>,
+    kernels: Vec<(String, Operand<'_>)>,
+    target: Operand<'_>,
+    unbiased: bool,
+    progress: Option<bool>,
+) -> PyResult<(Vec<f64>, f64, Vec<f64>)> {
+    let kernels: Vec<_> = kernels.iter().map(|(name, operand)| operand.detach(name)).collect();
+    let target = target.detach("target");
+    let found = run(py, progress, || {
+        let grams: kernalign::Result<Vec<_>> = kernels.iter().map(|kernel| kernel.gram()).collect();
+        kernalign::combine_kernels(&grams?, &target.gram()?, unbiased)
+    })?;
+    Ok((found.weights, found.score, found.scores))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(grid_search, module)?)?;
+    module.add_function(wrap_pyfunction!(gradient_ascent, module)?)?;
+    module.add_function(wrap_pyfunction!(combine_kernels, module)?)?;
+    module.add_function(wrap_pyfunction!(tune_bandwidth, module)?)?;
+    module.add_function(wrap_pyfunction!(bandwidth_gradient, module)?)
+}

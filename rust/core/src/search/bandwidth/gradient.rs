@@ -1,0 +1,203 @@
+//! The traversal that gives the score's derivative by each column's bandwidth.
+//!
+//! The derivative by Kᵢⱼ is Wᵢⱼ = (L̃ᵢⱼ - (A/B)·K̃ᵢⱼ) / (√B·‖L̃‖), in the terms of [`super::scan`]. With
+//! G = -W·dK/dt, column c gets Σ Gᵢⱼ·tᵢⱼᶜ, where tᶜ is that column's share of the distance measure.
+
+use super::scan::Scanned;
+use super::tile::{Curve, Entries, ROWS, Space, Tile, grid};
+use crate::alignment::Target;
+use crate::error::Result;
+use crate::exec::checkpoint;
+use crate::features::Lanes;
+use crate::kernel::Pairwise;
+use crate::linalg::{DEPTH, Panels, panel_width};
+use crate::matrix::blocks;
+use crate::simd::*;
+
+/// Columns whose sums stay in registers together. It divides every panel width.
+const COLUMNS: usize = 4;
+
+/// How one column's share is formed from its values a and b in two rows.
+#[derive(Clone, Copy)]
+pub(super) enum Share {
+    /// |a - b|.
+    Absolute,
+    /// (a - b)².
+    Squared,
+    /// a² - 2ab + b²: a third of the work, but it cancels where a is large or G is unbounded.
+    Expanded,
+}
+
+/// G for one tile.
+#[derive(Default)]
+struct Weights {
+    /// Panel by panel, so that one panel stays in the first-level cache for all columns.
+    values: Aligned<f64>,
+    /// The height of the tile, padded.
+    depth: usize,
+    row_sums: Vec<f64>,
+    col_sums: Vec<f64>,
+}
+
+#[derive(Default)]
+struct Scratch {
+    space: Space,
+    weights: Weights,
+    /// The samples of the tile's rows, and those of its columns.
+    samples: [Panels<f64>; 2],
+}
+
+/// The derivative of the score by -ln tᶜ, for each column c.
+pub(super) fn column_slopes(
+    pairs: &Pairwise<'_>,
+    target: &Target<'_>,
+    (curve, scanned): (Curve, &Scanned),
+    share: Share,
+) -> Result<Vec<f64>> {
+    let (d, features) = (pairs.left.cols(), &pairs.left);
+    let mut offsets = scanned.side.offsets(target.centring);
+    offsets.resize(offsets.len() + 2 * MAX_LANES, 0.0);
+    let ratio = scanned.cross / scanned.norm;
+    let grid = grid(pairs, target, pairs.cycles_per_entry() + 1.5);
+    let mut slopes = vec![0.0; d];
+    grid.job().fold(
+        |Scratch { space, weights, samples: [a, b] }, task| {
+            let (mut part, (rows, tiles)) =
+                (vec![0.0; d.next_multiple_of(COLUMNS)], grid.task(task));
+            for cols in tiles {
+                let tile = space.tile(pairs, target, [&rows, &cols])?;
+                let offsets = [&offsets[rows.start..], &offsets[cols.start..]];
+                vectorize!(simd => weights.fill(simd, &tile, curve, ratio, offsets));
+                for block in blocks(0..d, DEPTH) {
+                    checkpoint()?;
+                    features.pack(Lanes::Columns, rows.clone(), block.clone(), a);
+                    features.pack(Lanes::Rows, cols.clone(), block.clone(), b);
+                    let out = &mut part[block.start..];
+                    vectorize!(simd => match share {
+                        Share::Absolute => weights.spread(simd, Share::Absolute, a, b, out),
+                        Share::Squared => weights.spread(simd, Share::Squared, a, b, out),
+                        Share::Expanded => weights.spread(simd, Share::Expanded, a, b, out),
+                    });
+                }
+            }
+            Ok(part)
+        },
+        |_, part| add_to(&mut slopes, &part),
+    )?;
+    let denominator = scanned.norm.sqrt() * target.norm;
+    Ok(slopes.into_iter().map(|slope| slope / denominator).collect())
+}
+
+impl Weights {
+    #[inline(always)]
+    fn fill<S: Simd>(
+        &mut self,
+        simd: S,
+        tile: &Tile<'_>,
+        curve: Curve,
+        ratio: f64,
+        [row_offsets, col_offsets]: [&[f64]; 2],
+    ) {
+        let (len, width) = (lanes::<f64, S>(simd), panel_width::<f64, S>(simd));
+        let depth = tile.height.next_multiple_of(ROWS);
+        let values = self.values.reserve(depth * tile.stride);
+        self.depth = depth;
+        self.row_sums.clear();
+        self.col_sums.clear();
+        self.col_sums.resize(tile.stride, 0.0);
+        for first in (0..depth).step_by(ROWS) {
+            let (band, own) = (tile.band(first), &row_offsets[first..first + ROWS]);
+            let mut row_sums = [splat::<f64, S>(simd, 0.0); ROWS];
+            for col in (0..tile.stride).step_by(len) {
+                let Entries { value, fall, target, .. } = band.entries(simd, curve, col);
+                let others = load::<f64, S>(simd, &col_offsets[col..]);
+                let mut col_sum = load::<f64, S>(simd, &self.col_sums[col..]);
+                let start = (col / width * depth + first) * width + col % width;
+                let out = &mut values[start..][..(ROWS - 1) * width + len];
+                for r in 0..ROWS {
+                    let centred = value[r] - (others + own[r]);
+                    let weight = (target[r] - centred * ratio) * (fall[r] * tile.copies());
+                    store(weight, &mut out[r * width..]);
+                    row_sums[r] += weight;
+                    col_sum += weight;
+                }
+                store(col_sum, &mut self.col_sums[col..]);
+            }
+            for sum in row_sums {
+                self.row_sums.push(sum.reduce_sum());
+            }
+        }
+    }
+
+    /// Adds Σ Gᵢⱼ·share(aᵢ, bⱼ) to `out` for each column of the packed block.
+    #[inline(always)]
+    fn spread<S: Simd>(
+        &self,
+        simd: S,
+        share: Share,
+        a: &Panels<f64>,
+        b: &Panels<f64>,
+        out: &mut [f64],
+    ) {
+        let (len, width) = (lanes::<f64, S>(simd), panel_width::<f64, S>(simd));
+        let zero = splat::<f64, S>(simd, 0.0);
+        let mut totals = [zero; DEPTH];
+        for first in (0..b.lanes).step_by(width) {
+            let weights = &self.values[first * self.depth..][..self.depth * width];
+            for column in (0..b.depth).step_by(COLUMNS) {
+                let mut others = [[zero; 2]; COLUMNS];
+                for c in 0..COLUMNS {
+                    let values = &b.panel(simd, first)[(column + c).min(b.depth - 1) * width..];
+                    others[c] =
+                        [load::<f64, S>(simd, values), load::<f64, S>(simd, &values[len..])];
+                }
+                let (mut sums, group) = ([[zero; 2]; COLUMNS], column % width / COLUMNS);
+                for (own, weights) in
+                    a.panel(simd, column).chunks_exact(width).zip(weights.chunks_exact(width))
+                {
+                    let weights =
+                        [load::<f64, S>(simd, weights), load::<f64, S>(simd, &weights[len..])];
+                    let own = &own[group * COLUMNS..][..COLUMNS];
+                    for c in 0..COLUMNS {
+                        let own = splat::<f64, S>(simd, own[c]);
+                        for half in 0..2 {
+                            let (weight, gap, sum) =
+                                (weights[half], own - others[c][half], sums[c][half]);
+                            sums[c][half] = match share {
+                                Share::Absolute => weight.mul_add(gap.abs(), sum),
+                                Share::Squared => (weight * gap).mul_add(gap, sum),
+                                Share::Expanded => weight.mul_add(own, sum),
+                            };
+                        }
+                    }
+                }
+                for c in 0..COLUMNS {
+                    for half in 0..2 {
+                        let (other, mut sum) = (others[c][half], sums[c][half]);
+                        if matches!(share, Share::Expanded) {
+                            let col_sums =
+                                load::<f64, S>(simd, &self.col_sums[first + half * len..]);
+                            sum = col_sums.mul_sub(other, sum + sum) * other;
+                        }
+                        totals[column + c] += sum;
+                    }
+                }
+            }
+        }
+        for column in 0..b.depth {
+            out[column] += totals[column].reduce_sum();
+        }
+        if matches!(share, Share::Expanded) {
+            for column in (0..a.lanes).step_by(len) {
+                let mut squares = zero;
+                for (own, &row_sum) in a.panel(simd, column).chunks_exact(width).zip(&self.row_sums)
+                {
+                    let own = load::<f64, S>(simd, &own[column % width..]);
+                    squares = (own * row_sum).mul_add(own, squares);
+                }
+                let end = a.lanes.min(column + len);
+                add_to(&mut out[column..end], squares.as_slice());
+            }
+        }
+    }
+}

@@ -1,0 +1,92 @@
+"""`AlignedKernel`."""
+
+import runpy
+
+import kernalign as ka
+import numpy as np
+import pandas as pd
+import pytest
+from kernalign import reference
+from kernalign.sklearn import AlignedKernel
+from sklearn.datasets import make_moons
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+from support import ROOT, assert_close, close
+
+X, Y = make_moons(120, noise=0.2, random_state=0)
+X /= X.std(axis=0)
+MIXED = [ka.RBF(0.3), "laplacian", "linear"]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("options", [{}, {"per_feature": True}, {"kernel": MIXED}], ids=str)
+def test_estimator_checks(options):
+    results = check_estimator(AlignedKernel(**options), on_fail=None)
+    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+
+
+@pytest.mark.parametrize("per_feature", [False, True])
+@pytest.mark.parametrize("use_cka", [False, True])
+def test_without_the_cap_it_is_tune_kernel(per_feature, use_cka):
+    options = {"kernel": ka.Matern(1.5), "per_feature": per_feature, "use_cka": use_cka}
+    step, tuned = AlignedKernel(cap_at_median=False, **options), ka.tune_kernel(X, Y, **options)
+    assert_close(step.fit_transform(X, Y), reference.kernel_matrix(X, kernel=tuned.kernel))
+    assert_close(
+        step.transform(X[:5] + 1), reference.kernel_matrix(X[:5] + 1, X, kernel=tuned.kernel)
+    )
+    assert (step.kernel_, step.score_) == (tuned.kernel, tuned.score)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"per_feature": True}, {"kernel": ka.RBF([9, 10])}, {"kernel": ka.RBF(gamma=1e-4)}],
+)
+def test_the_cap_holds_where_cka_wants_a_nearly_constant_kernel(options):
+    step = AlignedKernel(target_kernel="linear", **options).fit(X, X)
+    assert ka.median_bandwidth(X / step.kernel_.bandwidth) == close(1)
+    assert step.score_ == close(reference.cka(X, X, kernel=(step.kernel_, "linear"), unbiased=True))
+
+
+def test_the_cap_leaves_a_narrow_kernel_alone():
+    y = np.floor(X[:, 0]) % 2
+    assert AlignedKernel().fit(X, y).kernel_ == ka.tune_kernel(X, y).kernel
+
+
+def test_a_mixture_takes_its_medians_from_the_training_rows():
+    step, new = AlignedKernel(MIXED).fit(X, Y), 3 * X[:7]
+    weights = reference.combine_kernels(MIXED, Y, x=X).weights
+    matrices = [reference.kernel_matrix(new, X, kernel=kernel) for kernel in MIXED]
+    assert np.count_nonzero(weights) > 1
+    assert_close(step.transform(new), np.tensordot(weights, matrices, axes=1))
+    with pytest.raises(ka.InvalidInputError, match="single kernel"):
+        AlignedKernel(MIXED, per_feature=True).fit(X, Y)
+
+
+def test_it_serves_kernel_ridge_under_cross_validation(rng):
+    x = rng.uniform(-3, 3, (300, 4))
+    model = make_pipeline(
+        AlignedKernel(per_feature=True), KernelRidge(alpha=0.1, kernel="precomputed")
+    )
+    assert cross_val_score(model, x, np.sin(3 * x[:, 2]), cv=3).min() > 0.95
+
+
+def test_the_fit_survives_changed_input_and_a_failed_refit():
+    frame = pd.DataFrame(X.copy(), columns=["a", "b"])
+    step, new = AlignedKernel().fit(frame, Y), frame[:3].copy()
+    before = step.transform(new)
+    frame.iloc[:] = 0
+    with pytest.raises(ka.NumericalError):
+        step.fit(np.ones((120, 5)), Y)
+    assert np.array_equal(step.transform(new), before)
+    with pytest.raises(ValueError, match="order"):
+        step.transform(new[["b", "a"]])
+
+
+def test_the_default_beats_the_median_on_a_checkerboard_and_cka_on_moons():
+    study = runpy.run_path(str(ROOT / "examples" / "accuracy_study.py"))
+    data = dict(study["data_sets"]())
+    for name, loser, margin in ("checkerboard", "median", 0.2), ("moons", "CKA", 0.02):
+        accuracy = dict(zip(study["METHODS"], study["trial"](*data[name], 1.0, 1)[0], strict=True))
+        assert accuracy["default"] >= max(accuracy["median"], accuracy[loser] + margin)
