@@ -33,6 +33,13 @@ from ._scores import (
 )
 from ._screen_result import ScreenResult
 from ._screening import hsic_screen
+from ._search import (
+    combine_kernels,
+    gradient_ascent_alignment,
+    grid_search_alignment,
+    tune_kernel,
+)
+from ._search_results import KernelCombination, OptimizationResult, TuningResult
 from ._threads import get_num_threads, set_num_threads
 
 if TYPE_CHECKING:
@@ -53,6 +60,7 @@ __all__ = [
     "InvalidInputError",
     "KernalignError",
     "Kernel",
+    "KernelCombination",
     "KernelFactor",
     "KernelMatrix",
     "Laplacian",
@@ -62,18 +70,23 @@ __all__ = [
     "MinibatchCKA",
     "NonSquareMatrixError",
     "NumericalError",
+    "OptimizationResult",
     "ParityReport",
     "Polynomial",
     "QdaModel",
     "ScreenResult",
     "SingularMatrixError",
+    "TuningResult",
     "__version__",
     "alignment_stats",
     "centered_kernel_alignment",
     "check_parity",
     "cka",
     "cka_matrix",
+    "combine_kernels",
     "get_num_threads",
+    "gradient_ascent_alignment",
+    "grid_search_alignment",
     "hsic",
     "hsic_screen",
     "hsic_test",
@@ -85,6 +98,7 @@ __all__ = [
     "nystrom_factor",
     "rff_features",
     "set_num_threads",
+    "tune_kernel",
 ]
 
 if not TYPE_CHECKING:

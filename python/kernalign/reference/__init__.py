@@ -20,6 +20,12 @@ from kernalign.reference.scores import (
     kernel_target_alignment,
     kta,
 )
+from kernalign.reference.search import (
+    combine_kernels,
+    gradient_ascent_alignment,
+    grid_search_alignment,
+    tune_kernel,
+)
 
 __all__ = [
     "LdaModel",
@@ -29,11 +35,15 @@ __all__ = [
     "centered_kernel_alignment",
     "cka",
     "cka_matrix",
+    "combine_kernels",
     "from_labels",
+    "gradient_ascent_alignment",
+    "grid_search_alignment",
     "hsic",
     "kernel_matrix",
     "kernel_target_alignment",
     "kta",
     "median_bandwidth",
     "minibatch_cka",
+    "tune_kernel",
 ]

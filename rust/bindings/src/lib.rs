@@ -11,6 +11,7 @@ mod labels;
 mod lowrank;
 mod representations;
 mod screening;
+mod search;
 mod threads;
 
 use pyo3::prelude::*;
@@ -27,5 +28,6 @@ fn _kernalign(module: &Bound<'_, PyModule>) -> PyResult<()> {
     lowrank::register(module)?;
     screening::register(module)?;
     representations::register(module)?;
+    search::register(module)?;
     threads::register(module)
 }

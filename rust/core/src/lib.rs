@@ -48,6 +48,8 @@ mod representations;
 
 mod screening;
 
+mod search;
+
 pub use alignment::{
     AlignmentResult, AlignmentStats, Operand, alignment_stats, centered_kernel_alignment, hsic,
     kernel_target_alignment, unbiased_cka, unbiased_hsic,
@@ -70,3 +72,7 @@ pub use matrix::Matrix;
 pub use representations::{CkaMatrix, Layer, MinibatchCka, cka_matrix};
 pub use scalar::{Precision, Real};
 pub use screening::{Correction, ScreenOptions, Screened, hsic_screen};
+pub use search::{
+    AlignmentOptConfig, BandwidthSearch, Candidate, Criterion, Edge, KernelCombination,
+    OptimizationResult, Tuning, combine_kernels, gradient_ascent_alignment, grid_search_alignment,
+};
