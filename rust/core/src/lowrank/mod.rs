@@ -4,6 +4,7 @@ mod exact;
 mod fourier;
 mod nystrom;
 mod pivots;
+mod probe;
 mod projection;
 mod reduced;
 

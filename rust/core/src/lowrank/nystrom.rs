@@ -2,6 +2,7 @@
 
 use super::KernelFactor;
 use super::pivots::{Cholesky, Pivoting, checked_diagonal, indefinite};
+use super::probe::{is_hollow, seed_for, shows_indefinite};
 use super::projection::Projection;
 use crate::error::{Error, Result, ensure_equal};
 use crate::gram::{Excerpt, Gram};
@@ -78,7 +79,11 @@ impl NystromMap {
         let rank = checked_rank(n, options)?;
         ensure_fits::<f64>(n + 3 * rank, rank)?;
         let gram = gram.clone().uncentred().in_precision(Precision::Double);
-        let (diagonal, mut stream) = (checked_diagonal(&gram)?, stream(options.seed, 0));
+        let diagonal = checked_diagonal(&gram)?;
+        if is_hollow(&gram, &diagonal) {
+            return Err(indefinite(&gram));
+        }
+        let mut stream = stream(seed_for(&gram, options.seed)?, 0);
         let cholesky = match &options.landmarks {
             Landmarks::Given(rows) => {
                 Cholesky::of_rows(&gram, &diagonal, &rows[..rank.min(rows.len())], tolerance)?
@@ -130,7 +135,7 @@ impl NystromMap {
         let gram = gram.clone().uncentred().in_precision(self.precision::<T>());
         let explained = self.project(gram.excerpt(self.landmarks(), None)?, out)?;
         let error = 1.0 - explained / sum(&gram.diagonal()?);
-        if error < -MAX_OVERSHOOT {
+        if error < -MAX_OVERSHOOT || shows_indefinite(&gram, out) {
             return Err(indefinite(&gram));
         }
         Ok(error.max(0.0))

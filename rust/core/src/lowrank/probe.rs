@@ -1,0 +1,54 @@
+//! What a few rows, spread over a kernel matrix, tell about it.
+
+use crate::error::Result;
+use crate::gram::{Form, Gram, TileSpace};
+use crate::kernel::spread_index;
+use crate::random::derive_seed;
+use crate::scalar::Real;
+
+const ROWS: usize = 32;
+/// Rounding does not move an entry of K - FFᵀ by this share of the diagonal.
+const SLACK: f64 = 0.03;
+
+fn spread_rows(n: usize) -> Vec<usize> {
+    (0..n.min(ROWS)).map(|draw| spread_index(draw, n.min(ROWS), n)).collect()
+}
+
+/// A seed that depends on the data too, but not on its units, precision or form.
+///
+/// Factors of x and y that have their landmarks in the same rows look dependent for that alone,
+/// and users give both the same seed.
+pub(super) fn seed_for(gram: &Gram<'_>, seed: u64) -> Result<u64> {
+    let (rows, mut space) = (spread_rows(gram.n()), TileSpace::default());
+    let excerpt = gram.excerpt(&rows, Some(&rows))?;
+    let block = excerpt.tile(&mut space, 0..rows.len())?;
+    let rises = |row| {
+        (1..rows.len()).fold(0, |bits, col| {
+            let (before, entry) = (block.get(row, col - 1), block.get(row, col));
+            bits << 1 | u64::from(entry - before > 1e-4 * before.abs())
+        })
+    };
+    Ok((0..rows.len()).map(rises).fold(seed, derive_seed))
+}
+
+/// Whether stored entries differ from the products of their `features` by more than those of a
+/// positive semi-definite matrix can. The diagonal alone need not show that.
+pub(super) fn shows_indefinite<T: Real>(gram: &Gram<'_>, features: &[T]) -> bool {
+    if matches!(gram.form, Form::Computed { .. }) {
+        return false;
+    }
+    let (rows, rank) = (spread_rows(gram.n()), features.len() / gram.n());
+    let of = |row: usize| features[row * rank..][..rank].iter().map(|&v| Into::<f64>::into(v));
+    let left = |i, j| gram.stored_entry(i, j) - of(i).zip(of(j)).map(|(a, b)| a * b).sum::<f64>();
+    let slack = SLACK * (0..gram.n()).map(|row| gram.stored_entry(row, row)).fold(0.0, f64::max);
+    let roots: Vec<f64> = rows.iter().map(|&row| left(row, row).max(0.0).sqrt()).collect();
+    (0..rows.len())
+        .any(|i| (0..i).any(|j| left(rows[i], rows[j]).abs() > roots[i] * roots[j] + slack))
+}
+
+/// Whether a stored matrix has a zero diagonal but other entries, as distances and graphs do.
+pub(super) fn is_hollow(gram: &Gram<'_>, diagonal: &[f64]) -> bool {
+    matches!(gram.form, Form::Dense { .. })
+        && diagonal.iter().all(|&entry| entry == 0.0)
+        && (0..gram.n()).any(|row| (0..row).any(|col| gram.stored_entry(row, col) != 0.0))
+}
