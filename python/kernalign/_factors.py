@@ -177,6 +177,10 @@ def rff_features(
         >>> round(float(f[0] @ f[1]), 2)
         0.37
     """
+    if isinstance(x, Prepared):
+        raise InvalidInputError(
+            "Fourier features need samples, but x is a kernel matrix; use nystrom_factor"
+        )
     rank, table = whole_number(rank, "rank"), read(x, "x")
     used, rows = resolved_samples(kernel, table)
     arrays = _kernalign.fourier_map(rows, used._core, rank, seed_from(rng))

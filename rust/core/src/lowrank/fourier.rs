@@ -10,7 +10,7 @@ use crate::error::{Error, Result, ensure_equal};
 use crate::exec::Job;
 use crate::features::{Features, Summary};
 use crate::gram::{Form, Gram};
-use crate::kernel::{Kernel, Measure, Pairwise, Profile, Workspace, no_median};
+use crate::kernel::{Kernel, Measure, Pairwise, Profile, Workspace, no_median, spread_index};
 use crate::matrix::{Matrix, blocks, with_values};
 use crate::memory::{ensure_fits, try_zeros};
 use crate::random::{Stream, stream};
@@ -32,7 +32,7 @@ pub struct FourierMap {
     pub frequencies: Vec<f64>,
     /// In turns, uniform on [0, 1).
     pub phases: Vec<f64>,
-    /// The mean of the rows that were given, so that a large offset costs no digits.
+    /// A median of the rows that were given, so that neither an offset nor an outlier costs digits.
     pub centre: Vec<f64>,
 }
 
@@ -71,7 +71,7 @@ impl FourierMap {
                 .for_each(|(col, value)| *value *= features.column(col).scale / TAU);
         }
         let phases = (0..rank).map(|_| stream.random()).collect();
-        let centre = (0..features.cols()).map(|col| features.column(col).centre).collect();
+        let centre = (0..features.cols()).map(|col| rough_median(features.data, col)).collect();
         Ok((Self { frequencies, phases, centre }, features.data))
     }
 
@@ -162,6 +162,13 @@ impl FourierMap {
             convert(&values[..GROUP * len], out);
         }
     }
+}
+
+fn rough_median(x: Matrix<'_>, col: usize) -> f64 {
+    let mut values: [f64; 31] = std::array::from_fn(|draw| {
+        x.get(if x.rows < 31 { draw % x.rows } else { spread_index(draw, 31, x.rows) }, col)
+    });
+    *values.select_nth_unstable_by(15, f64::total_cmp).1
 }
 
 /// Draws one frequency vector for the kernel's own, scaled coordinates.
