@@ -9,14 +9,23 @@ pub(super) struct Term {
     pub degrees: f64,
 }
 
-/// ln P(X ≥ z), where X adds to the terms the normal variable that makes its variance 1.
-pub(super) fn log_tail(terms: &[Term], z: f64) -> f64 {
+/// ln P(X ≥ z), where X adds to the terms the normal variable that makes its variance 1, and is
+/// then given `skewness` more.
+pub(super) fn log_tail(terms: &[Term], z: f64, skewness: f64) -> f64 {
+    let Some(deviate) = normal_deviate(terms, z) else { return 0.0 };
+    // The cube root of Wilson and Hilferty, in a form that holds at zero skewness.
+    let root = (1.0 + skewness * deviate / 2.0).cbrt();
+    log_normal_tail(3.0 * deviate / (root * root + root + 1.0) + skewness / 6.0)
+}
+
+/// The point where a normal variable has the same tail. `None` if z lies below all that X can take.
+fn normal_deviate(terms: &[Term], z: f64) -> Option<f64> {
     let moment =
         |power| terms.iter().map(|term| term.degrees * term.weight.powi(power)).sum::<f64>();
     let normal = (1.0 - 2.0 * moment(2)).max(0.0);
     if z.abs() < 1e-4 {
         // The limit of the formula below, which is 0/0 at the mean.
-        return log_normal_tail(z + 8.0 * moment(3) / 6.0);
+        return Some(z + 8.0 * moment(3) / 6.0);
     }
     // The first two derivatives of the cumulant generating function.
     let derivatives = |t: f64| {
@@ -34,8 +43,7 @@ pub(super) fn log_tail(terms: &[Term], z: f64) -> f64 {
         let step = (slope - z) / curvature;
         t -= step;
         if t < -1e12 {
-            // z lies below all that X can take.
-            return 0.0;
+            return None;
         }
         if step.abs() <= 1e-13 * t.abs() {
             break;
@@ -46,7 +54,7 @@ pub(super) fn log_tail(terms: &[Term], z: f64) -> f64 {
     let cumulants = normal * t * t / 2.0 + terms.iter().map(cumulant).sum::<f64>();
     let w = (2.0 * (t * z - cumulants)).sqrt().copysign(z);
     let v = t * derivatives(t).1.sqrt();
-    log_normal_tail(w + (v / w).ln() / w)
+    Some(w + (v / w).ln() / w)
 }
 
 fn log_normal_tail(z: f64) -> f64 {
@@ -64,15 +72,24 @@ mod tests {
     #[test]
     fn two_degrees_of_freedom_are_exponential() {
         for z in [-0.9, -0.3, 0.0, 1e-3, 2.0, 10.0, 2000.0] {
-            let error = log_tail(&[Term { weight: 0.5, degrees: 2.0 }], z) + (1.0 + z);
+            let error = log_tail(&[Term { weight: 0.5, degrees: 2.0 }], z, 0.0) + (1.0 + z);
             assert!(error.abs() < 0.08, "{error} at {z}");
         }
-        assert_eq!(log_tail(&[Term { weight: 0.5, degrees: 2.0 }], -1.5), 0.0);
+        assert_eq!(log_tail(&[Term { weight: 0.5, degrees: 2.0 }], -1.5, 0.0), 0.0);
+    }
+
+    #[test]
+    fn skewness_turns_a_normal_tail_into_that_of_a_chi_square() {
+        // 200 degrees of freedom have skewness 0.2.
+        for z in [-2.0, 0.0, 2.0, 5.0] {
+            let chi_square = log_tail(&[Term { weight: 0.05, degrees: 200.0 }], z, 0.0);
+            assert!((log_tail(&[], z, 0.2) - chi_square).abs() < 0.03, "at {z}");
+        }
     }
 
     #[test]
     fn no_terms_leave_a_normal_tail() {
-        assert!((log_tail(&[], 1.959963984540054) - 0.025_f64.ln()).abs() < 1e-12);
-        assert!((log_tail(&[], 30.0 - 1e-9) - log_tail(&[], 30.0 + 1e-9)).abs() < 1e-6);
+        assert!((log_tail(&[], 1.959963984540054, 0.0) - 0.025_f64.ln()).abs() < 1e-12);
+        assert!((log_tail(&[], 30.0 - 1e-9, 0.0) - log_tail(&[], 30.0 + 1e-9, 0.0)).abs() < 1e-6);
     }
 }

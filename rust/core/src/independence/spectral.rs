@@ -2,8 +2,12 @@
 //! centred matrices.
 //!
 //! The mean and the variance used here are the exact ones over all permutations; the eigenvalues
-//! give only the shape. That shape is wrong when a few rows, or a few pairs of rows, carry much of
-//! both matrices, and then there is no p-value.
+//! give only the shape. Rare rows and rare pairs of rows make the true tail heavier than that. A
+//! little of this is allowed for as extra skewness; with more, there is no p-value.
+//!
+//! The constants are empirical. `benches/simulations.py tail` checks them against permutations.
+
+use std::f64::consts::SQRT_2;
 
 use super::saddlepoint::{Term, log_tail};
 use super::spectrum::Spectrum;
@@ -11,11 +15,14 @@ use crate::alignment::{Observed, Outline};
 use crate::error::Result;
 use crate::gram::Gram;
 
-/// The limit on the product of the sides' row concentrations, over n. For one feature a side, the
-/// concentration is its kurtosis, and this is the excess kurtosis of their correlation.
-const MAX_CONCENTRATION: f64 = 0.1;
-/// The limit on the skewness that single pairs of rows add to the statistic.
-const MAX_PAIR_SKEWNESS: f64 = 0.04;
+/// With fewer rows, tied data have too few outcomes for any smooth tail.
+const MIN_ROWS: usize = 30;
+/// Beyond this extra skewness, allowing for it no longer keeps the tail at 1e-5.
+const MAX_SKEWNESS: f64 = 0.2;
+/// Below this, allowing for a mere bound costs too little power to be worth an estimate.
+const SLIGHT_SKEWNESS: f64 = 0.02;
+/// The skewness that raises the tail at 1e-5 as much as a unit of excess kurtosis from single rows.
+const ROW_KURTOSIS_WEIGHT: f64 = 0.5;
 
 /// `None` where the spectral null is invalid.
 pub(super) fn log_pvalue(
@@ -28,44 +35,65 @@ pub(super) fn log_pvalue(
         return Ok(Some(0.0));
     }
     let (Some([x, y]), n) = (&observed.outlines, grams[0].n() as f64) else { return Ok(None) };
-    let [x_variation, y_variation] =
-        [x, y].map(|side| side.diagonal_variation() / side.unbiased_norm);
-    let concentration = (1.0 + n * x_variation) * (1.0 + n * y_variation) / n;
-    if !(x.unbiased_norm > 0.0 && y.unbiased_norm > 0.0 && concentration <= MAX_CONCENTRATION) {
+    if grams[0].n() < MIN_ROWS || !(x.unbiased_norm > 0.0 && y.unbiased_norm > 0.0) {
         return Ok(None);
     }
-    let mut spectra =
-        [Spectrum::of(grams[0], x)?, of_y.cloned().map_or_else(|| Spectrum::of(grams[1], y), Ok)?];
-    let too_skewed = |[x, y]: &[Spectrum; 2]| {
-        2.0_f64.sqrt() * x.entry_skewness * y.entry_skewness / n > MAX_PAIR_SKEWNESS
+    let of_y = match of_y {
+        None => Spectrum::of(grams[1], y)?,
+        known => known.cloned(),
     };
-    if too_skewed(&spectra) {
-        // So far the skewnesses may be mere bounds.
-        for (spectrum, gram) in spectra.iter_mut().zip(grams) {
-            spectrum.measure_entry_skewness(gram)?;
+    let (Some(of_x), Some(of_y)) = (Spectrum::of(grams[0], x)?, of_y) else {
+        return Ok(None);
+    };
+    let mut spectra = [of_x, of_y];
+    // A side that is found symmetric spares the estimate for the other.
+    let first = usize::from(spectra[1].entries.skewness < spectra[0].entries.skewness);
+    for side in [first, 1 - first] {
+        if extra_skewness(&spectra, n, unbiased) > SLIGHT_SKEWNESS {
+            spectra[side].measure_entries(grams[side], [x, y][side])?;
         }
-        if too_skewed(&spectra) {
-            return Ok(None);
-        }
+    }
+    let skewness = extra_skewness(&spectra, n, unbiased);
+    if skewness > MAX_SKEWNESS {
+        return Ok(None);
     }
 
     // In units of the product of the U-centred norms. The diagonals add to the biased statistic a
     // term that is uncorrelated with the rest.
+    let [of_x, of_y] = &spectra;
     let unit = |side: &Outline| side.unbiased_norm.sqrt();
     let (mut mean, mut variance) = (0.0, 2.0 / (n * (n - 3.0)));
     if !unbiased {
         mean = (x.trace / unit(x)) * (y.trace / unit(y)) / (n - 1.0);
-        variance += (n / (n - 2.0)).powi(2) * x_variation * y_variation / (n - 1.0);
+        variance += of_x.row_variance * of_y.row_variance / ((n - 2.0).powi(2) * (n - 1.0));
     }
     let z = (observed.cross / unit(x) / unit(y) - mean) / variance.sqrt();
+    let z = z - continuity_correction(z, of_x.step * of_y.step / n.sqrt());
     let pair = |a: &Term, b: &Term| Term {
-        weight: a.weight * b.weight / 2.0_f64.sqrt(),
+        weight: a.weight * b.weight / SQRT_2,
         degrees: a.degrees * b.degrees,
     };
-    let terms: Vec<Term> = spectra[0]
-        .terms
-        .iter()
-        .flat_map(|a| spectra[1].terms.iter().map(move |b| pair(a, b)))
-        .collect();
-    Ok(Some(log_tail(&terms, z)).filter(|log_pvalue| !log_pvalue.is_nan()))
+    let terms: Vec<Term> =
+        of_x.terms.iter().flat_map(|a| of_y.terms.iter().map(move |b| pair(a, b))).collect();
+    Ok(Some(log_tail(&terms, z, skewness)).filter(|log_pvalue| !log_pvalue.is_nan()))
+}
+
+/// What the eigenvalues miss of the tail, expressed as skewness.
+fn extra_skewness([x, y]: &[Spectrum; 2], n: f64, unbiased: bool) -> f64 {
+    // The third cumulant, and half the fourth, that come from a pair of rows meeting another.
+    let pairs = SQRT_2 * x.entries.skewness * y.entries.skewness / n
+        + x.entries.kurtosis * y.entries.kurtosis / (n * n);
+    // For one feature a side, the excess kurtosis of their correlation. Without the diagonals, a
+    // heavy row acts only through the large eigenvalues.
+    let excess = |side: &Spectrum| {
+        (side.row_variance - 2.0).max(0.0) * if unbiased { side.leading().powi(2) } else { 1.0 }
+    };
+    pairs + ROW_KURTOSIS_WEIGHT * excess(x) * excess(y) / n
+}
+
+/// Yates's correction, for a standardised square `z` whose root moves by whole steps.
+fn continuity_correction(z: f64, step: f64) -> f64 {
+    let root = (1.0 + SQRT_2 * z).max(0.0).sqrt();
+    let shift = root.min(step / 2.0);
+    shift * (2.0 * root - shift) / SQRT_2
 }

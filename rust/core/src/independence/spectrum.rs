@@ -22,23 +22,41 @@ const SKETCH_RANK: usize = 96;
 const LEADING: usize = 32;
 /// The rows from which third moments are estimated.
 const SAMPLE_ROWS: usize = 512;
+/// A sample whose mean square is below this share of the whole matrix's has missed rare entries.
+const FAIR_SHARE: f64 = 0.8;
+/// A side is nearly one feature if its leading eigenvalue is this share of the norm.
+const DOMINANT: f64 = 0.9;
 
 #[derive(Clone)]
 pub(crate) struct Spectrum {
     /// Positive eigenvalues of the U-centred matrix, scaled to norm 1, with their multiplicities.
     pub(super) terms: Vec<Term>,
-    /// The skewness of the entries off the diagonal, or a bound on it.
-    pub entry_skewness: f64,
-    measured: bool,
+    /// Bounds, until they are measured.
+    pub(super) entries: Moments,
+    /// The variance of the diagonal, over that of the other entries. For one feature, its kurtosis less 1.
+    pub(super) row_variance: f64,
+    /// For nearly one feature with few values, their spacing in standard deviations; else 0.
+    pub(super) step: f64,
+    estimates: Option<Moments>,
+}
+
+/// The standardised moments of the entries off the diagonal, in absolute value.
+#[derive(Clone, Copy)]
+pub(super) struct Moments {
+    pub skewness: f64,
+    pub kurtosis: f64,
 }
 
 impl Spectrum {
-    pub fn of(gram: &Gram<'_>, outline: &Outline) -> Result<Self> {
+    /// `None` for an indefinite matrix, whose negative eigenvalues a sketch cannot find.
+    pub fn of(gram: &Gram<'_>, outline: &Outline) -> Result<Option<Self>> {
         let (n, norm) = (gram.n() as f64, outline.unbiased_norm.sqrt());
+        let row_variance = n * outline.diagonal_variation() / outline.unbiased_norm;
         // No entry of a positive semi-definite matrix exceeds the geometric mean of two on its diagonal.
-        let entry_skewness =
-            outline.trace / norm * (1.0 + n * outline.diagonal_variation() / outline.trace.powi(2));
-        let mut spectrum = Self { terms: Vec::new(), entry_skewness, measured: false };
+        let mean_square = (outline.trace / norm).powi(2) + row_variance;
+        let entries = Moments { skewness: mean_square, kurtosis: mean_square * mean_square };
+        let mut spectrum =
+            Self { terms: Vec::new(), entries, row_variance, step: 0.0, estimates: None };
         // U-centring lowers every eigenvalue by the mean of the diagonal.
         let scaled = |(values, exponent): (Vec<f64>, i32)| {
             let scale = |value| {
@@ -61,10 +79,11 @@ impl Spectrum {
             let rest = leading.split_off(LEADING.min(leading.len()));
             (rest_squares, rest_cubes) = (powers(&rest, 2), powers(&rest, 3));
         } else {
-            leading = scaled(sketched_eigenvalues(gram)?);
+            let Some(sketched) = sketched_eigenvalues(gram)? else { return Ok(None) };
+            leading = scaled(sketched);
             leading.truncate(LEADING);
             let sample = Sample::of(gram)?;
-            (spectrum.entry_skewness, spectrum.measured) = (sample.entry_skewness(), true);
+            spectrum.entries = *spectrum.estimates.insert(sample.moments(outline));
             (rest_squares, rest_cubes) =
                 (1.0 - powers(&leading, 2), sample.cubed_eigenvalues()? - powers(&leading, 3));
         }
@@ -76,10 +95,13 @@ impl Spectrum {
         }
         let excess = (powers(&leading, 2) + rest_squares.max(0.0)).sqrt().max(1.0);
         spectrum.terms.iter_mut().for_each(|term| term.weight /= excess);
-        Ok(spectrum)
+        if spectrum.leading() > DOMINANT {
+            spectrum.step = step(outline);
+        }
+        Ok(Some(spectrum))
     }
 
-    /// For a side that meets many others. `None` if U-centring leaves nothing of it.
+    /// For a side that meets many others. `None` if U-centring leaves nothing of it, or it is indefinite.
     pub fn prepared(gram: &Gram<'_>) -> Result<Option<Self>> {
         let observed = match Observed::factored(gram, gram, true, true)? {
             Some(observed) => observed,
@@ -89,18 +111,44 @@ impl Spectrum {
         else {
             return Ok(None);
         };
-        let mut spectrum = Self::of(gram, outline)?;
-        spectrum.measure_entry_skewness(gram)?;
+        let Some(mut spectrum) = Self::of(gram, outline)? else { return Ok(None) };
+        spectrum.estimate(gram, outline)?;
         Ok(Some(spectrum))
     }
 
-    /// Replaces a bound by an estimate.
-    pub fn measure_entry_skewness(&mut self, gram: &Gram<'_>) -> Result<()> {
-        if !std::mem::replace(&mut self.measured, true) {
-            self.entry_skewness = self.entry_skewness.min(Sample::of(gram)?.entry_skewness());
-        }
+    /// The largest eigenvalue.
+    pub fn leading(&self) -> f64 {
+        self.terms.first().map_or(0.0, |term| term.weight)
+    }
+
+    /// Replaces the bounds by estimates.
+    pub fn measure_entries(&mut self, gram: &Gram<'_>, outline: &Outline) -> Result<()> {
+        self.entries = self.estimate(gram, outline)?;
         Ok(())
     }
+
+    fn estimate(&mut self, gram: &Gram<'_>, outline: &Outline) -> Result<Moments> {
+        match self.estimates {
+            Some(known) => Ok(known),
+            None => Ok(*self.estimates.insert(Sample::of(gram)?.moments(outline))),
+        }
+    }
+}
+
+/// The diagonal holds the squares of a lone feature, and the two values nearest 0 lie either side of it.
+fn step(outline: &Outline) -> f64 {
+    let mean = outline.trace / outline.diagonal.len() as f64;
+    let mut squares: Vec<f64> = Vec::new();
+    for square in outline.diagonal.iter().map(|entry| (1.0 + entry / mean).max(0.0)) {
+        if squares.iter().all(|seen| (seen - square).abs() > 1e-5) {
+            squares.push(square);
+        }
+        if squares.len() > 3 {
+            return 0.0;
+        }
+    }
+    squares.sort_by(f64::total_cmp);
+    squares.iter().cycle().take(2).map(|square| square.sqrt()).sum()
 }
 
 /// Those of AᵀA, ascending.
@@ -125,28 +173,35 @@ fn column_products(features: &Features<'_>) -> Result<Vec<f64>> {
     Ok(co_moments(&columns, &[(0, 0)], Precision::Double)?.remove(0))
 }
 
-/// Lower bounds on the leading eigenvalues, with their power of two. None for an indefinite matrix.
-fn sketched_eigenvalues(gram: &Gram<'_>) -> Result<(Vec<f64>, i32)> {
+/// Lower bounds on the leading eigenvalues, with their power of two. `None` for an indefinite matrix.
+fn sketched_eigenvalues(gram: &Gram<'_>) -> Result<Option<(Vec<f64>, i32)>> {
     let mut reduced = Reduced::new(gram.clone());
     match reduced.approximate_by_nystrom(SKETCH_RANK, 0) {
-        Err(Error::InvalidInput(_)) => return Ok((Vec::new(), 0)),
+        Err(Error::InvalidInput(_)) => return Ok(None),
         outcome => outcome?,
     }
     let sketch = reduced.gram()?;
-    Ok((eigenvalues(sketch.factor().expect("features are a factor"))?, sketch.exponent()))
+    Ok(Some((eigenvalues(sketch.factor().expect("features are a factor"))?, sketch.exponent())))
+}
+
+/// Of the entries of a U-centred matrix.
+fn root_mean_square(squared_norm: f64, n: usize) -> f64 {
+    (squared_norm / (n as f64 * (n as f64 - 3.0))).sqrt()
 }
 
 /// The U-centred matrix of some rows, scaled to norm 1. `None` inside if it is zero.
 struct Sample {
     entries: Option<Vec<f64>>,
     size: usize,
+    /// The root mean square of the entries before scaling, and its power of two.
+    spread: (f64, i32),
 }
 
 impl Sample {
     fn of(gram: &Gram<'_>) -> Result<Self> {
         let size = gram.n().min(SAMPLE_ROWS);
         let rows: Vec<usize> = (0..size).map(|draw| spread_index(draw, size, gram.n())).collect();
-        let (gram, mut space) = (gram.clone().standardised().0, TileSpace::default());
+        let ((gram, power), mut space) = (gram.clone().standardised(), TileSpace::default());
         let excerpt = gram.excerpt(&rows, Some(&rows))?;
         let block = Gram::dense(excerpt.tile(&mut space, 0..size)?)?;
         let partner = Gram::delta(Labels::new(0..size))?;
@@ -161,15 +216,28 @@ impl Sample {
                 values[index / size * stride + index % size] * scale
             }
         };
-        Ok(Self { entries: scale.is_finite().then(|| (0..size * size).map(entry).collect()), size })
+        let entries = scale.is_finite().then(|| (0..size * size).map(entry).collect());
+        let spread = (root_mean_square(observed.norms[0], size), centred.exponent() + power);
+        Ok(Self { entries, size, spread })
     }
 
-    fn entry_skewness(&self) -> f64 {
-        let cubes = |entries: &Vec<f64>| entries.iter().map(|entry| entry.powi(3)).sum::<f64>();
-        // A sample that saw nothing says that the matrix is all in rare pairs.
-        self.entries
-            .as_ref()
-            .map_or(f64::INFINITY, |entries| (self.size as f64 * cubes(entries)).abs())
+    fn moments(&self, whole: &Outline) -> Moments {
+        let (size, n) = (self.size as f64, whole.diagonal.len());
+        let (cubes, fourths) = self
+            .entries
+            .iter()
+            .flatten()
+            .fold((0.0, 0.0), |sums, entry| (sums.0 + entry.powi(3), sums.1 + entry.powi(4)));
+        // What the sample has missed is taken to lie in entries as large as any can be.
+        let spread = root_mean_square(whole.unbiased_norm, n);
+        let seen = times_power_of_two(self.spread.0 / spread, self.spread.1 - whole.exponent);
+        let missed = (1.0 - seen * seen / FAIR_SHARE).max(0.0);
+        let peak =
+            (whole.diagonal.iter().copied().fold(0.0, f64::max) + whole.trace / n as f64) / spread;
+        Moments {
+            skewness: (size * cubes).abs() + missed * peak,
+            kurtosis: size * size * fourths + missed * peak * peak,
+        }
     }
 
     /// tr(K³).
