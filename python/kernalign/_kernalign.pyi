@@ -83,7 +83,9 @@ def fourier_transform(
 def hsic_test(
     pair: _Pair, options: dict[str, Any], progress: bool | None
 ) -> tuple[float, float, NDArray[np.float64] | None, str, list[int | None]]: ...
-def permutations(n: int, groups: Labels | None, seed: int, count: int) -> list[list[int]]: ...
+def permutations(
+    n: int, groups: Labels | None, seed: int, count: int, skip: int = 0
+) -> list[list[int]]: ...
 
 _Vector: TypeAlias = NDArray[np.float64]
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from kernalign.parity import discriminants, layers, scores, screening
+from kernalign.parity import discriminants, independence, layers, scores, screening
 from kernalign.parity._report import ParityReport, summarise
 
 __all__ = ["ParityReport", "check_parity"]
 
-_FEATURES = (scores, discriminants, screening, layers)
+_FEATURES = (scores, independence, discriminants, screening, layers)
 
 
 def check_parity(rng: int | np.random.Generator | None = None) -> ParityReport:

@@ -9,6 +9,8 @@ whole n × n matrices, assume valid input, and ignore ``progress``.
 """
 
 from kernalign.reference.discriminants import LdaModel, QdaModel
+from kernalign.reference.factors import nystrom_factor, rff_features
+from kernalign.reference.independence import hsic_test, hsic_test_nystrom
 from kernalign.reference.kernels import from_labels, kernel_matrix, median_bandwidth
 from kernalign.reference.layers import cka_matrix, minibatch_cka
 from kernalign.reference.scores import (
@@ -31,9 +33,13 @@ __all__ = [
     "cka_matrix",
     "from_labels",
     "hsic",
+    "hsic_test",
+    "hsic_test_nystrom",
     "kernel_matrix",
     "kernel_target_alignment",
     "kta",
     "median_bandwidth",
     "minibatch_cka",
+    "nystrom_factor",
+    "rff_features",
 ]

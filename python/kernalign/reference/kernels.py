@@ -114,15 +114,23 @@ def _numeric_kernel_matrix(x: Floats, y: Floats, kernel: Kernel) -> Floats:
 
 
 def _distances_in_bandwidths(x: Floats, y: Floats, kernel: RBF | Laplacian | Matern) -> Floats:
-    norms = _l1_norms if isinstance(kernel, Laplacian) else _l2_norms
+    widths = bandwidths(y, kernel)
+    return _distances(x, y, lambda differences: _norms_of(kernel)(differences / widths))
+
+
+def _norms_of(kernel: Kernel) -> RowNorms:
+    return _l1_norms if isinstance(kernel, Laplacian) else _l2_norms
+
+
+def bandwidths(y: Floats, kernel: RBF | Laplacian | Matern) -> Floats:
+    """σ as numbers, with a median taken from ``y``."""
     bandwidth: Any = kernel.bandwidth
     if isinstance(kernel, RBF) and kernel.gamma is not None:
         bandwidth = 1 / math.sqrt(2 * kernel.gamma)
     elif bandwidth == "median":
         # Without a median all distances within y are 0, and any bandwidth gives ones.
-        bandwidth = _median_distance(y, norms) or math.inf
-    widths = np.asarray(bandwidth, dtype=np.float64)
-    return _distances(x, y, lambda differences: norms(differences / widths))
+        bandwidth = _median_distance(y, _norms_of(kernel)) or math.inf
+    return np.asarray(bandwidth, dtype=np.float64)
 
 
 def _median_distance(x: Floats, norms: RowNorms) -> float | None:

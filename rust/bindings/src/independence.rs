@@ -58,14 +58,21 @@ fn hsic_test<'py>(
 
 /// The orders that a test with this seed draws, so that checks can replay it.
 #[pyfunction]
-fn permutations(n: usize, groups: Option<&Labels>, seed: u64, count: usize) -> Vec<Vec<usize>> {
+#[pyo3(signature = (n, groups, seed, count, skip = 0))]
+fn permutations(
+    n: usize,
+    groups: Option<&Labels>,
+    seed: u64,
+    count: usize,
+    skip: usize,
+) -> Vec<Vec<usize>> {
     let permutations = Permutations::new(n, groups.map(|groups| &groups.0), seed);
     let draw = |draw| {
         let mut order = Vec::new();
         permutations.draw(draw, &mut order);
         order
     };
-    (1..=count).map(draw).collect()
+    (skip + 1..=skip + count).map(draw).collect()
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

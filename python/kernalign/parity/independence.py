@@ -1,0 +1,89 @@
+"""Parity cases for factors and independence tests.
+
+The core's random choices are read back and handed to the reference.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import kernalign as ka
+from kernalign import _kernalign, reference
+from kernalign._input import encode_labels, read
+from kernalign._parameters import seed_from
+from kernalign.parity._report import TOLERANCES, Comparison, relative_error
+from kernalign.parity.scores import KERNELS
+from kernalign.reference.factors import fourier_features
+from kernalign.reference.independence import hsic_scale, permutation_test
+from kernalign.reference.kernels import Floats
+
+
+def comparisons(rng: np.random.Generator) -> Iterator[Comparison]:
+    """Every kernel of the factors and every route of the test, at both precisions."""
+    for precision in TOLERANCES:
+        for function, error in _errors(rng, precision):
+            yield Comparison(function, precision, error)
+
+
+def drawn_orders(n: int, seed: int, count: int, groups: Any = None, skip: int = 0) -> Any:
+    """The row orders of `hsic_test(..., groups=groups, rng=seed)`, after the first `skip`."""
+    labels = None if groups is None else encode_labels(read(groups, "groups"))
+    return np.array(_kernalign.permutations(n, labels, seed_from(seed), count, skip))
+
+
+def replay_error(
+    result: ka.HSICTestResult, k: Floats, l: Floats, seed: int, groups: Any = None
+) -> float:
+    """The worst error of a permutation test, against one of whole matrices with the same orders."""
+    assert result.null_distribution is not None
+    orders = drawn_orders(len(k), seed, len(result.null_distribution), groups)
+    pvalue, statistics = permutation_test(k, l, orders, result.unbiased)
+    ours = [result.statistic, *result.null_distribution]
+    theirs = [reference.hsic(k, l, unbiased=result.unbiased), *statistics]
+    scale = hsic_scale(k, l, result.unbiased)
+    return max(relative_error(ours, theirs, scale), relative_error(result.pvalue, pvalue))
+
+
+def replayed_features(factor: ka.KernelFactor, x: Any) -> Floats:
+    """The reference's features of the fitted rows, from the factor's landmarks or frequencies."""
+    if factor.landmarks is not None:
+        chosen = factor.landmarks
+        return reference.nystrom_factor(x, kernel=factor.kernel, landmarks=chosen, tol=0).features
+    turns, phases, centre = factor._arrays
+    frequencies = math.tau * turns.reshape(factor.rank, -1)
+    return fourier_features(x, frequencies, math.tau * phases - frequencies @ centre)
+
+
+def _errors(rng: np.random.Generator, precision: str) -> Iterator[tuple[str, float]]:
+    x = rng.normal(size=(70, 9)).astype(precision)
+    for kernel in KERNELS:
+        factor = ka.nystrom_factor(x, kernel=kernel, rank=6, rng=rng)
+        expected = replayed_features(factor, x)
+        yield "nystrom_factor", relative_error(factor.features, expected)
+        yield "KernelFactor.transform", relative_error(factor.transform(x[:9]), expected[:9])
+    for kernel in KERNELS[:5]:
+        factor = ka.rff_features(x, kernel=kernel, rank=40, rng=rng)
+        # Cauchy frequencies can be huge, and rounding grows with the angle.
+        tame = np.abs(factor._arrays[0].reshape(40, -1)).max(axis=1) < 1
+        expected = replayed_features(factor, x)[:, tame]
+        yield "rff_features", relative_error(factor.features[:, tame], expected)
+
+    y, labels = x[:, :2] ** 2 + x[:, 7:], np.digitize(x[:, 0] + x[:, 1], [-0.5, 0.5])
+    seed = int(rng.integers(2**32))
+    for other, kernels, groups in (
+        (y, ("rbf", "laplacian"), None),
+        (y, ("linear", "linear"), labels),
+        (labels, ("rbf", "delta"), None),
+        (labels, ("linear", "delta"), None),
+    ):
+        k = reference.kernel_matrix(x, kernel=kernels[0])
+        l = reference.kernel_matrix(other, kernel=kernels[1])
+        options: dict[str, Any] = {"kernel": kernels, "groups": groups, "n_permutations": 9}
+        yield (
+            "hsic_test",
+            replay_error(ka.hsic_test(x, other, rng=seed, **options), k, l, seed, groups),
+        )
+        result = ka.hsic_test_nystrom(x, other, rank=len(x), rng=seed, **options)
+        yield "hsic_test_nystrom", replay_error(result, k, l, seed, groups)

@@ -1,0 +1,122 @@
+"""Tests of independence, by their definitions."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kernalign._kernels import Delta, Kernel, KernelLike
+from kernalign._results import HSICTestResult
+from kernalign.reference.factors import nystrom_factor, rff_features
+from kernalign.reference.kernels import Floats, as_samples, kernel_for, kernel_matrix
+from kernalign.reference.scores import Kernels, center, hsic
+
+# Statistics closer than this share of √(hsic(K, K)·hsic(L, L)) are tied.
+TIE_TOLERANCE = 1e-10
+SPECTRAL_DRAWS = 20_000
+SPECTRAL_TERMS = 200
+
+
+def hsic_test(
+    x: Any,
+    y: Any,
+    *,
+    kernel: Kernels = None,
+    method: str = "auto",
+    rank: int | tuple[int | None, int | None] | None = None,
+    null: str = "permutation",
+    n_permutations: int = 999,
+    unbiased: bool = True,
+    groups: ArrayLike | None = None,
+    max_memory: float = 4 * 2**30,
+    rng: Any = None,
+    progress: bool | None = None,
+) -> HSICTestResult:
+    """HSIC and its p-value. `"auto"` is always exact, and the spectral null is never checked."""
+    generator, method = np.random.default_rng(rng), "exact" if method == "auto" else method
+    kernels = kernel if isinstance(kernel, tuple | list) else (kernel, kernel)
+    ranks = rank if isinstance(rank, tuple | list) else (rank, rank)
+    (k, x_kernel, x_rank), (l, y_kernel, y_rank) = (
+        _represent(*side, method, generator) for side in zip((x, y), kernels, ranks, strict=True)
+    )
+    statistics = None
+    if null == "spectral" and groups is None:
+        pvalue = spectral_pvalue(k, l, unbiased, generator)
+    else:
+        labels = np.zeros(len(k)) if groups is None else np.asarray(groups)
+        orders = (_order_within(labels, generator) for _ in range(n_permutations))
+        pvalue, statistics = permutation_test(k, l, orders, unbiased)
+    return HSICTestResult(
+        statistic=hsic(k, l, unbiased=unbiased),
+        pvalue=pvalue,
+        null_distribution=statistics,
+        method=method,
+        null="spectral" if statistics is None else "permutation",
+        unbiased=unbiased,
+        kernels=(x_kernel, y_kernel),
+        ranks=(x_rank, y_rank),
+        n_samples=len(k),
+    )
+
+
+def hsic_test_nystrom(
+    x: Any, y: Any, *, method: str = "nystrom", unbiased: bool = False, **options: Any
+) -> HSICTestResult:
+    """`hsic_test` with other defaults."""
+    return hsic_test(x, y, method=method, unbiased=unbiased, **options)
+
+
+def permutation_test(
+    k: Floats, l: Floats, orders: Iterable[Any], unbiased: bool
+) -> tuple[float, Floats]:
+    """The p-value, and HSIC for each order, in which row i of K meets row order[i] of L."""
+    statistics = np.array([hsic(k, l[np.ix_(each, each)], unbiased=unbiased) for each in orders])
+    tied = hsic(k, l, unbiased=unbiased) - TIE_TOLERANCE * hsic_scale(k, l, unbiased)
+    return (1 + int(np.sum(statistics >= tied))) / (1 + len(statistics)), statistics
+
+
+def spectral_pvalue(k: Floats, l: Floats, unbiased: bool, generator: np.random.Generator) -> float:
+    """P(Σ λᵢμⱼχ² ≥ n·HSIC) by simulation, over the eigenvalues of HKH/n and HLH/n.
+
+    This is the limit for many rows. The unbiased statistic has the same one, less its mean.
+    """
+    n = len(k)
+    weights = np.sort(np.outer(*(np.linalg.eigvalsh(center(m) / n) for m in (k, l))), axis=None)
+    small, large = weights[:-SPECTRAL_TERMS], weights[-SPECTRAL_TERMS:]
+    draws = (generator.chisquare(1, (SPECTRAL_DRAWS, len(large))) - 1) @ large
+    draws += generator.normal(0, math.sqrt(2 * small @ small), SPECTRAL_DRAWS)
+    mean = 0 if unbiased else weights.sum()
+    return float(np.mean(draws + mean >= n * hsic(k, l, unbiased=unbiased)))
+
+
+def hsic_scale(k: Floats, l: Floats, unbiased: bool) -> float:
+    """√(hsic(K, K)·hsic(L, L)), which no statistic exceeds."""
+    return math.sqrt(hsic(k, k, unbiased=unbiased)) * math.sqrt(hsic(l, l, unbiased=unbiased))
+
+
+def _represent(
+    x: Any, kernel: KernelLike | None, rank: int | None, method: str, generator: np.random.Generator
+) -> tuple[Floats, Kernel | str, int | None]:
+    """The matrix that stands for one variable, its kernel and the rank of its factor."""
+    if hasattr(x, "features"):
+        features = as_samples(x.features)
+        return features @ features.T, "precomputed", features.shape[1]
+    used: Kernel | str = "precomputed"
+    if kernel != "precomputed" and not hasattr(x, "frobenius_inner"):
+        used = kernel_for(x, kernel or ("delta" if np.asarray(x).dtype == bool else "rbf"))
+    if method == "exact" or isinstance(used, Delta):
+        return as_samples(x) if isinstance(used, str) else kernel_matrix(x, kernel=used), used, None
+    if method == "nystrom":
+        features = nystrom_factor(x, kernel=used, rank=rank, rng=generator).features
+    else:
+        features = rff_features(x, kernel=used, rank=rank or 200, rng=generator).features
+    return features @ features.T, used, features.shape[1]
+
+
+def _order_within(labels: Any, generator: np.random.Generator) -> Any:
+    order = np.arange(len(labels))
+    for label in np.unique(labels):
+        order[labels == label] = generator.permutation(order[labels == label])
+    return order
