@@ -17,6 +17,8 @@ class SpeedCase:
     """The least ratio of the fastest peer's time to ours."""
     slow_peers: bool = False
     """Peers take about a second or more, and are run once."""
+    extrapolated: tuple[int, int] | None = None
+    """Peers take ``permutations``, and their time for the second count follows from the first."""
 
     @property
     def contenders(self) -> dict[str, Callable[..., Any]]:

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -25,13 +26,21 @@ def test_speed(row: str, contender: str, benchmark: Any, record_property: Any) -
     case, arguments = CASES[row], _arguments(row)
     function = case.contenders[contender]
     time.sleep(SECONDS_TO_SETTLE)
-    once = case.slow_peers and contender != "ours"
+    counts = None if contender == "ours" else case.extrapolated
+    if counts:
+        fixed_seconds = timeit(partial(function, *arguments, permutations=0), number=1)
+        function = partial(function, permutations=counts[0])
+    once = counts or (case.slow_peers and contender != "ours")
     schedule = {"rounds": 1} if once else _schedule(function, arguments)
     benchmark.group = row
     answer = np.ravel(benchmark.pedantic(function, arguments, **schedule))[:1000].copy()
     np.testing.assert_allclose(answer, first_answers.setdefault(row, answer), rtol=1e-3, atol=1e-4)
     if benchmark.stats:
-        record_property("speed", (case, contender, benchmark.stats.stats.min))
+        seconds = benchmark.stats.stats.min
+        if counts:
+            seconds = fixed_seconds + (seconds - fixed_seconds) * counts[1] / counts[0]
+            contender += f", scaled from {counts[0]} permutations"
+        record_property("speed", (case, contender, seconds))
 
 
 @lru_cache(maxsize=1)

@@ -2,7 +2,7 @@
 
 from cases import approximations, discriminants, layers, scores, screening
 
-_FEATURES = (scores, discriminants, approximations, screening, layers)
+_FEATURES = (scores, discriminants, approximations, screening, layers), independence
 
 SPEED = [case for feature in _FEATURES for case in feature.SPEED]
 MEMORY = [case for feature in _FEATURES for case in feature.MEMORY]
