@@ -1,0 +1,122 @@
+//! Tests and factors through the public interface, against sums over whole matrices.
+
+use kernalign::{
+    Bandwidth, Error, Gram, Kernel, KernelFactor, Labels, Landmarks, Matrix, Method, Null,
+    NystromMap, NystromOptions, Permutations, TestOptions, hsic, hsic_test, kernel_matrix_into,
+    nystrom_factor, rff_features, unbiased_hsic,
+};
+
+const RBF: Kernel = Kernel::Rbf(Bandwidth::Median);
+const N: usize = 150;
+
+/// Irregular values in [-1, 1], unrelated for different `salt`.
+fn values(count: usize, salt: f64) -> Vec<f64> {
+    (0..count).map(|i| (salt * ((i + 1) * (i + 1)) as f64).sin()).collect()
+}
+
+fn rows(values: &[f64]) -> Matrix<'_> {
+    Matrix::row_major(values, N, values.len() / N).unwrap()
+}
+
+fn whole(values: &[f64], kernel: &Kernel) -> Vec<f64> {
+    let mut entries = vec![0.0; N * N];
+    kernel_matrix_into(rows(values), None, kernel, &mut entries).unwrap();
+    entries
+}
+
+fn worst_error(factor: &KernelFactor, entries: &[f64]) -> f64 {
+    let f = factor.features();
+    let product = |i, j| (0..factor.rank()).map(|k| f.get(i, k) * f.get(j, k)).sum::<f64>();
+    (0..N * N).map(|at| (product(at / N, at % N) - entries[at]).abs()).fold(0.0, f64::max)
+}
+
+#[test]
+fn each_null_value_is_the_statistic_of_its_permutation() {
+    let (x, y) = (values(3 * N, 1.0), values(N, 2.3));
+    let (classes, groups): (Vec<f64>, _) =
+        (y.iter().map(|y| y.round()).collect(), Labels::new((0..N).map(|row| row % 4)));
+    let sides = [(&x, RBF), (&x, Kernel::Linear), (&y, RBF), (&classes, Kernel::Delta)];
+    for ((x, x_kernel), (y, y_kernel)) in
+        sides.iter().flat_map(|x| sides.iter().map(move |y| (x, y)))
+    {
+        let (k, l) = (whole(x, x_kernel), whole(y, y_kernel));
+        for (unbiased, groups) in [(true, None), (false, Some(&groups))] {
+            let options = TestOptions {
+                permutations: 3,
+                unbiased,
+                groups,
+                seed: 7,
+                ..TestOptions::default()
+            };
+            let [a, b] = [(x, x_kernel), (y, y_kernel)]
+                .map(|(z, kernel)| Gram::samples(rows(z), kernel).unwrap());
+            let result = hsic_test(&a, &b, &options).unwrap();
+            let mut order = Vec::new();
+            for (draw, found) in
+                [result.statistic].iter().chain(&result.null_distribution).enumerate()
+            {
+                Permutations::new(N, groups, 7).draw(draw, &mut order);
+                let moved: Vec<f64> =
+                    (0..N * N).map(|at| l[order[at / N] * N + order[at % N]]).collect();
+                let [k, l] = [&k, &moved].map(|entries| Gram::dense(rows(entries)).unwrap());
+                let expected = if unbiased { unbiased_hsic(&k, &l) } else { hsic(&k, &l) };
+                assert!((found - expected.unwrap()).abs() < 1e-11, "{x_kernel:?} {y_kernel:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn every_method_and_null_finds_a_parabola_and_not_noise() {
+    let (x, noise) = (values(N, 1.0), values(N, 2.3));
+    let y: Vec<f64> = x.iter().map(|x| x * x).collect();
+    let [x, y, noise] = [&x, &y, &noise].map(|z| Gram::samples(rows(z), &RBF).unwrap());
+    for method in [Method::Exact, Method::Nystrom, Method::Fourier] {
+        for null in [Null::Permutation, Null::Spectral] {
+            let ranks = [(method != Method::Exact).then_some(20); 2];
+            let options =
+                TestOptions { method, null, ranks, permutations: 99, ..TestOptions::default() };
+            let result = hsic_test(&x, &y, &options).unwrap();
+            assert_eq!((result.method, result.null), (method, null));
+            assert!(result.pvalue <= 0.01);
+            assert!(hsic_test(&x, &noise, &options).unwrap().pvalue > 0.05);
+        }
+    }
+}
+
+#[test]
+fn bad_options_are_errors() {
+    let x = values(5 * N, 1.0);
+    let (x, usual) = (Gram::samples(rows(&x), &RBF).unwrap(), TestOptions::default);
+    for options in [
+        TestOptions { permutations: 0, ..usual() },
+        TestOptions { ranks: [Some(0), None], ..usual() },
+        TestOptions { max_memory: f64::NAN, ..usual() },
+    ] {
+        assert!(matches!(hsic_test(&x, &x, &options), Err(Error::InvalidInput(_))));
+    }
+    let cramped = TestOptions { method: Method::Exact, max_memory: 1e3, ..usual() };
+    assert!(matches!(hsic_test(&x, &x, &cramped), Err(Error::OutOfMemory(_))));
+}
+
+#[test]
+fn factors_reproduce_the_matrix() {
+    let x = values(N, 1.0);
+    let (gram, entries) = (Gram::samples(rows(&x), &RBF).unwrap(), whole(&x, &RBF));
+    for landmarks in [Landmarks::Pivoted, Landmarks::Uniform, Landmarks::Given((0..N).collect())] {
+        let options = NystromOptions { landmarks, ..NystromOptions::default() };
+        assert!(worst_error(&nystrom_factor(&gram, &options).unwrap(), &entries) < 1e-8);
+    }
+    assert!(worst_error(&rff_features(rows(&x), &RBF, 1000, 0).unwrap(), &entries) < 0.12);
+}
+
+#[test]
+fn a_map_is_rebuilt_from_its_parts() {
+    let x = values(2 * N, 1.0);
+    let gram = Gram::samples(rows(&x), &RBF).unwrap();
+    let map = NystromMap::fit(&gram, &NystromOptions::default()).unwrap();
+    let (landmarks, triangle) = (map.landmarks().to_vec(), map.triangle().to_vec());
+    assert!(NystromMap::from_parts(landmarks[1..].to_vec(), triangle.clone()).is_err());
+    let rebuilt = NystromMap::from_parts(landmarks, triangle).unwrap();
+    assert_eq!(rebuilt.factor(&gram).unwrap(), map.factor(&gram).unwrap());
+}
