@@ -17,6 +17,9 @@ class SpeedCase:
     """The least ratio of the fastest peer's time to ours."""
     slow_peers: bool = False
     """Peers take about a second or more, and are run once."""
+    extrapolated: tuple[int, int] | None = None
+    """Peers take a ``count`` of permutations or columns. They are timed at the first number, and
+    their time at the second follows in proportion."""
 
     @property
     def contenders(self) -> dict[str, Callable[..., Any]]:

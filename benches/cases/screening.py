@@ -18,8 +18,8 @@ def columns(n: int, count: int, share: float) -> tuple[Any, Any]:
     )
 
 
-def kci_loop(x: Any, y: Any) -> int:
-    for column in x.T[:PEER_COLUMNS]:
+def kci_loop(x: Any, y: Any, count: int) -> int:
+    for column in x.T[:count]:
         KCI_UInd().compute_pvalue(column[:, None], y[:, None])
     return len(x)
 
@@ -31,7 +31,7 @@ SPEED = [
         lambda x, y: ka.hsic_screen(x, y) and len(x),
         {"causal-learn": kci_loop},
         target,
-        peer_scale=count / PEER_COLUMNS,
+        extrapolated=(PEER_COLUMNS, count),
     )
     for n, count, share, target in (
         (1000, 5000, 1, 100),
