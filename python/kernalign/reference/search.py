@@ -171,6 +171,8 @@ def central_differences(function: Callable[[Floats], float], at: Floats, step: f
 
 
 def _whole(operand: Any, kernel: KernelLike | None) -> Floats:
+    if hasattr(operand, "features"):
+        return kernel_matrix(operand.features, kernel="linear")
     return np.asarray(np.ldexp(*_matrix(operand, kernel, for_centering=False)))
 
 

@@ -44,7 +44,7 @@ fn gram<'a>(flat: &'a [f64], n: usize, kernel: &Kernel) -> Gram<'a> {
 /// KTA, CKA and unbiased CKA.
 fn gram_scores(k: &Gram, l: &Gram) -> [f64; 3] {
     let stats = alignment_stats(k, l).unwrap();
-    [stats.kta, stats.cka, unbiased_cka(k, l).unwrap()]
+    [stats.kta, stats.cka, unbiased_cka(k, l).unwrap().score]
 }
 
 fn scores(x: &Rows, y: &Rows, kernel: &Kernel) -> [f64; 3] {

@@ -93,7 +93,7 @@ fn scores_of_samples_match_kernr_dhsic_hyppo_and_dcor() -> Result<()> {
     let scores = |kernel: Kernel| -> Result<[f64; 3]> {
         let k = Gram::samples(Matrix::row_major(&x[..], n, x.len() / n)?, &kernel)?;
         let l = Gram::samples(Matrix::row_major(&y[..], n, y.len() / n)?, &kernel)?;
-        Ok([hsic(&k, &l)?, centered_kernel_alignment(&k, &l)?.score, unbiased_cka(&k, &l)?])
+        Ok([hsic(&k, &l)?, centered_kernel_alignment(&k, &l)?.score, unbiased_cka(&k, &l)?.score])
     };
     let bandwidth = || Bandwidth::Fixed(peers["bandwidth"].as_f64().unwrap());
 

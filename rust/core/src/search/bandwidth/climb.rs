@@ -28,6 +28,9 @@ pub(super) trait Landscape {
 /// One step, and how much the gradient fell over it.
 type Secant = [Vec<f64>; 2];
 
+/// A position, with what visiting it gave.
+type Reached<L> = (Vec<f64>, f64, <L as Landscape>::Point);
+
 /// Climbs from `position`, keeping each coordinate within its `bounds`. Returns whether it reached
 /// a maximum.
 pub(super) fn climb(
@@ -104,7 +107,7 @@ fn step<L: Landscape>(
     gradient: &[f64],
     direction: &[f64],
     bounds: &[(f64, f64)],
-) -> Result<Option<(Vec<f64>, f64, L::Point)>> {
+) -> Result<Option<Reached<L>>> {
     let mut length = (MAX_MOVE / largest(direction)).min(1.0);
     for _ in 0..MAX_SHORTENINGS {
         let mut next = position.to_vec();
