@@ -136,7 +136,7 @@ WITH_NAN = np.where(np.arange(36).reshape(6, 6) == 15, np.nan, X)
     ("a", "b", "options", "message"),
     [
         (X, None, {}, r"pass \[layers_a\]"),
-        ([X] * 5001, None, {}, "at most 5000 layers"),
+        ([X] * 2001, None, {}, "at most 2000 layers"),
         (3, None, {}, "list or a dict"),
         ([X], {}, {}, "layers_b has no layers"),
         ([X], {"fc": X[:5]}, {}, r"layers_b\['fc'\] needs as many rows as layers_a\[0\]"),

@@ -53,6 +53,16 @@ def test_a_last_batch_of_two_rows_joins_another():
     assert_gives(accumulator, batches(0, 64, 128, 133))
 
 
+def test_only_the_leading_rows_of_a_large_batch_are_kept(monkeypatch):
+    monkeypatch.setattr("kernalign._minibatch.MAX_KEPT_BYTES", 1000)
+    accumulator = fed(batches(0, 180))
+    assert len(pickle.dumps(accumulator)) < sum(z[:20].nbytes for z in LAYERS)
+    assert_gives(accumulator, batches(0, 180))
+    # Two rows and the 16 that they join weigh as two rows: a ninth of a batch of 18.
+    accumulator.update(*batch(slice(180, 182)))
+    assert_gives(accumulator, [*batches(0, 180) * 9, batch(np.r_[0:16, 180:182])])
+
+
 def test_short_batches_gather():
     assert_gives(fed(batches(*range(10))), [batch([0, 1, 2, 3, 8]), batch(slice(4, 8))])
     assert_gives(fed(batches(0, 2, 50)), batches(0, 50))

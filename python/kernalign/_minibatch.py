@@ -25,6 +25,9 @@ Batch: TypeAlias = list[dict[Hashable, FloatArray]]
 
 # What unbiased HSIC needs.
 MIN_ROWS = 4
+# Copying a large batch would cost more than scoring several, so only its leading rows are kept.
+MAX_KEPT_BYTES = 32 << 20
+MIN_KEPT_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,9 @@ class _Seen:
     """All that the batches so far have left. It is replaced whole, so a failure changes nothing."""
 
     n_samples: int = 0
-    # The first batch of enough rows, kept for `spare` to join, and its own sums.
+    # The first batch of enough rows: what is kept of it for `spare` to join, its size and its sums.
     first: Batch | None = None
+    first_size: int = 0
     first_sums: BatchSums | None = None
     later_sums: BatchSums | None = None
     # Rows too few to score alone.
@@ -47,7 +51,8 @@ class MinibatchCKA(Stored):
     does not depend on the batch size. Batches should be random draws from the data.
 
     A batch of fewer than four rows waits for more such rows, and any still waiting at `result` are
-    joined to the first batch. For that, the accumulator and its pickle hold a copy of that batch.
+    joined to the first batch. For that, the accumulator and its pickle hold a copy of that batch,
+    or of its leading rows if it is larger than 32 MiB.
 
     Args:
         kernel: The kernel of every layer. A median bandwidth is that of each batch and layer.
@@ -101,7 +106,7 @@ class MinibatchCKA(Stored):
             _kernalign.cka_matrix(*self._operands(batch), False, False)
             added = _Seen(size, spare=_joined(batch))
         elif self._seen.first is None:
-            added = _Seen(size, first_sums=self._sums(batch), first=_joined(batch))
+            added = _Seen(size, first_sums=self._sums(batch), first=_kept(batch), first_size=size)
         else:
             added = _Seen(size, later_sums=self._sums(batch))
         self._seen = self._combined(self._seen, added)
@@ -139,7 +144,13 @@ class MinibatchCKA(Stored):
                 f"minibatch CKA needs at least {MIN_ROWS} rows, and has seen {seen.n_samples}; "
                 "give it more batches"
             )
-        sums = self._sums(_joined(seen.first, seen.spare)) if seen.spare else seen.first_sums
+        sums = seen.first_sums
+        if seen.spare is not None:
+            kept, spare = _size(seen.first), _size(seen.spare)
+            joined = self._sums(_joined(seen.first, seen.spare))
+            # Beside part of a batch that is counted, the spare rows add just their own weight.
+            whole = kept == seen.first_size
+            sums = joined if whole else sums.merged(joined.weighted(spare / (kept + spare)))
         if seen.later_sums is not None:
             sums = sums.merged(seen.later_sums)
         return CKAMatrix._of(sums.result(), tuple(seen.first[0]), tuple(seen.first[-1]))
@@ -195,7 +206,9 @@ class MinibatchCKA(Stored):
         )
         if seen.spare is None or _size(seen.spare) < MIN_ROWS:
             return seen
-        gathered = _Seen(first=seen.spare, first_sums=self._sums(seen.spare))
+        gathered = _Seen(
+            first=seen.spare, first_size=_size(seen.spare), first_sums=self._sums(seen.spare)
+        )
         return self._combined(replace(seen, spare=None), gathered)
 
     def _state(self) -> dict[str, Any]:
@@ -222,6 +235,12 @@ def _joined(*batches: Batch) -> Batch:
         {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         for parts in zip(*batches, strict=True)
     ]
+
+
+def _kept(batch: Batch) -> Batch:
+    row_bytes = sum(x[0].nbytes for network in batch for x in network.values())
+    rows = max(MIN_KEPT_ROWS, MAX_KEPT_BYTES // row_bytes)
+    return [{name: x[:rows].copy() for name, x in network.items()} for network in batch]
 
 
 def _total(*parts: BatchSums | None) -> BatchSums | None:

@@ -54,6 +54,10 @@ impl BatchSums {
         self.0.merged(&other.0).map(Self).map_err(to_python)
     }
 
+    fn weighted(&self, factor: f64) -> Self {
+        Self(self.0.weighted(factor))
+    }
+
     fn result<'py>(&self, py: Python<'py>) -> PyResult<Scores<'py>> {
         Ok(scores(py, self.0.result().map_err(to_python)?))
     }

@@ -70,6 +70,12 @@ impl MinibatchCka {
         Ok(Self { shape, cross, norms, exponents })
     }
 
+    /// The sums with their weight multiplied by a positive `factor`.
+    pub fn weighted(&self, factor: f64) -> Self {
+        let scaled = |sums: &[f64]| sums.iter().map(|sum| sum * factor).collect();
+        Self { cross: scaled(&self.cross), norms: scaled(&self.norms), ..self.clone() }
+    }
+
     /// The scores. A layer is degenerate if it was so in every batch.
     pub fn result(&self) -> Result<CkaMatrix> {
         let norms = &self.norms;

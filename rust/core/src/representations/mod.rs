@@ -14,7 +14,7 @@ use crate::kernel::Kernel;
 use crate::matrix::Matrix;
 
 /// Every task holds a sum for each pair of layers.
-const MAX_LAYERS: usize = 5000;
+const MAX_LAYERS: usize = 2000;
 
 /// One layer's response to the samples.
 #[derive(Debug, Clone)]
@@ -37,7 +37,7 @@ pub struct CkaMatrix {
 }
 
 /// The exact CKA of every layer of `a` with every layer of `b`, or of `a` with itself.
-/// It takes up to 5,000 layers in all.
+/// It takes up to 2,000 layers in all.
 ///
 /// ```
 /// use kernalign::{Kernel, Layer, Matrix, cka_matrix};
