@@ -72,13 +72,30 @@ def hsic_test(
         >>> ka.hsic_test(x, x**2, rng=0).pvalue
         0.001
     """
+    options = checked_options(method, rank, null, n_permutations, unbiased, groups, max_memory, rng)
+    ensure_same_row_order(x, y, ("x", "y"))
+    ensure_same_row_order(x, groups, ("x", "groups"))
+    ensure_same_row_order(y, groups, ("y", "groups"))
+    return tested(x, y, kernel, options, progress)
+
+
+def checked_options(
+    method: str,
+    rank: Ranks,
+    null: str,
+    n_permutations: int,
+    unbiased: bool,
+    groups: Any,
+    max_memory: float,
+    rng: Any,
+) -> dict[str, Any]:
+    """The arguments of `hsic_test`, as the core takes them."""
     ranks = rank if isinstance(rank, tuple | list) else (rank, rank)
     if len(ranks) != 2:
         raise InvalidInputError(f"rank must be one number or a pair, not {len(ranks)} of them")
-    options = {
+    return {
         "method": one_of(method, "method", ("auto", "exact", "nystrom", "rff")),
         "ranks": [None if each is None else whole_number(each, "rank") for each in ranks],
-        "kept": [isinstance(each, KernelFactor) for each in (x, y)],
         "spectral": one_of(null, "null", ("permutation", "spectral")) == "spectral",
         "permutations": whole_number(n_permutations, "n_permutations"),
         "unbiased": bool(unbiased),
@@ -86,9 +103,13 @@ def hsic_test(
         "max_memory": real_number(max_memory, "max_memory"),
         "seed": seed_from(rng),
     }
-    ensure_same_row_order(x, y, ("x", "y"))
-    ensure_same_row_order(x, groups, ("x", "groups"))
-    ensure_same_row_order(y, groups, ("y", "groups"))
+
+
+def tested(
+    x: Any, y: Any, kernel: KernelChoice, options: dict[str, Any], progress: bool | None
+) -> HSICTestResult:
+    """`hsic_test`, with its `checked_options`."""
+    options = options | {"kept": [isinstance(each, KernelFactor) for each in (x, y)]}
     x_kernel, y_kernel = kernel_pair(kernel)
     (x_used, first), (y_used, second) = variable(x, "x", x_kernel), variable(y, "y", y_kernel)
     statistic, pvalue, null_distribution, method, (x_rank, y_rank) = _kernalign.hsic_test(
@@ -103,7 +124,7 @@ def hsic_test(
         null_distribution=null_distribution,
         method=method,
         null="spectral" if null_distribution is None else "permutation",
-        unbiased=bool(unbiased),
+        unbiased=options["unbiased"],
         kernels=(x_used, y_used),
         ranks=(x_rank, y_rank),
         n_samples=len(first[1]),

@@ -57,16 +57,28 @@ def hsic_screen(
     ensure_same_row_order(x, y, ("x", "y"))
     for other, name in (x, "x"), (y, "y"):
         ensure_same_row_order(other, groups, (name, "groups"))
-    table, (x_kernel, y_kernel) = read(x, "x"), kernel_pair(kernel)
+    table = read(x, "x")
     options = (
         resolution(correction, alpha, table.shape[1]),
         None if groups is None else encode_labels(read(groups, "groups")),
         seed_from(rng),
     )
+    tests = column_tests(table, y, kernel, options, progress)
+    return corrected(table.names or range(table.shape[1]), tests, correction, alpha)
+
+
+def column_tests(
+    table: Table,
+    y: Any,
+    kernel: KernelChoice,
+    options: tuple[float, _kernalign.Labels | None, int],
+    progress: bool | None,
+) -> list[NDArray[np.float64]]:
+    """The statistics, scores and log p-values. `options` are the resolution, groups and seed."""
+    x_kernel, y_kernel = kernel_pair(kernel)
     columns, kernels = _columns_and_kernels(table, x_kernel)
     outcome = variable(y, "y", y_kernel)[1]
-    tests = _kernalign.hsic_screen(columns, [k._core for k in kernels], outcome, options, progress)
-    return corrected(table.names or range(table.shape[1]), tests, correction, alpha)
+    return _kernalign.hsic_screen(columns, [k._core for k in kernels], outcome, options, progress)
 
 
 def resolution(correction: str | None, alpha: float, count: int) -> float:

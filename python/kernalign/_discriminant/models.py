@@ -18,6 +18,12 @@ from .samples import LabelledRows, ensure_same_names, float_blocks
 Shrinkage: TypeAlias = float | Literal["auto"] | None
 
 
+def one_row_per_class() -> InsufficientDataError:
+    return InsufficientDataError(
+        "every row has a label of its own; y must hold classes, with more rows than classes"
+    )
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Stored):
     """What `LdaModel` and `QdaModel` share."""
@@ -84,9 +90,7 @@ class Model(Stored):
     def _gather(cls, rows: LabelledRows) -> Gathered:
         if rows.weights is None and 1 < len(rows.classes) == len(rows.places):
             # Refused here, since the moments of so many classes could fill the memory.
-            raise InsufficientDataError(
-                "every row has a label of its own; y must hold classes, with more rows than classes"
-            )
+            raise one_row_per_class()
         return Gathered.of(rows, cls._pooled)
 
     @classmethod

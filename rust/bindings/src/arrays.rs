@@ -1,8 +1,10 @@
 //! NumPy arrays in and out.
 
-use kernalign::{Matrix, Precision, Real};
+use std::collections::BTreeMap;
+
+use kernalign::{Matrix, Precision, Real, State};
 use numpy::prelude::*;
-use numpy::{Element, PyArray2, PyReadonlyArray2};
+use numpy::{Element, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::intern;
 use pyo3::prelude::*;
 
@@ -84,6 +86,18 @@ pub fn fill<'py, T: Element + Real>(
     crate::call::run(py, progress, || write(out))?;
     drop(writable);
     Ok(array.into_any())
+}
+
+/// A [`State`] as Python hands it over, and as it gets it.
+pub type Arrays<'py> = BTreeMap<String, PyReadonlyArray1<'py, f64>>;
+pub type NewArrays<'py> = BTreeMap<String, Bound<'py, PyArray1<f64>>>;
+
+pub fn to_arrays(py: Python<'_>, state: State) -> NewArrays<'_> {
+    state.into_iter().map(|(name, values)| (name, PyArray1::from_vec(py, values))).collect()
+}
+
+pub fn to_state(arrays: Arrays<'_>) -> PyResult<State> {
+    arrays.into_iter().map(|(name, values)| Ok((name, values.to_vec()?))).collect()
 }
 
 /// The wider of the precisions of some matrices.

@@ -3,27 +3,18 @@
 use std::collections::BTreeMap;
 
 use kernalign::{ClassMoments, Discriminant, FitOptions, LdaModel, Matrix, Model, QdaModel};
-use kernalign::{Quantity, Shrinkage, State};
+use kernalign::{Quantity, Shrinkage};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::arrays::{Array, filled};
+use crate::arrays::{Array, Arrays, filled, to_arrays, to_state};
 use crate::call::{SILENT, run, to_python};
 use crate::labels::Labels;
 
 type Vector<'py> = Bound<'py, PyArray1<f64>>;
-type Arrays<'py> = BTreeMap<String, PyReadonlyArray1<'py, f64>>;
-
-fn to_arrays(py: Python<'_>, state: State) -> BTreeMap<String, Vector<'_>> {
-    state.into_iter().map(|(name, values)| (name, PyArray1::from_vec(py, values))).collect()
-}
-
-fn to_state(arrays: Arrays<'_>) -> PyResult<State> {
-    arrays.into_iter().map(|(name, values)| Ok((name, values.to_vec()?))).collect()
-}
 
 /// The first row of each class.
 #[pyfunction]

@@ -2,6 +2,7 @@
 
 mod alignment;
 mod arrays;
+mod blockwise;
 mod call;
 mod discriminant;
 mod gram;
@@ -20,6 +21,7 @@ use pyo3::prelude::*;
 fn _kernalign(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     alignment::register(module)?;
+    blockwise::register(module)?;
     discriminant::register(module)?;
     gram::register(module)?;
     independence::register(module)?;

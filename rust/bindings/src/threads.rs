@@ -14,7 +14,13 @@ fn set_num_threads(count: usize) -> PyResult<()> {
     kernalign::set_num_threads(count).map_err(to_python)
 }
 
+#[pyfunction]
+fn work_alone(alone: bool) -> bool {
+    kernalign::work_alone(alone)
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(work_alone, module)?)?;
     module.add_function(wrap_pyfunction!(get_num_threads, module)?)?;
     module.add_function(wrap_pyfunction!(set_num_threads, module)?)
 }

@@ -24,6 +24,7 @@ mod matrix;
 mod memory;
 mod random;
 mod scalar;
+mod state;
 
 mod exec;
 mod linalg;
@@ -50,16 +51,18 @@ mod screening;
 
 mod search;
 
+pub mod blockwise;
+
 pub use alignment::{
     AlignmentResult, AlignmentStats, Operand, alignment_stats, centered_kernel_alignment, hsic,
     kernel_target_alignment, unbiased_cka, unbiased_hsic,
 };
 pub use discriminant::{
     ClassMoments, Discriminant, FitOptions, Label, LdaModel, LinearTerms, Model, QdaModel,
-    QuadraticTerms, Quantity, Rule, Shrinkage, State,
+    QuadraticTerms, Quantity, Rule, Shrinkage,
 };
 pub use error::{Error, Result};
-pub use exec::{num_threads, set_num_threads, watch};
+pub use exec::{num_threads, set_num_threads, watch, work_alone};
 pub use gram::{Gram, kernel_matrix_into};
 pub use independence::{Method, Null, Permutations, TestOptions, TestResult, hsic_test};
 pub use kernel::{Bandwidth, Kernel, Smoothness, median_bandwidth};
@@ -76,3 +79,4 @@ pub use search::{
     AlignmentOptConfig, BandwidthSearch, Candidate, Criterion, Edge, KernelCombination,
     OptimizationResult, Tuning, combine_kernels, gradient_ascent_alignment, grid_search_alignment,
 };
+pub use state::State;

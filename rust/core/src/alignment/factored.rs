@@ -20,6 +20,8 @@ pub(super) const MAX_COLUMNS: usize = 1024;
 /// Removing the diagonal may cancel these factors of a norm before more precision is needed.
 pub(super) const MAX_SINGLE_CANCELLATION: f64 = 10.0;
 pub(super) const MAX_DOUBLE_CANCELLATION: f64 = 1e4;
+/// Counts are exact, so all that cancellation can leave of the norm of classes is this share.
+pub(super) const CLASS_NOISE: f64 = 1e-12;
 
 /// Two operands that both have a factor.
 pub(super) struct Pair<'g> {
@@ -87,8 +89,7 @@ impl<'g> Pair<'g> {
             side.diagonal = match factor {
                 Factor::Features(features) => features.squared_norms()?,
                 Factor::Classes { labels, gap } => {
-                    // Counts are exact, so all that cancellation can leave is this much.
-                    side.noise = 1e-12 * square;
+                    side.noise = CLASS_NOISE * square;
                     class_diagonal(labels, gap)
                 }
             };

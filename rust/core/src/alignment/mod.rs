@@ -1,6 +1,7 @@
 //! The alignment scores: KTA, HSIC and CKA.
 
 mod accumulate;
+pub(crate) mod blockwise;
 mod factored;
 mod many;
 mod many_factored;
@@ -168,10 +169,13 @@ fn products<'g>(
 
 pub(crate) fn ensure_pair(a: &Gram<'_>, b: &Gram<'_>, unbiased: bool) -> Result<()> {
     ensure_equal(a.n(), b.n(), || format!("{} needs as many rows as {}", b.name, a.name))?;
-    if unbiased && a.n() < 4 {
+    ensure_enough_rows(a.n(), unbiased)
+}
+
+fn ensure_enough_rows(n: usize, unbiased: bool) -> Result<()> {
+    if unbiased && n < 4 {
         return Err(Error::InsufficientData(format!(
-            "the unbiased estimator needs at least 4 rows, not {}; use the biased one",
-            a.n()
+            "the unbiased estimator needs at least 4 rows, not {n}; use the biased one"
         )));
     }
     Ok(())

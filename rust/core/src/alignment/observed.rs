@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::reading::Reading;
-use super::sums::{Centring, Side, Sums};
+use super::sums::{Centring, Products, Side, Sums};
 use super::{Request, factored, tiled};
 use crate::error::Result;
 use crate::gram::{Gram, TileSpace};
@@ -25,8 +25,13 @@ pub(crate) struct Observed {
 
 /// The sums of one operand that determine the mean and variance of HSIC under permutation.
 pub(crate) struct Outline {
-    /// The diagonal of HKH, less its mean.
+    pub n: usize,
+    /// The diagonal of HKH, less its mean. Blockwise, only the entries that the spectral null needs.
     pub diagonal: Vec<f64>,
+    /// The sum of its squares.
+    pub diagonal_variation: f64,
+    /// Those of HKH, ascending, where they are known already.
+    pub eigenvalues: Option<Vec<f64>>,
     pub trace: f64,
     /// The squared norm after U-centring.
     pub unbiased_norm: f64,
@@ -34,21 +39,25 @@ pub(crate) struct Outline {
     pub exponent: i32,
 }
 
-fn centring(unbiased: bool) -> Centring {
+pub(super) fn centring(unbiased: bool) -> Centring {
     if unbiased { Centring::Unbiased } else { Centring::Biased }
 }
 
 impl Observed {
     fn new(sums: &Sums<'_>, unbiased: bool) -> Result<Self> {
-        let products = sums.products(centring(unbiased));
         let known = sums.n >= 4 && !sums.sides[0].diagonal.is_empty();
+        let outlines = known.then(|| sums.sides.each_ref().map(|side| Outline::new(side, sums.n)));
+        Self::of(&sums.products(centring(unbiased)), outlines)
+    }
+
+    pub(super) fn of(products: &Products<'_>, outlines: Option<[Outline; 2]>) -> Result<Self> {
         Ok(Self {
             statistic: products.finite_cross()?,
             cross: products.cross,
             norms: products.norms,
             exponent: products.exponent,
             divisor: products.divisor(),
-            outlines: known.then(|| sums.sides.each_ref().map(|side| Outline::new(side, sums.n))),
+            outlines,
         })
     }
 
@@ -105,16 +114,14 @@ impl Outline {
         let trace = sum(&diagonal);
         diagonal.iter_mut().for_each(|entry| *entry -= trace / n);
         Self {
+            n: size,
+            diagonal_variation: dot(&diagonal, &diagonal),
             diagonal,
+            eigenvalues: None,
             trace,
             unbiased_norm: side.norm(size, Centring::Unbiased),
             exponent: side.exponent,
         }
-    }
-
-    /// The sum of squares of the diagonal about its mean.
-    pub fn diagonal_variation(&self) -> f64 {
-        dot(&self.diagonal, &self.diagonal)
     }
 }
 

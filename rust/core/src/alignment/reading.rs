@@ -28,6 +28,8 @@ const MIN_SINGLE_ENERGY: f64 = 1e-40;
 
 pub(super) struct Reading<'g> {
     pub gram: Cow<'g, Gram<'g>>,
+    /// The rows of the whole operand. Blockwise, `gram` has only some of them.
+    pub n: usize,
     /// Subtracted from the tiles by the loop that sums them.
     pub shift: f64,
     /// Applied to the tiles before that; absent on a first pass.
@@ -35,13 +37,13 @@ pub(super) struct Reading<'g> {
     /// The power of two that `affine` takes out, once one has been chosen.
     pub exponent: Option<i32>,
     /// The noise level, once means have been subtracted.
-    noise: Option<f64>,
+    pub noise: Option<f64>,
 }
 
 impl<'g> Reading<'g> {
     pub fn new(gram: Cow<'g, Gram<'g>>) -> Result<Self> {
         let shift = typical_entry(&gram)?;
-        Ok(Self { gram, shift, affine: None, exponent: None, noise: None })
+        Ok(Self { n: gram.n(), gram, shift, affine: None, exponent: None, noise: None })
     }
 
     pub fn tile<'t>(
@@ -81,7 +83,7 @@ impl<'g> Reading<'g> {
 
     /// About the sum of squares before the shift, given that after it.
     fn bulk(&self, energy: f64) -> f64 {
-        energy + (self.gram.n() as f64 * self.total_shift()).powi(2)
+        energy + (self.n as f64 * self.total_shift()).powi(2)
     }
 
     pub fn is_centred(&self) -> bool {
@@ -98,11 +100,20 @@ impl<'g> Reading<'g> {
 
     /// Changes the reading if `side`, its outcome, cannot be trusted. Returns whether it did.
     pub fn improve(&mut self, side: &Side<'_>, centring: Centring) -> Result<bool> {
+        self.improve_by(side, centring, |gram| largest_entry(gram, centring != Centring::Unbiased))
+    }
+
+    /// Likewise, where `largest` stands for [`largest_entry`] of the whole operand.
+    pub fn improve_by(
+        &mut self,
+        side: &Side<'_>,
+        centring: Centring,
+        largest: impl FnOnce(&Gram<'_>) -> Result<Option<f64>>,
+    ) -> Result<bool> {
         if self.is_centred() {
             return Ok(false);
         }
-        let n = self.gram.n();
-        let (energy, norm) = (side.energy(centring), side.norm(n, centring));
+        let (energy, norm) = (side.energy(centring), side.norm(self.n, centring));
         let bulk = self.bulk(energy);
         let rounded_away = match self.gram.rounding() {
             Some(Precision::Single) => {
@@ -116,7 +127,7 @@ impl<'g> Reading<'g> {
             return Ok(true);
         }
         if !SAFE_ENERGY.contains(&bulk) && self.exponent.is_none() {
-            return self.rescale(centring);
+            return self.rescale(largest(&self.gram)?);
         }
         if energy > MAX_CANCELLATION * norm {
             self.subtract_means(side, centring);
@@ -136,13 +147,13 @@ impl<'g> Reading<'g> {
             return Ok(false);
         }
         (pairwise.precision, pairwise.relative) = (Precision::Double, relative);
-        *self = Self::new(Cow::Owned(gram))?;
+        *self = Self { n: self.n, ..Self::new(Cow::Owned(gram))? };
         Ok(true)
     }
 
     /// Brings the largest entry near 1. This is also where a NaN or an infinity is reported.
-    fn rescale(&mut self, centring: Centring) -> Result<bool> {
-        let Some(largest) = largest_entry(&self.gram, centring != Centring::Unbiased)? else {
+    fn rescale(&mut self, largest: Option<f64>) -> Result<bool> {
+        let Some(largest) = largest else {
             self.gram.ensure_finite()?;
             return Err(Error::Numerical(format!(
                 "the kernel values of {} overflow float64; rescale the data",
@@ -152,7 +163,7 @@ impl<'g> Reading<'g> {
         let exponent = binary_exponent(largest);
         self.exponent = Some(exponent);
         if largest > 0.0 {
-            let (n, before) = (self.gram.n(), times_power_of_two(1.0, -exponent));
+            let (n, before) = (self.n, times_power_of_two(1.0, -exponent));
             self.affine =
                 Some(Affine { before, shift: self.shift * before, ..Affine::identity((n, n)) });
             self.shift = 0.0;
@@ -162,7 +173,7 @@ impl<'g> Reading<'g> {
 
     /// Makes the tiles those of the centred matrix, from the sums of a pass that subtracted no means.
     pub fn subtract_means(&mut self, side: &Side<'_>, centring: Centring) {
-        let size = self.gram.n();
+        let size = self.n;
         let n = size as f64;
         let energy = side.energy(centring);
         let rounded = if self.gram.rounding().is_some() { self.bulk(energy) } else { energy };
@@ -205,7 +216,7 @@ fn typical_entry(gram: &Gram<'_>) -> Result<f64> {
 }
 
 /// The largest magnitude in the tiles, or `None` if one of them is not finite.
-fn largest_entry(gram: &Gram<'_>, with_diagonal: bool) -> Result<Option<f64>> {
+pub(super) fn largest_entry(gram: &Gram<'_>, with_diagonal: bool) -> Result<Option<f64>> {
     let (n, side) = (gram.n(), gram.tile_side());
     let grid = Grid::full((n, n), (side, side), gram.cycles_per_entry() + 2.0);
     // The bits of magnitudes sort as the magnitudes do, with infinity and NaN last.

@@ -43,14 +43,19 @@ pub(super) struct Sums<'g> {
     pub sides: [Side<'g>; 2],
 }
 
+/// The inner product of two U-centred matrices. The arguments are products of the originals without
+/// their diagonals: entry by entry, line sum by line sum, and of their totals.
+pub(super) fn u_centred(entries: f64, lines: f64, totals: f64, n: f64) -> f64 {
+    entries - lines / (n - 2.0) + totals / ((n - 1.0) * (n - 2.0))
+}
+
 impl Side<'_> {
     /// The inner product of two matrices after `centring`, given that of K′ and L′ off the diagonal.
     pub fn inner(&self, other: &Self, off_diagonal: f64, n: f64, centring: Centring) -> f64 {
         let (k, l) = (self, other);
         if centring == Centring::Unbiased {
             let lines = dot(&k.rows, &l.rows) + dot(&k.cols, &l.cols);
-            return off_diagonal - lines / (n - 2.0)
-                + sum(&k.rows) * sum(&l.rows) / ((n - 1.0) * (n - 2.0));
+            return u_centred(off_diagonal, lines, sum(&k.rows) * sum(&l.rows), n);
         }
         if centring == Centring::Biased {
             let slices =

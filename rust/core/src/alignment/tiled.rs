@@ -30,7 +30,7 @@ pub(super) fn stored<'g>(gram: &Gram<'g>) -> Option<(Matrix<'g>, bool)> {
     if let Form::Dense { matrix, symmetric } = gram.form { Some((matrix, symmetric)) } else { None }
 }
 
-fn grid(a: &Gram<'_>, b: &Gram<'_>) -> Grid {
+pub(super) fn grid(a: &Gram<'_>, b: &Gram<'_>) -> Grid {
     let (n, cycles) = (a.n(), a.cycles_per_entry() + b.cycles_per_entry());
     match (stored(a), stored(b)) {
         (None, None) => Grid::half(n, a.tile_side().max(b.tile_side()), cycles),
@@ -142,7 +142,17 @@ fn pass<'g>(
     weights: Option<(&[f64], &[f64])>,
     names: [&'g str; 2],
 ) -> Result<(Sums<'g>, [f64; 2])> {
-    let (n, grid) = (readings[0].gram.n(), grid(&readings[0].gram, &readings[1].gram));
+    pass_over(grid(&readings[0].gram, &readings[1].gram), readings, weights, names)
+}
+
+/// Likewise, over the tiles of `grid` alone.
+pub(super) fn pass_over<'g>(
+    grid: Grid,
+    readings: [&Reading<'_>; 2],
+    weights: Option<(&[f64], &[f64])>,
+    names: [&'g str; 2],
+) -> Result<(Sums<'g>, [f64; 2])> {
+    let n = readings[0].gram.n();
     // Not `vec!`, whose untouched pages would fault twice: on the read and the write of `+=`.
     let zeros = || std::iter::repeat_n(0.0, n).collect::<Vec<_>>();
     let mut sides = names.map(|name| Side {

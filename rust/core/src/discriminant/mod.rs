@@ -4,7 +4,6 @@
 mod means;
 mod moments;
 mod rows;
-mod state;
 mod sums;
 
 // Predicting.
@@ -26,4 +25,3 @@ pub use moments::{ClassMoments, Label};
 pub use options::{FitOptions, Shrinkage};
 pub use qda::{QdaModel, QuadraticTerms};
 pub use rule::{Quantity, Rule};
-pub use state::State;

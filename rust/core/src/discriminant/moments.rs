@@ -6,11 +6,11 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 
 use super::means::{Batch, ClassMeans, Points};
-use super::state::{State, damaged, state_of, take, take_sizes};
 use super::sums::Sums;
 use crate::error::{Error, Result, ensure_equal};
 use crate::matrix::Matrix;
 use crate::scalar::Precision;
+use crate::state::{State, damaged, state_of, take, take_sizes};
 
 /// What can name a class: integers, strings, enums and so on.
 pub trait Label: Ord + Hash + Clone + Debug {}

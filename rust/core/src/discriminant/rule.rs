@@ -7,7 +7,6 @@ use super::means::Points;
 use super::posterior::{best_classes, normalise, write};
 use super::rows::{has_whole_rows, transpose_into};
 use super::scoring::{Linear, Scorer, Scratch, all_within};
-use super::state::{State, damaged, state_of, take, take_sizes};
 use crate::error::{Error, Result, ensure_equal};
 use crate::exec::{Job, checkpoint};
 use crate::linalg::Projection;
@@ -15,6 +14,7 @@ use crate::matrix::{Matrix, blocks, nth_block};
 use crate::memory::try_zeros;
 use crate::scalar::{Precision, Real};
 use crate::simd::*;
+use crate::state::{State, damaged, state_of, take, take_sizes};
 
 /// A task is long enough to hide its overhead, and short enough to share out.
 const TASK_CYCLES: usize = 1 << 18;

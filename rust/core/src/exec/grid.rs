@@ -15,6 +15,7 @@ const MIN_TASKS: f64 = 32.0;
 pub(crate) struct Grid {
     shape: (usize, usize),
     tile: (usize, usize),
+    first_col: usize,
     /// Visit only one of each pair of mirror-image tiles.
     pub symmetric: bool,
     tiles_per_band: usize,
@@ -33,6 +34,11 @@ impl Grid {
         Self::new((n, n), (side, side), true, cycles_per_entry)
     }
 
+    /// The rows before `split` of an `n` × `n` matrix, against the columns from there on.
+    pub fn corner(split: usize, n: usize, side: usize, cycles_per_entry: f64) -> Self {
+        Self { first_col: split, ..Self::full((split, n - split), (side, side), cycles_per_entry) }
+    }
+
     fn new(shape: (usize, usize), tile: (usize, usize), symmetric: bool, per_entry: f64) -> Self {
         let across = shape.1.div_ceil(tile.1);
         let tiles_per_band = if symmetric { across / 2 + 1 } else { across };
@@ -40,7 +46,7 @@ impl Grid {
             shape.0 as f64 * shape.1 as f64 * per_entry * if symmetric { 0.5 } else { 1.0 };
         let tile_cycles = (tile.0.min(shape.0) * tile.1.min(shape.1)) as f64 * per_entry;
         let tiles_per_task = ((TASK_CYCLES.min(cycles / MIN_TASKS) / tile_cycles) as usize).max(1);
-        Self { shape, tile, symmetric, tiles_per_band, tiles_per_task, cycles }
+        Self { shape, tile, first_col: 0, symmetric, tiles_per_band, tiles_per_task, cycles }
     }
 
     fn tasks_per_band(&self) -> usize {
@@ -67,9 +73,10 @@ impl Grid {
             ),
             false => (0, across),
         };
-        let (width, cols) = (self.tile.1, self.shape.1);
+        let (width, cols, offset) = (self.tile.1, self.shape.1, self.first_col);
         let steps = nth_block(part, self.tiles_per_task, count);
         let tiles = steps.map(move |step| nth_block((first + step) % across, width, cols));
+        let tiles = tiles.map(move |cols| offset + cols.start..offset + cols.end);
         (nth_block(band, self.tile.0, self.shape.0), tiles)
     }
 }

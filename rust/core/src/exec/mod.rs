@@ -17,7 +17,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 
 pub(crate) use disjoint::Disjoint;
 pub(crate) use grid::Grid;
-pub use pool::{num_threads, set_num_threads};
+pub use pool::{num_threads, set_num_threads, work_alone};
 pub use watch::watch;
 pub(crate) use watch::{Progress, checkpoint};
 

@@ -1,5 +1,6 @@
 //! The thread pool and the thread limit.
 
+use std::cell::Cell;
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -12,6 +13,10 @@ const MAX_THREADS: usize = 4096;
 /// Zero until first read or set.
 static LIMIT: AtomicUsize = AtomicUsize::new(0);
 static POOL: Mutex<Option<Arc<Pool>>> = Mutex::new(None);
+
+thread_local! {
+    static ALONE: Cell<bool> = const { Cell::new(false) };
+}
 
 /// The most threads that one call uses, the caller's included.
 ///
@@ -38,6 +43,12 @@ pub fn set_num_threads(count: usize) -> Result<()> {
     }
     LIMIT.store(count, Relaxed);
     Ok(())
+}
+
+/// Sets whether calls on this thread do without helpers, as the tasks of a scheduler that already
+/// fills the cores should. Returns the former setting.
+pub fn work_alone(alone: bool) -> bool {
+    ALONE.replace(alone)
 }
 
 pub(super) struct Pool {
@@ -67,7 +78,7 @@ impl Pool {
 /// The pool, or `None` when the caller has to work alone.
 pub(super) fn current() -> Option<Arc<Pool>> {
     let helpers = num_threads() - 1;
-    if helpers == 0 {
+    if helpers == 0 || ALONE.get() {
         return None;
     }
     let process = std::process::id();

@@ -11,7 +11,7 @@ pub(crate) use summary::Summary;
 use crate::error::Result;
 use crate::linalg::{Axis, Panels, panel_width};
 use crate::matrix::{Matrix, with_values};
-use crate::scalar::{Precision, Real, binary_exponent, times_power_of_two};
+use crate::scalar::{Precision, Real, times_power_of_two};
 use crate::simd::*;
 
 /// What is done to one column: z = (x - centre)·scale - residual.
@@ -81,11 +81,7 @@ impl<'a> Features<'a> {
     /// Centres the columns and divides them all by the one `2^exponent` that brings them near 1.
     /// Returns that exponent too.
     pub fn normalised(self, summary: &Summary) -> (Self, i32) {
-        let magnitude = match summary.largest_spread() {
-            0.0 => summary.origin.iter().fold(0.0, |largest, value| value.abs().max(largest)),
-            spread => spread,
-        };
-        let exponent = binary_exponent(magnitude);
+        let exponent = summary.exponent();
         (self.centred(summary, |_| times_power_of_two(1.0, -exponent)), exponent)
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::error::{Error, Result};
 use crate::exec::Job;
 use crate::matrix::{Matrix, blocks, nth_block, with_values};
-use crate::scalar::Real;
+use crate::scalar::{Real, binary_exponent};
 use crate::simd::*;
 
 /// The entries that one task reads: a fraction of a millisecond.
@@ -16,6 +16,7 @@ const MAX_WIDTH: usize = 1024;
 const MIN_WIDTH: usize = 64;
 
 /// Per-column statistics, relative to the first row so that a large offset costs no digits.
+#[derive(Debug, Clone)]
 pub(crate) struct Summary {
     pub origin: Vec<f64>,
     /// The mean minus the origin.
@@ -62,6 +63,14 @@ impl Summary {
 
     pub fn largest_spread(&self) -> f64 {
         self.spread.iter().copied().fold(0.0, f64::max)
+    }
+
+    /// The power of two that brings the centred columns near 1.
+    pub fn exponent(&self) -> i32 {
+        binary_exponent(match self.largest_spread() {
+            0.0 => self.origin.iter().fold(0.0, |largest, value| value.abs().max(largest)),
+            spread => spread,
+        })
     }
 }
 

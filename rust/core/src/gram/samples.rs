@@ -9,7 +9,7 @@ use crate::matrix::Matrix;
 use crate::scalar::{Precision, Real, binary_exponent, times_power_of_two};
 
 /// Unit rows that differ by less than this need `f64` to tell them apart.
-const NEARLY_PARALLEL: f64 = 1.0 / 64.0;
+pub(crate) const NEARLY_PARALLEL: f64 = 1.0 / 64.0;
 /// Unit rows that differ by less than this differ by rounding alone.
 const PARALLEL: f64 = 4.0 * f64::EPSILON;
 
@@ -17,19 +17,29 @@ impl<'a> Gram<'a> {
     /// The matrix of `kernel` between the rows of `x`. A median bandwidth is computed now.
     pub fn samples(x: Matrix<'a>, kernel: &Kernel) -> Result<Self> {
         match kernel.recipe()? {
-            Recipe::Features { unit_rows } => Self::centred_features(x, unit_rows),
+            Recipe::Features { unit_rows } => {
+                let features = read(x, unit_rows)?;
+                let summary = Summary::of(x, features.row_scale.as_deref())?;
+                Self::centred_features(features, &summary)
+            }
             recipe => Self::between(x, None, recipe),
         }
     }
 
-    fn centred_features(x: Matrix<'a>, unit_rows: bool) -> Result<Self> {
-        let features = read(x, unit_rows)?;
-        let summary = Summary::of(x, features.row_scale.as_deref())?;
-        let spread = summary.largest_spread();
-        if unit_rows && spread <= PARALLEL && summary.origin.iter().any(|&value| value != 0.0) {
-            return Self::constant(x);
+    /// The same for some of the rows behind `summary`, in the centre and the units of them all.
+    pub(crate) fn part(x: Matrix<'a>, kernel: &Kernel, summary: &Summary) -> Result<Self> {
+        match kernel.recipe()? {
+            Recipe::Features { unit_rows } => Self::centred_features(read(x, unit_rows)?, summary),
+            recipe => Self::summarised(x, None, recipe, [summary; 2]),
         }
-        let (features, exponent) = features.normalised(&summary);
+    }
+
+    fn centred_features(features: Features<'a>, summary: &Summary) -> Result<Self> {
+        let (unit_rows, spread) = (features.row_scale.is_some(), summary.largest_spread());
+        if unit_rows && are_parallel(summary) {
+            return Self::constant(features.data);
+        }
+        let (features, exponent) = features.normalised(summary);
         let mut pairwise = Pairwise::new(features, None, Measure::Dot, Profile::Identity);
         if unit_rows && spread < NEARLY_PARALLEL {
             pairwise.precision = Precision::Double;
@@ -53,10 +63,19 @@ impl<'a> Gram<'a> {
         y: Option<Matrix<'a>>,
         recipe: Recipe<'_>,
     ) -> Result<Self> {
-        let (left, right) = (Features::raw(x), y.map(Features::raw));
         let own_summary = Summary::of(x, None)?;
         let other_summary = y.map(|y| Summary::of(y, None)).transpose()?;
-        let (reference, summary) = (y.unwrap_or(x), other_summary.as_ref().unwrap_or(&own_summary));
+        let summaries = [&own_summary, other_summary.as_ref().unwrap_or(&own_summary)];
+        Self::summarised(x, y, recipe, summaries)
+    }
+
+    fn summarised(
+        x: Matrix<'a>,
+        y: Option<Matrix<'a>>,
+        recipe: Recipe<'_>,
+        [own_summary, summary]: [&Summary; 2],
+    ) -> Result<Self> {
+        let (left, right, reference) = (Features::raw(x), y.map(Features::raw), y.unwrap_or(x));
         let plain = |pairwise| Ok(Self::computed(pairwise, 0, Margin::None));
         match recipe {
             Recipe::Radial { measure, factor, bandwidth, profile } => {
@@ -93,7 +112,12 @@ impl<'a> Gram<'a> {
     }
 }
 
-fn read(x: Matrix<'_>, unit_rows: bool) -> Result<Features<'_>> {
+/// Whether the unit rows behind `summary` all point the same way.
+pub(crate) fn are_parallel(summary: &Summary) -> bool {
+    summary.largest_spread() <= PARALLEL && summary.origin.iter().any(|&value| value != 0.0)
+}
+
+pub(crate) fn read(x: Matrix<'_>, unit_rows: bool) -> Result<Features<'_>> {
     if unit_rows { Features::unit_rows(x) } else { Ok(Features::raw(x)) }
 }
 

@@ -1,5 +1,6 @@
 //! Tests of independence by HSIC (Gretton et al. 2007).
 
+pub(crate) mod blockwise;
 mod dense;
 mod factored;
 mod feature_pair;

@@ -9,7 +9,7 @@ use crate::random::derive_seed;
 
 /// What the spectral null spends on a side without a factor.
 const SPECTRUM_CYCLES: f64 = 2e7;
-const DEFAULT_FOURIER_RANK: usize = 200;
+pub(super) const DEFAULT_FOURIER_RANK: usize = 200;
 /// A route slower than the dense one stands in for it only below this cost, about half a minute.
 const MAX_DETOUR_CYCLES: f64 = 2e11;
 

@@ -34,8 +34,9 @@ pub(super) fn log_pvalue(
     if observed.scale() == 0.0 {
         return Ok(Some(0.0));
     }
-    let (Some([x, y]), n) = (&observed.outlines, grams[0].n() as f64) else { return Ok(None) };
-    if grams[0].n() < MIN_ROWS || !(x.unbiased_norm > 0.0 && y.unbiased_norm > 0.0) {
+    let Some([x, y]) = &observed.outlines else { return Ok(None) };
+    let n = x.n as f64;
+    if x.n < MIN_ROWS || !(x.unbiased_norm > 0.0 && y.unbiased_norm > 0.0) {
         return Ok(None);
     }
     let of_y = match of_y {

@@ -21,11 +21,13 @@ const SKETCH_RANK: usize = 96;
 /// Eigenvalues beyond these are lumped together.
 const LEADING: usize = 32;
 /// The rows from which third moments are estimated.
-const SAMPLE_ROWS: usize = 512;
+pub(super) const SAMPLE_ROWS: usize = 512;
 /// A sample whose mean square is below this share of the whole matrix's has missed rare entries.
 const FAIR_SHARE: f64 = 0.8;
 /// A side is nearly one feature if its leading eigenvalue is this share of the norm.
 const DOMINANT: f64 = 0.9;
+/// Such a feature moves in steps if its square has up to this many values.
+const FEW_VALUES: usize = 3;
 
 #[derive(Clone)]
 pub(crate) struct Spectrum {
@@ -50,8 +52,8 @@ pub(super) struct Moments {
 impl Spectrum {
     /// `None` for an indefinite matrix, whose negative eigenvalues a sketch cannot find.
     pub fn of(gram: &Gram<'_>, outline: &Outline) -> Result<Option<Self>> {
-        let (n, norm) = (gram.n() as f64, outline.unbiased_norm.sqrt());
-        let row_variance = n * outline.diagonal_variation() / outline.unbiased_norm;
+        let (n, norm) = (outline.n as f64, outline.unbiased_norm.sqrt());
+        let row_variance = n * outline.diagonal_variation / outline.unbiased_norm;
         // No entry of a positive semi-definite matrix exceeds the geometric mean of two on its diagonal.
         let mean_square = (outline.trace / norm).powi(2) + row_variance;
         let entries = Moments { skewness: mean_square, kurtosis: mean_square * mean_square };
@@ -74,8 +76,15 @@ impl Spectrum {
             |values: &[f64], power| values.iter().map(|value| value.powi(power)).sum::<f64>();
 
         let (mut leading, rest_squares, rest_cubes);
-        if let Some(factor) = gram.factor().filter(|factor| factor.width() <= MAX_WHOLE_RANK) {
-            leading = scaled((eigenvalues(factor)?, gram.exponent()));
+        let all = match (&outline.eigenvalues, gram.factor()) {
+            (Some(known), _) => Some((known.clone(), outline.exponent)),
+            (_, Some(factor)) if factor.width() <= MAX_WHOLE_RANK => {
+                Some((eigenvalues(factor)?, gram.exponent()))
+            }
+            _ => None,
+        };
+        if let Some(all) = all {
+            leading = scaled(all);
             let rest = leading.split_off(LEADING.min(leading.len()));
             (rest_squares, rest_cubes) = (powers(&rest, 2), powers(&rest, 3));
         } else {
@@ -137,18 +146,27 @@ impl Spectrum {
 
 /// The diagonal holds the squares of a lone feature, and the two values nearest 0 lie either side of it.
 fn step(outline: &Outline) -> f64 {
-    let mean = outline.trace / outline.diagonal.len() as f64;
-    let mut squares: Vec<f64> = Vec::new();
-    for square in outline.diagonal.iter().map(|entry| (1.0 + entry / mean).max(0.0)) {
-        if squares.iter().all(|seen| (seen - square).abs() > 1e-5) {
-            squares.push(square);
+    let mean = outline.trace / outline.n as f64;
+    let mut values = first_values(&outline.diagonal, mean);
+    if values.len() > FEW_VALUES {
+        return 0.0;
+    }
+    values.sort_by(f64::total_cmp);
+    values.iter().cycle().take(2).map(|entry| (1.0 + entry / mean).max(0.0).sqrt()).sum()
+}
+
+/// The distinct entries of a diagonal that had this `mean`, until there are more than a few.
+pub(super) fn first_values(diagonal: &[f64], mean: f64) -> Vec<f64> {
+    let mut values: Vec<f64> = Vec::new();
+    for &entry in diagonal {
+        if values.iter().all(|seen| (seen - entry).abs() > 1e-5 * mean) {
+            values.push(entry);
         }
-        if squares.len() > 3 {
-            return 0.0;
+        if values.len() > FEW_VALUES {
+            break;
         }
     }
-    squares.sort_by(f64::total_cmp);
-    squares.iter().cycle().take(2).map(|square| square.sqrt()).sum()
+    values
 }
 
 /// Those of AᵀA, ascending.
@@ -222,7 +240,7 @@ impl Sample {
     }
 
     fn moments(&self, whole: &Outline) -> Moments {
-        let (size, n) = (self.size as f64, whole.diagonal.len());
+        let (size, n) = (self.size as f64, whole.n);
         let (cubes, fourths) = self
             .entries
             .iter()

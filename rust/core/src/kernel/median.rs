@@ -12,7 +12,7 @@ use crate::scalar::{Precision, Real, binary_exponent, times_power_of_two};
 use crate::simd::*;
 
 /// With more rows and more than one column, the median is that of this many.
-const MAX_ROWS: usize = 1000;
+pub(crate) const MAX_ROWS: usize = 1000;
 
 /// The median of the non-zero Euclidean distances between the rows of `x`.
 ///

@@ -10,7 +10,7 @@ use std::f64::consts::FRAC_1_SQRT_2;
 
 pub(crate) use measure::Measure;
 pub use median::median_bandwidth;
-pub(crate) use median::{no_median, spread_index};
+pub(crate) use median::{MAX_ROWS as MEDIAN_ROWS, no_median, spread_index};
 pub(crate) use pairwise::{Pairwise, Workspace};
 pub(crate) use profile::Profile;
 

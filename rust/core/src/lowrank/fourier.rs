@@ -22,6 +22,8 @@ const TILE: (usize, usize) = (32, 512);
 const TASK_ENTRIES: usize = 1 << 19;
 /// Beyond this many turns, `f32` leaves errors above 1e-5 in a feature.
 const MAX_SINGLE_TURNS: f64 = 32.0;
+/// The rows, spread over the data, whose median is the centre.
+pub(crate) const CENTRE_ROWS: usize = 31;
 /// Vectors in flight at once.
 const GROUP: usize = 4;
 
@@ -165,10 +167,11 @@ impl FourierMap {
 }
 
 fn rough_median(x: Matrix<'_>, col: usize) -> f64 {
-    let mut values: [f64; 31] = std::array::from_fn(|draw| {
-        x.get(if x.rows < 31 { draw % x.rows } else { spread_index(draw, 31, x.rows) }, col)
+    let mut values: [f64; CENTRE_ROWS] = std::array::from_fn(|draw| {
+        let few = x.rows < CENTRE_ROWS;
+        x.get(if few { draw % x.rows } else { spread_index(draw, CENTRE_ROWS, x.rows) }, col)
     });
-    *values.select_nth_unstable_by(15, f64::total_cmp).1
+    *values.select_nth_unstable_by(CENTRE_ROWS / 2, f64::total_cmp).1
 }
 
 /// Draws one frequency vector for the kernel's own, scaled coordinates.

@@ -9,6 +9,7 @@ mod projection;
 mod reduced;
 
 pub(crate) use exact::{MAX_EXACT_RANK, worthwhile_rank};
+pub(crate) use fourier::CENTRE_ROWS;
 pub use fourier::FourierMap;
 pub use nystrom::{Landmarks, NystromMap, NystromOptions};
 pub(crate) use reduced::{ATTEMPT_SHARE, Reduced, exact_factors, exact_pair};

@@ -1,0 +1,46 @@
+//! Scores and tests of data that is held in blocks of rows, perhaps on many machines.
+//!
+//! Each block, or pair of blocks, gives sums that merge, and that travel as a [`State`](crate::State).
+//! The formulas that turn them into results are those of data in memory. For discriminants, see
+//! [`ClassMoments`](crate::ClassMoments).
+//!
+//! ```
+//! use kernalign::blockwise::{CoMoments, Score};
+//! use kernalign::{Kernel, Matrix};
+//!
+//! let block = |x: &[f64], y: &[f64]| {
+//!     let rows = [Matrix::row_major(x, 2, 1)?, Matrix::row_major(y, 2, 1)?];
+//!     CoMoments::of(rows, [&Kernel::Linear; 2], false)
+//! };
+//! let all = block(&[0.0, 1.0], &[9.0, 7.0])?.merged(block(&[2.0, 3.0], &[5.0, 3.0])?)?;
+//! let cka = Score { unbiased: false, normalised: true };
+//! assert_eq!(all.score(cka, ["x", "y"], [false; 2])?, Some(1.0));
+//! # Ok::<(), kernalign::Error>(())
+//! ```
+
+pub use crate::alignment::blockwise::{
+    BlockReading, BlockSummary, CoMoments, Part, Score, TileSums, Verdict,
+};
+pub use crate::independence::blockwise::{
+    EXACT_RANK, SPECTRUM_ROWS, WHOLE_TEST_ROWS, default_rank, diagonal_marks, fourier_map,
+    spectral_test, unexplained,
+};
+use crate::kernel::spread_index;
+use crate::labels::Labels;
+use crate::matrix::Matrix;
+
+/// How many [`spread_rows`] give the median bandwidth of several columns.
+pub const MEDIAN_ROWS: usize = crate::kernel::MEDIAN_ROWS;
+/// How many [`spread_rows`] give the centre of Fourier features.
+pub const CENTRE_ROWS: usize = crate::lowrank::CENTRE_ROWS;
+
+/// Up to `size` rows, ascending, spread over `n` by the rule that work in memory follows.
+pub fn spread_rows(size: usize, n: usize) -> Vec<usize> {
+    (0..size.min(n)).map(|draw| spread_index(draw, size.min(n), n)).collect()
+}
+
+/// The classes that [`Kernel::Delta`](crate::Kernel::Delta) sees in `x`.
+pub fn distinct_rows(x: Matrix<'_>) -> crate::Result<Labels> {
+    x.ensure_finite()?;
+    Ok(Labels::from_rows(&[x]))
+}
