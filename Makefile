@@ -6,6 +6,7 @@ BIN := $(abspath $(VENV))/bin
 export PYO3_PYTHON := $(BIN)/python
 
 .PHONY: demo test test-torch lint bench build
+.PHONY: dist notices check-wheel check-source check-cpus test-aarch64
 .PRECIOUS: $(VENV)/.group-%
 
 demo: build
@@ -33,6 +34,46 @@ bench: $(VENV)/.group-bench build
 
 build: $(VENV)/.group-demo
 	env -u CONDA_PREFIX VIRTUAL_ENV="$(abspath $(VENV))" $(BIN)/maturin develop --release
+
+# Zig links against glibc 2.17 on any Linux, and maturin looks for it on PATH.
+dist: $(VENV)/.group-dist
+	$(BIN)/python scripts/notices.py --check
+	rm -rf dist
+	$(BIN)/maturin sdist --out dist
+	PATH="$(BIN):$$PATH" $(BIN)/maturin build --release --zig --compatibility manylinux2014 --out dist
+
+notices:
+	$(PYTHON) scripts/notices.py
+
+# The oldest dependencies have wheels only for the oldest Python, so name that one first.
+PYTHONS ?= $(PYTHON)
+CHECK_INSTALL := $(BIN)/python scripts/check_install.py
+
+check-wheel: dist
+	$(BIN)/auditwheel show dist/*.whl | grep '"manylinux_2_17_'
+	$(BIN)/abi3audit --strict --summary dist/*.whl
+	for python in $(PYTHONS); do $(CHECK_INSTALL) dist/*.whl --python $$python || exit; done
+	$(CHECK_INSTALL) dist/*.whl --python $(firstword $(PYTHONS)) --oldest
+
+# The git URL installs the last commit, not the working tree.
+check-source: dist
+	$(CHECK_INSTALL) "git+file://$(CURDIR)"
+	$(CHECK_INSTALL) dist/*.tar.gz
+
+# SSE4.2 alone, then AVX2 without AVX-512. Needs qemu-user. OpenBLAS must see the emulated CPU too.
+CPUS ?= Nehalem Haswell
+
+check-cpus: dist
+	for cpu in $(CPUS); do \
+		env -u OPENBLAS_CORETYPE $(CHECK_INSTALL) dist/*.whl \
+			--emulator "qemu-x86_64 -cpu $$cpu" || exit; \
+	done
+
+# Needs qemu-user, gcc-aarch64-linux-gnu and Rust's standard library for the target.
+test-aarch64:
+	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
+	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -L /usr/aarch64-linux-gnu" \
+		cargo test --locked --target aarch64-unknown-linux-gnu
 
 $(VENV)/.group-%: pyproject.toml | $(VENV)/.pip
 	$(BIN)/python -m pip install --quiet --group $*
