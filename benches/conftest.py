@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import kernalign as ka
-from table import MemoryCase, SpeedCase
+from table import MemoryCase, SpeedCase, duration
 from threadpoolctl import threadpool_info
 
 
@@ -46,8 +46,8 @@ def _speed_table(measurements: list[tuple[SpeedCase, str, float]]) -> Iterator[s
         peer = min(seconds_of, key=seconds_of.__getitem__)
         ratio, target = seconds_of[peer] / ours, targets[name]
         verdict = f"{target:g}x, {_verdict(ratio >= target)}" if target else ""
-        theirs = f"{_duration(seconds_of[peer])} ({peer})"
-        yield f"| {name} | {_duration(ours)} | {theirs} | {ratio:.2f}x | {verdict} |"
+        theirs = f"{duration(seconds_of[peer])} ({peer})"
+        yield f"| {name} | {duration(ours)} | {theirs} | {ratio:.2f}x | {verdict} |"
 
 
 def _memory_table(measurements: list[tuple[MemoryCase, float, float]]) -> Iterator[str]:
@@ -57,10 +57,6 @@ def _memory_table(measurements: list[tuple[MemoryCase, float, float]]) -> Iterat
         limit = case.limit_mb
         verdict = f"{limit:g} MB, {_verdict(after < limit)}" if limit else ""
         yield f"| {case.name} | {after:.0f} MB | {after - before:.0f} MB | {verdict} |"
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds * 1e6:.1f} µs" if seconds < 1e-3 else f"{seconds * 1e3:,.1f} ms"
 
 
 def _verdict(met: bool) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.distance import cdist, pdist
+from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.preprocessing import KernelCenterer
 
 Array = NDArray[Any]
@@ -81,6 +81,24 @@ def unit_rows(x: Array) -> Array:
 
 def median_distance(x: Array) -> float:
     return float(np.median(pdist(x), overwrite_input=True))
+
+
+def sampled_median(x: Array, cityblock: bool = False) -> float:
+    """Of the non-zero distances within 1,000 evenly spread rows."""
+    x = x[np.linspace(0, len(x) - 1, 1000, dtype=int)] if len(x) > 1000 else x
+    if cityblock or len(x) * x.shape[1] < 2000 or x.shape[1] < 12:
+        distances = pdist(x, "cityblock" if cityblock else "sqeuclidean")
+    else:
+        products = x @ x.T
+        halves = products.diagonal() / 2
+        products -= halves
+        products -= halves[:, None]
+        distances = -2 * squareform(products, checks=False)
+    zeros = len(distances) - np.count_nonzero(distances)
+    middle = (len(distances) + zeros) // 2
+    distances.partition(middle)
+    value = distances[middle] if (len(distances) - zeros) % 2 else (distances[middle] + distances[:middle].max()) / 2
+    return float(value) ** (1 if cityblock else 0.5)
 
 
 def matrix_cka(k: Array, l: Array) -> float:

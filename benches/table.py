@@ -35,3 +35,7 @@ class MemoryCase:
     call: str
     limit_mb: float | None = None
     """The most that the whole process may hold."""
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1e6:.1f} µs" if seconds < 1e-3 else f"{seconds * 1e3:,.1f} ms"

@@ -56,8 +56,8 @@ def our_test(**options: Any) -> Callable[..., bool]:
 
 
 def exact_case(name: str, setup: Any, target: float | None, **timing: Any) -> SpeedCase:
-    def peer(*arguments: Any, permutations: int = 199) -> bool:
-        return rivals.exact_test(*arguments, permutations) <= 0.05
+    def peer(*arguments: Any, count: int = 199) -> bool:
+        return rivals.exact_test(*arguments, count) <= 0.05
 
     ours = our_test(n_permutations=199)
     return SpeedCase(f"hsic_test-exact-{name}-199", setup, ours, {"numpy": peer}, target, **timing)

@@ -1,0 +1,1 @@
+"""Times every job on shapes, data and layouts drawn from a seed, and ranks them by ratio."""

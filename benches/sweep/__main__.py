@@ -1,0 +1,93 @@
+"""``python -m sweep``, from benches/: prints a Markdown table of cases, the worst first."""
+
+import argparse
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from table import duration
+from threadpoolctl import threadpool_limits
+
+from sweep.data import Draw
+from sweep.jobs import JOBS, Contest
+
+SECONDS_PER_CONTENDER = 0.06
+# OpenBLAS workers spin for about 0.1 s after a call, and would slow whoever is timed next.
+SECONDS_TO_SETTLE = 0.12
+
+
+def best_time(function: Callable[[], Any]) -> float:
+    times: list[float] = []
+    while sum(times) < SECONDS_PER_CONTENDER or (len(times) < 3 and sum(times) < 0.4):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+@cache
+def machine_limits(dtype: np.dtype[Any], threads: int) -> tuple[float, float, float]:
+    """Seconds for one multiply-add, one value read and one written, in BLAS's large products."""
+    square, long, pair = np.ones((2000, 2000), dtype), np.ones(2**25, dtype), np.ones((6000, 2))
+    left, right = pair.astype(dtype), pair.T.astype(dtype, order="C")
+    return (
+        best_time(lambda other=square.copy(): square @ other) / len(square) ** 3,
+        best_time(lambda: long @ long) / long.size,
+        best_time(lambda: left @ right) / len(pair) ** 2,
+    )
+
+
+def measure(contest: Contest, dtype: np.dtype[Any], threads: int) -> tuple[float, float, float]:
+    """Our time, the fastest peer's, and the least that this machine's limits allow."""
+    with threadpool_limits(threads):
+        product, read, write = machine_limits(dtype, threads)
+        time.sleep(SECONDS_TO_SETTLE)
+        ours = best_time(contest.ours)
+        theirs = []
+        for peer in contest.peers:
+            try:
+                theirs.append(best_time(peer))
+            except np.linalg.LinAlgError:
+                theirs.append(np.inf)
+        if contest.comparable:
+            ours_value, peer_value = contest.ours(), contest.peers[0]()
+            if np.isfinite(peer_value).all():
+                scale = np.abs(peer_value).max()
+                np.testing.assert_allclose(ours_value, peer_value, rtol=0, atol=0.02 * scale)
+    floor = max(contest.products * product, contest.read * read + contest.written * write)
+    return ours, min(theirs), floor
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--cases", type=int, default=20, help="for each job")
+    parser.add_argument("--only", default="", help="a part of the names of the jobs to run")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    rows, by_job = [], defaultdict(list)
+    for number, job in enumerate(JOBS):
+        for case in range(options.cases if options.only in job.__name__ else 0):
+            draw = Draw(np.random.default_rng([options.seed, number, case]), [job.__name__])
+            threads = int(draw.pick("1-thread", "2-threads")[0])
+            ours, theirs, floor = measure(job(draw), draw.dtype, threads)
+            if np.isfinite(theirs):
+                rows.append((theirs / ours, " ".join(draw.words), ours, theirs, floor / ours))
+                by_job[job.__name__].append((theirs / ours, floor / ours))
+    print("| case | ours | fastest peer | ratio | of the machine's limit |\n|---|--:|--:|--:|--:|")
+    for ratio, name, ours, theirs, share in sorted(rows):
+        print(f"| {name} | {duration(ours)} | {duration(theirs)} | {ratio:.2f}x | {share:.0%} |")
+    print("\n| job | cases | worst | median | best | under 2x | of those, near the limit |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    for name, results in by_job.items():
+        ratios, shares = np.array(results).T
+        spread = " | ".join(f"{ratio:.1f}x" for ratio in np.quantile(ratios, [0, 0.5, 1]))
+        short = ratios < 2
+        print(f"| {name} | {len(ratios)} | {spread} | {short.sum()} | {(shares[short] >= 0.75).sum()} |")
+
+
+main()

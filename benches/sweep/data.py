@@ -1,0 +1,64 @@
+"""Draws shapes, values and containers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from peers import Array
+
+MAX_VALUES = 2e7
+
+
+@dataclass
+class Draw:
+    """One case's random choices. Each is noted in ``words``, which name the case."""
+
+    rng: np.random.Generator
+    words: list[str]
+
+    def __post_init__(self) -> None:
+        self.dtype = np.dtype(self.pick("float64", "float32"))
+        self.layout = self.pick("C", "C", "F", "frame")
+        self.values = self.pick("normal", "normal", "heavy", "tied")
+
+    def pick(self, *options: Any) -> Any:
+        choice = options[self.rng.integers(len(options))]
+        self.words.append(str(choice))
+        return choice
+
+    def count(self, low: float, high: float) -> int:
+        return round(np.exp(self.rng.uniform(np.log(low), np.log(high))))
+
+    def shape(self, fits: Any, rows: tuple[int, int] = (20, 10**6)) -> tuple[int, int]:
+        """Log-uniform among the shapes that ``fits`` says the peer can do in about a second."""
+        while True:
+            n, columns = self.count(*rows), self.count(0.7, 10**4)
+            if n * columns <= MAX_VALUES and fits(n, columns):
+                self.words.append(f"{n}x{columns}")
+                return n, columns
+
+    def array(self, n: int, columns: int) -> Array:
+        x = self.rng.standard_normal((n, columns), dtype=self.dtype)
+        if self.values == "heavy":
+            x /= np.sqrt(self.rng.standard_gamma(1.5, x.shape, dtype=self.dtype) / 1.5)
+        return np.round(2 * x) if self.values == "tied" else x
+
+    def held(self, x: Array) -> Any:
+        """As the user holds it."""
+        if self.layout == "frame":
+            return pd.DataFrame(x, copy=True).add_prefix("x")
+        return np.asarray(x, order=self.layout)
+
+    def samples(self, n: int, columns: int) -> Any:
+        return self.held(self.array(n, columns))
+
+    def pair(self, n: int, columns: int) -> tuple[Any, Any]:
+        x = self.array(n, columns)
+        return self.held(x), self.held(x + self.array(n, columns))
+
+    def labelled(self, n: int, columns: int, classes: int) -> tuple[Any, Array]:
+        self.words.append(f"{classes}-classes")
+        x, labels = self.array(n, columns), self.rng.permutation(n) % classes
+        x += self.rng.integers(-1, 2, (classes, columns)).astype(self.dtype)[labels]
+        return self.held(x), labels
