@@ -97,7 +97,11 @@ def sampled_median(x: Array, cityblock: bool = False) -> float:
     zeros = len(distances) - np.count_nonzero(distances)
     middle = (len(distances) + zeros) // 2
     distances.partition(middle)
-    value = distances[middle] if (len(distances) - zeros) % 2 else (distances[middle] + distances[:middle].max()) / 2
+    value = (
+        distances[middle]
+        if (len(distances) - zeros) % 2
+        else (distances[middle] + distances[:middle].max()) / 2
+    )
     return float(value) ** (1 if cityblock else 0.5)
 
 

@@ -87,7 +87,9 @@ def main() -> None:
         ratios, shares = np.array(results).T
         spread = " | ".join(f"{ratio:.1f}x" for ratio in np.quantile(ratios, [0, 0.5, 1]))
         short = ratios < 2
-        print(f"| {name} | {len(ratios)} | {spread} | {short.sum()} | {(shares[short] >= 0.75).sum()} |")
+        print(
+            f"| {name} | {len(ratios)} | {spread} | {short.sum()} | {(shares[short] >= 0.75).sum()} |"
+        )
 
 
 main()

@@ -14,9 +14,10 @@ from ._operands import (
     KernelChoice,
     Prepared,
     is_precomputed,
+    kernel_and_rows,
     kernel_pair,
     operand,
-    resolved_samples,
+    with_median,
 )
 from ._parameters import one_of, real_number, seed_from, whole_number
 from ._results import HSICTestResult
@@ -112,8 +113,12 @@ def tested(
     options = options | {"kept": [isinstance(each, KernelFactor) for each in (x, y)]}
     x_kernel, y_kernel = kernel_pair(kernel)
     (x_used, first), (y_used, second) = variable(x, "x", x_kernel), variable(y, "y", y_kernel)
-    statistic, pvalue, null_distribution, method, (x_rank, y_rank) = _kernalign.hsic_test(
+    statistic, pvalue, null_distribution, method, (x_rank, y_rank), medians = _kernalign.hsic_test(
         (first, second), options, progress
+    )
+    x_used, y_used = (
+        used if isinstance(used, str) else with_median(used, median)
+        for used, median in zip((x_used, y_used), medians, strict=True)
     )
     if method == "exact":
         # A test of a factor is exact only for the approximation that the factor is.
@@ -153,7 +158,7 @@ def variable(value: Any, name: str, kernel: KernelLike | None) -> tuple[Kernel |
         used = value.kernel if isinstance(value, KernelFactor) else PRECOMPUTED
         return used, operand(value, name, kernel)
     table = read(value, name)
-    chosen, rows = resolved_samples(default_kernel(table) if kernel is None else kernel, table)
+    chosen, [rows] = kernel_and_rows(default_kernel(table) if kernel is None else kernel, table)
     return chosen, (chosen._core, rows)
 
 

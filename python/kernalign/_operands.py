@@ -68,9 +68,12 @@ def kernel_and_rows(kernel: KernelLike, *tables: Table) -> tuple[Kernel, list[Fl
 def resolved_samples(kernel: KernelLike, table: Table) -> tuple[Kernel, FloatArray]:
     """Likewise for one table, with a median bandwidth replaced by its value where it has one."""
     used, [rows] = kernel_and_rows(kernel, table)
-    median = used._core.median_for(rows, table.name)
+    return with_median(used, used._core.median_for(rows, table.name)), rows
+
+
+def with_median(kernel: Kernel, median: float | None) -> Kernel:
     resolved: dict[str, Any] = {"bandwidth": median}
-    return used if median is None else replace(used, **resolved), rows
+    return kernel if median is None else replace(kernel, **resolved)
 
 
 def is_precomputed(kernel: object) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import InvalidInputError
-from .table import Table
+from .table import ColumnNames, Table
 
 _NUMBER_TYPES = (Real, Decimal, np.bool_)
 
@@ -137,10 +137,11 @@ def _from_frame(value: Any, name: str) -> Table | None:
 
     names = None
     if nw.dependencies.is_pandas_dataframe(value):
-        names = value.columns.tolist()
+        names = ColumnNames(value.columns)
         # narwhals would take longer over the columns than most calls take over the values.
-        if value.size and all(isinstance(t, np.dtype) and t.kind in "fiu" for t in value.dtypes):
-            table = Table(name, value.shape, value.to_numpy(), names=names)
+        kinds = {t.kind if isinstance(t, np.dtype) else "O" for t in set(value.dtypes.values)}
+        if kinds <= {"f", "i", "u"} and (array := value.to_numpy()).size:
+            table = Table(name, array.shape, array, names=names)
             table.columns = lambda index: value.iloc[:, index].to_numpy()
             return table
         if len(set(names)) < len(names):  # narwhals refuses repeated names.

@@ -1,7 +1,8 @@
 """One argument after reading."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,6 +11,26 @@ from numpy.typing import NDArray
 from .._errors import InvalidInputError
 
 FloatArray: TypeAlias = NDArray[np.floating[Any]]
+
+
+class ColumnNames(Sequence[Hashable]):
+    """Those of a pandas frame. Listing them costs more than many calls do, so it waits until needed."""
+
+    def __init__(self, index: Any) -> None:
+        self._index = index
+
+    @cached_property
+    def _names(self) -> list[Hashable]:
+        return list(self._index.tolist())
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._names[place]
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._names)
 
 
 @dataclass(slots=True)

@@ -30,8 +30,15 @@ struct Options<'py> {
     seed: u64,
 }
 
-/// The statistic, the p-value, the null distribution, the method and the ranks.
-type Outcome<'py> = (f64, f64, Option<Bound<'py, PyArray1<f64>>>, &'static str, [Option<usize>; 2]);
+/// The statistic, the p-value, the null distribution, the method, the ranks and the medians.
+type Outcome<'py> = (
+    f64,
+    f64,
+    Option<Bound<'py, PyArray1<f64>>>,
+    &'static str,
+    [Option<usize>; 2],
+    [Option<f64>; 2],
+);
 
 #[pyfunction]
 fn hsic_test<'py>(
@@ -48,12 +55,15 @@ fn hsic_test<'py>(
     let options =
         TestOptions { method, ranks, kept, null, permutations, unbiased, groups, max_memory, seed };
     let (x, y) = (pair.0.detach("x"), pair.1.detach("y"));
-    let result = run(py, progress, || kernalign::hsic_test(&x.gram()?, &y.gram()?, &options))?;
+    let (result, medians) = run(py, progress, || {
+        let (x, y) = (x.gram()?, y.gram()?);
+        Ok((kernalign::hsic_test(&x, &y, &options)?, [x.median_bandwidth(), y.median_bandwidth()]))
+    })?;
     let method =
         METHODS.iter().find(|(_, method)| *method == result.method).map_or("", |(name, _)| name);
     let null_distribution =
         (result.null == Null::Permutation).then(|| result.null_distribution.into_pyarray(py));
-    Ok((result.statistic, result.pvalue, null_distribution, method, result.ranks))
+    Ok((result.statistic, result.pvalue, null_distribution, method, result.ranks, medians))
 }
 
 /// The orders that a test with this seed draws, so that checks can replay it.

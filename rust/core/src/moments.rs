@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use crate::error::Result;
 use crate::exec::{Job, Progress, checkpoint};
 use crate::features::{Features, Lanes};
-use crate::linalg::{DEPTH, Dot, Output, Panels, padded, product};
+use crate::linalg::{DEPTH, Dot, Output, Panels, add_column_products, padded, product};
 use crate::matrix::{blocks, nth_block};
 use crate::scalar::{Precision, Real};
 use crate::simd::*;
@@ -18,6 +18,9 @@ const TILE: usize = 128;
 const MAX_COPIED_ENTRIES: usize = 12 * TILE * TILE;
 /// Rows are summed in working precision over this many packed blocks, and from there in `f64`.
 const CHUNK_BLOCKS: usize = 8;
+/// Sets of up to this many columns are multiplied along their rows, [`NARROW_ROWS`] at a time.
+const MAX_NARROW_COLUMNS: usize = 14;
+const NARROW_ROWS: usize = 4 * DEPTH;
 
 /// Some columns of a set of features.
 #[derive(Clone)]
@@ -42,14 +45,18 @@ pub(crate) fn co_moments(
 fn co_moments_in<T: Real>(sets: &[Columns<'_>], pairs: &[(usize, usize)]) -> Result<Vec<Vec<f64>>> {
     let n = sets[0].features.rows();
     let plan = Plan::new(sets, pairs);
-    if plan.entries > MAX_COPIED_ENTRIES {
+    let is_narrow = sets.iter().all(|set| set.range.len() <= MAX_NARROW_COLUMNS);
+    if plan.entries > MAX_COPIED_ENTRIES && !is_narrow {
         return plan.sum::<T>(0..n, CHUNK_BLOCKS, &mut Scratch::default());
     }
     // A power of two of equal tasks divides evenly among the usual thread counts.
     let task_rows = n.div_ceil(n.div_ceil(32 * DEPTH).next_power_of_two().max(2)).max(DEPTH);
     let mut totals: Vec<Vec<f64>> = Vec::new();
     Job { tasks: n.div_ceil(task_rows), cycles: plan.cycles(n) }.fold(
-        |scratch, task| plan.sum::<T>(nth_block(task, task_rows, n), 1, scratch),
+        |scratch, task| match is_narrow {
+            true => plan.sum_narrow::<T>(nth_block(task, task_rows, n), scratch),
+            false => plan.sum::<T>(nth_block(task, task_rows, n), 1, scratch),
+        },
         |task, parts| match task {
             0 => totals = parts,
             _ => totals.iter_mut().zip(parts).for_each(|(total, part)| add_to(total, &part)),
@@ -149,6 +156,27 @@ impl<'p> Plan<'p> {
             }
         }
         drop(bands);
+        Ok(totals)
+    }
+
+    fn sum_narrow<T: Real>(
+        &self,
+        rows: Range<usize>,
+        Scratch { packed, .. }: &mut Scratch<T>,
+    ) -> Result<Vec<Vec<f64>>> {
+        let width = |set: usize| self.sets[set].range.len();
+        let mut totals: Vec<_> =
+            self.pairs.iter().map(|&(a, b)| vec![0.0; width(a) * width(b)]).collect();
+        packed.resize_with(self.sets.len(), Panels::default);
+        for rows in blocks(rows, NARROW_ROWS) {
+            checkpoint()?;
+            for (set, panels) in self.sets.iter().zip(&mut *packed) {
+                set.features.pack(Lanes::Rows, rows.clone(), set.range.clone(), panels);
+            }
+            for (&(a, b), total) in self.pairs.iter().zip(&mut totals) {
+                add_column_products(&packed[a], &packed[b], a == b, total);
+            }
+        }
         Ok(totals)
     }
 

@@ -254,19 +254,13 @@ impl<'p, 'g> Pass<'p, 'g> {
     ) -> Result<()> {
         let (reading, Window { rows, cols, .. }) = (&self.readings[index], window);
         let tile = reading.tile(space, rows.clone(), cols.clone())?;
+        let probe = suspect(self.grams[index], self.centring).map(|_| &self.weights[..]);
         with_values!(tile, data => vectorize!(simd => {
-            flatten(simd, data, tile, reading.shift, window, flat, lines)
+            flatten(simd, (data, tile), reading.shift, probe, window, flat, lines)
         }));
         for at in rows.start.max(cols.start)..rows.end.min(cols.end) {
             let entry = tile.get(at - rows.start, at - cols.start);
             lines.diagonal[at - rows.start] = entry - reading.shift;
-        }
-        if suspect(self.grams[index], self.centring).is_some() {
-            let (u, v) = self.weights.split_at(self.weights.len() / 2);
-            for (row, entries) in rows.clone().zip(flat.chunks_exact(window.padded_width())) {
-                lines.skew += u[row] * dot(entries, &v[cols.start..])
-                    - v[row] * dot(entries, &u[cols.start..]);
-            }
         }
         Ok(())
     }
@@ -287,42 +281,52 @@ fn add_blocks(totals: &mut [BlockSums], parts: &[BlockSums]) {
 }
 
 /// Writes the entries that count, less `shift`, to `flat` with zeros for the others, and adds up
-/// their rows and columns.
+/// their rows, their columns and, given its weights, the symmetry probe.
 #[inline(always)]
 fn flatten<S: Simd>(
     simd: S,
-    data: &[impl Real],
-    tile: Matrix<'_>,
+    (data, tile): (&[impl Real], Matrix<'_>),
     shift: f64,
+    probe: Option<&[f64]>,
     window: &Window,
     mut flat: &mut [f64],
     lines: &mut Lines,
 ) {
     let (len, zero) = (lanes::<f64, S>(simd), splat::<f64, S>(simd, 0.0));
+    let mut skew = zero;
     for row in 0..tile.rows {
-        let (kept, source) = (window.kept(row), &data[row * tile.row_stride..]);
+        let (kept, source) = (window.kept(row), &data[row * tile.row_stride..][..tile.cols]);
         let out = flat.split_off_mut(..kept.len()).expect("sized for the window");
-        let col_sums = &mut lines.cols[window.offset..][kept.clone()];
-        let diagonal = (window.rows.start + row) as isize - window.cols.start as isize;
-        let skipped = if window.triangular { 0 } else { diagonal }..diagonal + 1;
-        let (mut row_sum, mut col) = (zero, kept.start);
-        for (out, col_sum) in out.chunks_exact_mut(len).zip(col_sums.chunks_exact_mut(len)) {
-            let clear = skipped.end <= col as isize || (col + len) as isize <= skipped.start;
-            let values = if clear && col + len <= tile.cols {
-                load::<f64, S>(simd, &source[col..]) - shift
-            } else {
-                let index = lane_numbers::<f64, S>(simd) + col as f64;
-                let clear = index.simd_lt(skipped.start as f64) | index.simd_ge(skipped.end as f64);
-                let values = load_padded::<f64, S>(simd, source.get(col..).unwrap_or_default());
-                (clear & index.simd_lt(tile.cols as f64)).select(values - shift, zero)
-            };
-            store(values, out);
+        let (entries, spare) = out.split_at_mut(tile.cols - kept.start);
+        for (out, &value) in entries.iter_mut().zip(&source[kept.start..]) {
+            *out = value.into() - shift;
+        }
+        spare.fill(0.0);
+        match (window.rows.start + row).checked_sub(window.cols.start + kept.start) {
+            Some(diagonal) if window.triangular => entries[..=diagonal].fill(0.0),
+            Some(diagonal) if diagonal < entries.len() => entries[diagonal] = 0.0,
+            _ => {}
+        }
+        let (col_sums, mut row_sum) = (&mut lines.cols[window.offset..][kept], zero);
+        for (values, col_sum) in out.chunks_exact(len).zip(col_sums.chunks_exact_mut(len)) {
+            let values = load::<f64, S>(simd, values);
             store(load::<f64, S>(simd, col_sum) + values, col_sum);
             row_sum += values;
-            col += len;
         }
         lines.rows[row] += row_sum.reduce_sum();
+        if let Some((u, v)) = probe.map(|weights| weights.split_at(weights.len() / 2)) {
+            let [u_cols, v_cols] = [&u[window.cols.start..], &v[window.cols.start..]];
+            let (mut with_u, mut with_v) = (zero, zero);
+            let weights = u_cols.chunks_exact(len).zip(v_cols.chunks_exact(len));
+            for (values, (u, v)) in out.chunks_exact(len).zip(weights) {
+                let values = load::<f64, S>(simd, values);
+                with_u = values.mul_add(load::<f64, S>(simd, u), with_u);
+                with_v = values.mul_add(load::<f64, S>(simd, v), with_v);
+            }
+            skew += with_v * u[window.rows.start + row] - with_u * v[window.rows.start + row];
+        }
     }
+    lines.skew += skew.reduce_sum();
 }
 
 /// Each of `left` with each of `right`. All have the same length, in whole vectors.

@@ -14,6 +14,8 @@ const TASK_ENTRIES: usize = 1 << 18;
 const MAX_WIDTH: usize = 1024;
 /// Narrower matrices are read several rows at a time, to fill the vectors.
 const MIN_WIDTH: usize = 64;
+/// Rows whose sums stay in registers.
+const BAND: usize = 8;
 
 /// Per-column statistics, relative to the first row so that a large offset costs no digits.
 #[derive(Debug, Clone)]
@@ -31,7 +33,7 @@ impl Summary {
         x.ensure_not_empty()?;
         let first_scale = row_scale.map_or(1.0, |scale| scale[0]);
         let origin: Vec<f64> = (0..x.cols).map(|col| x.get(0, col) * first_scale).collect();
-        let (mut drift, mut spread) = (vec![0.0_f64; x.cols], vec![0.0_f64; x.cols]);
+        let mut total = Partial::zeros(x.cols);
 
         let width = if x.is_row_major() { MAX_WIDTH } else { TASK_ENTRIES.div_ceil(x.rows) };
         let height = TASK_ENTRIES / width.min(x.cols);
@@ -43,13 +45,9 @@ impl Summary {
                 let row_scale = row_scale.map(|scale| &scale[rows.clone()]);
                 Ok(scan(x.block(rows, cols.clone()), row_scale, &origin[cols]))
             },
-            |task, part: Partial| {
-                add_to(&mut drift[cols_of(task)], &part.sum);
-                for (spread, part) in spread[cols_of(task)].iter_mut().zip(part.spread) {
-                    *spread = spread.max(part);
-                }
-            },
+            |task, part: Partial| total.add(cols_of(task), &part.sum, &part.spread),
         )?;
+        let Partial { sum: mut drift, spread } = total;
         if drift.iter().any(|sum| !sum.is_finite()) {
             x.locate_non_finite()?;
             return Err(Error::Numerical(format!(
@@ -95,73 +93,108 @@ impl Partial {
         Self { sum: vec![0.0; len], spread: vec![0.0; len] }
     }
 
-    /// Adds one deviation to each of the first slots.
     #[inline(always)]
-    fn add(&mut self, deviations: impl Iterator<Item = f64>) {
-        for ((sum, spread), deviation) in self.sum.iter_mut().zip(&mut self.spread).zip(deviations)
-        {
-            *sum += deviation;
-            *spread = if deviation.abs() > *spread { deviation.abs() } else { *spread };
-        }
-    }
-
-    /// Moves everything into the slots `into` of `target`, which they take in turn.
-    #[inline(always)]
-    fn drain(&mut self, target: &mut Self, into: Range<usize>) {
-        for ((sum, spread), slot) in self.sum.iter_mut().zip(&mut self.spread).zip(into.cycle()) {
-            target.sum[slot] += std::mem::take(sum);
-            target.spread[slot] = target.spread[slot].max(std::mem::take(spread));
+    fn add(&mut self, cols: Range<usize>, sums: &[f64], spreads: &[f64]) {
+        add_to(&mut self.sum[cols.clone()], sums);
+        for (spread, &part) in self.spread[cols].iter_mut().zip(spreads) {
+            *spread = if part > *spread { part } else { *spread };
         }
     }
 }
 
 fn scan(x: Matrix<'_>, row_scale: Option<&[f64]>, origin: &[f64]) -> Partial {
-    with_values!(x, data => vectorize!(_ => if x.is_row_major() {
-        scan_rows(data, x, row_scale, origin)
+    with_values!(x, data => vectorize!(simd => if x.is_row_major() {
+        scan_rows(simd, data, x, row_scale, origin)
     } else {
-        scan_columns(data, x, row_scale, origin)
+        scan_columns(simd, data, x, row_scale, origin)
     }))
 }
 
 #[inline(always)]
-fn scan_rows<U: Real>(
+fn scan_rows<S: Simd, U: Real>(
+    simd: S,
     data: &[U],
     x: Matrix<'_>,
     row_scale: Option<&[f64]>,
     origin: &[f64],
 ) -> Partial {
-    let joinable = row_scale.is_none() && x.row_stride == x.cols;
-    let together = if joinable { MIN_WIDTH.div_ceil(x.cols).min(x.rows) } else { 1 };
-    let origins = origin.repeat(together);
-    let mut slots = Partial::zeros(origins.len());
-    for rows in blocks(0..x.rows, together) {
-        let scale = row_scale.map_or(1.0, |scale| scale[rows.start]);
-        let values = &data[rows.start * x.row_stride..][..rows.len() * x.cols];
-        slots
-            .add(values.iter().zip(&origins).map(|(&value, origin)| value.into() * scale - origin));
+    let len = lanes::<f64, S>(simd);
+    let joinable = row_scale.is_none() && x.row_stride == x.cols && x.cols < MIN_WIDTH;
+    let together = if joinable && x.rows >= MIN_WIDTH { len } else { 1 };
+    let (width, stride, height) = (together * x.cols, together * x.row_stride, x.rows / together);
+    let (mut origins, padded) = (origin.repeat(together), width.next_multiple_of(len));
+    origins.resize(padded, 0.0);
+    // Lanes past the end of a row hold the next one's values, and their slots are never read.
+    let mut slots = Partial::zeros(padded);
+    for rows in blocks(0..height, BAND) {
+        for col in (0..width).step_by(len) {
+            let origin = load::<f64, S>(simd, &origins[col..]);
+            let (sums, spreads) = (&mut slots.sum[col..], &mut slots.spread[col..]);
+            let mut found = [load::<f64, S>(simd, sums), load::<f64, S>(simd, spreads)];
+            for row in rows.clone() {
+                let scale = splat::<f64, S>(simd, row_scale.map_or(1.0, |scale| scale[row]));
+                let values = load_padded::<f64, S>(simd, &data[row * stride + col..]);
+                add::<S>(&mut found, values * scale - origin);
+            }
+            store(found[0], sums);
+            store(found[1], spreads);
+        }
     }
     let mut total = Partial::zeros(x.cols);
-    slots.drain(&mut total, 0..x.cols);
+    let spare = data[(height * stride).min(data.len())..].iter().take(x.rows % together * x.cols);
+    for (slot, &value) in spare.enumerate() {
+        let deviation = value.into() - origins[slot];
+        slots.sum[slot] += deviation;
+        slots.spread[slot] = slots.spread[slot].max(deviation.abs());
+    }
+    for (sums, spreads) in slots.sum[..width].chunks(x.cols).zip(slots.spread.chunks(x.cols)) {
+        total.add(0..x.cols, sums, spreads);
+    }
     total
 }
 
 #[inline(always)]
-fn scan_columns<U: Real>(
+fn scan_columns<S: Simd, U: Real>(
+    simd: S,
     data: &[U],
     x: Matrix<'_>,
     row_scale: Option<&[f64]>,
     origin: &[f64],
 ) -> Partial {
-    // Few slots for short columns, where emptying them would cost more than filling them.
-    let width = (x.rows / 128 * 8).clamp(8, MIN_WIDTH);
-    let (mut slots, mut total) = (Partial::zeros(width), Partial::zeros(x.cols));
+    let (len, zero) = (lanes::<f64, S>(simd), splat::<f64, S>(simd, 0.0));
+    let (one, whole) = (splat::<f64, S>(simd, 1.0), x.rows / (2 * len) * (2 * len));
+    let mut total = Partial::zeros(x.cols);
     for (col, &origin) in origin.iter().enumerate() {
-        for rows in blocks(0..x.rows, width) {
-            let values = data[col * x.col_stride..][rows.clone()].iter();
-            let scales = row_scale.map_or(&[1.0; MIN_WIDTH][..], |scale| &scale[rows]);
-            slots.add(values.zip(scales).map(|(&value, scale)| value.into() * scale - origin));
+        let values = &data[col * x.col_stride..];
+        // Two chains, since one would wait on its own results.
+        let mut found = [[zero; 2]; 2];
+        for (index, values) in values[..whole].chunks_exact(2 * len).enumerate() {
+            for half in 0..2 {
+                let scale = match row_scale {
+                    Some(scale) => load::<f64, S>(simd, &scale[(2 * index + half) * len..]),
+                    None => one,
+                };
+                let values = load::<f64, S>(simd, &values[half * len..]);
+                add::<S>(&mut found[half], values * scale - origin);
+            }
         }
-        slots.drain(&mut total, col..col + 1);
+        for row in (whole..x.rows).step_by(len) {
+            let scale = match row_scale {
+                Some(scale) => load_padded::<f64, S>(simd, &scale[row..]),
+                None => one,
+            };
+            let deviations = load_padded::<f64, S>(simd, &values[row..]) * scale - origin;
+            let used = lane_numbers::<f64, S>(simd).simd_lt((x.rows - row) as f64);
+            add::<S>(&mut found[0], used.select(deviations, zero));
+        }
+        total.sum[col] = (found[0][0] + found[1][0]).reduce_sum();
+        total.spread[col] = found[0][1].max(found[1][1]).reduce_max();
     }
     total
+}
+
+#[inline(always)]
+fn add<S: Simd>([sum, spread]: &mut [S::f64s; 2], deviations: S::f64s) {
+    *sum += deviations;
+    *spread = spread.max(deviations.abs());
 }

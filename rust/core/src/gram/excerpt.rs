@@ -27,12 +27,22 @@ impl<'a> Gram<'a> {
         self
     }
 
+    /// Prepares for many passes, by computing now the entries of few but long rows.
+    pub(crate) fn remember(&mut self) -> Result<()> {
+        let has_narrow_factor = self.factor().is_some_and(|factor| 2 * factor.width() < self.n());
+        match &mut self.form {
+            Form::Computed { pairwise, .. } if !has_narrow_factor => pairwise.remember(),
+            _ => Ok(()),
+        }
+    }
+
     /// For a linear kernel, the form whose tiles are its true entries. Others are as they were.
     pub(crate) fn uncentred(mut self) -> Self {
         if let Form::Computed { pairwise, exponent, margin: margin @ Margin::MeanProduct } =
             &mut self.form
         {
-            (pairwise.left.columns, *exponent, *margin) = (None, 0, Margin::None);
+            (pairwise.left.columns, pairwise.memo) = (None, None);
+            (*exponent, *margin) = (0, Margin::None);
         }
         self
     }
@@ -72,7 +82,8 @@ impl<'a> Gram<'a> {
             Form::Computed { pairwise, exponent, margin } => {
                 let (left, right) =
                     (pairwise.left.select(Some(rows)), Some(pairwise.right().select(cols)));
-                let pairwise = Box::new(Pairwise { left, right, ..**pairwise });
+                let pairwise =
+                    Box::new(Pairwise { left, right, memo: pairwise.memo.clone(), ..**pairwise });
                 Form::Computed { pairwise, exponent: *exponent, margin: *margin }
             }
             Form::Classes { labels, between } => {

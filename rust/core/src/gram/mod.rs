@@ -113,6 +113,11 @@ impl<'a> Gram<'a> {
         }
     }
 
+    /// The median distance that serves as the bandwidth, if one does.
+    pub fn median_bandwidth(&self) -> Option<f64> {
+        if let Form::Computed { pairwise, .. } = &self.form { pairwise.median } else { None }
+    }
+
     /// Fails if a stored entry is NaN or infinite. Scores check this as they go.
     pub fn ensure_finite(&self) -> Result<()> {
         match self.form {

@@ -3,7 +3,7 @@
 use super::{Form, Gram, Margin};
 use crate::error::{Result, ensure_equal};
 use crate::features::{Features, Summary};
-use crate::kernel::{Kernel, Measure, Pairwise, Profile, Recipe, no_median};
+use crate::kernel::{Bandwidth, Kernel, Measure, Pairwise, Profile, Recipe, no_median};
 use crate::labels::Labels;
 use crate::matrix::Matrix;
 use crate::scalar::{Precision, Real, binary_exponent, times_power_of_two};
@@ -78,16 +78,18 @@ impl<'a> Gram<'a> {
         let (left, right, reference) = (Features::raw(x), y.map(Features::raw), y.unwrap_or(x));
         let plain = |pairwise| Ok(Self::computed(pairwise, 0, Margin::None));
         match recipe {
+            Recipe::Radial { measure, factor, bandwidth: Bandwidth::Median, profile }
+                if y.is_none() =>
+            {
+                // Equal rows give ones at any bandwidth.
+                Pairwise::at_median(x, summary, factor, (measure, profile))?
+                    .map_or_else(|| Self::constant(x), plain)
+            }
             Recipe::Radial { measure, factor, bandwidth, profile } => {
-                match bandwidth.per_column(reference, summary, measure)? {
-                    Some(sigma) => {
-                        let scale = |col: usize| factor / sigma[col];
-                        plain(Pairwise::radial(left, right, summary, scale, (measure, profile)))
-                    }
-                    // Equal rows give ones at any bandwidth.
-                    None if y.is_none() => Self::constant(x),
-                    None => Err(no_median(reference)),
-                }
+                let sigma = bandwidth.per_column(reference, summary, measure)?;
+                let sigma = sigma.ok_or_else(|| no_median(reference))?;
+                let scale = |col: usize| factor / sigma[col];
+                plain(Pairwise::radial(left, right, summary, scale, (measure, profile)))
             }
             Recipe::Projective(profile) => plain(Pairwise::new(left, right, Measure::Dot, profile)),
             Recipe::Features { unit_rows } => {

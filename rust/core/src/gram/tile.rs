@@ -120,7 +120,7 @@ impl Gram<'_> {
     }
 
     /// What turns tiles into true entries, where they are not already.
-    pub(super) fn true_units(&self) -> Result<Option<Affine>> {
+    pub(crate) fn true_units(&self) -> Result<Option<Affine>> {
         let Form::Computed { pairwise, exponent, margin: Margin::HalfNorm | Margin::MeanProduct } =
             &self.form
         else {

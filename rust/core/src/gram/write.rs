@@ -11,6 +11,9 @@ use crate::simd::*;
 
 /// Writing an entry to new memory, page faults included.
 const WRITE_CYCLES: f64 = 1.0;
+const MIRROR_CYCLES: f64 = 1.0;
+/// Cheap entries go out in long runs, which memory takes fastest.
+const FLAT_TILE: (usize, usize) = (32, 1024);
 
 impl Gram<'_> {
     /// Writes all n × n entries to `out`, row by row.
@@ -24,8 +27,8 @@ impl Gram<'_> {
         symmetric: bool,
         out: &mut [T],
     ) -> Result<()> {
-        // Only computed entries cost more than their mirror images.
-        let mirror = symmetric && matches!(self.form, Form::Computed { .. });
+        // Products of a few columns are symmetric to the last bit, and cost less than mirroring.
+        let mirror = symmetric && self.cycles_per_entry() > MIRROR_CYCLES;
         write_tiles(self, shape, mirror, self.true_units()?.as_ref(), out)
     }
 }
@@ -46,6 +49,7 @@ pub(crate) fn write_tiles<T: Real>(
     let (side, cycles) = (gram.tile_side(), gram.cycles_per_entry() + WRITE_CYCLES);
     let grid = match symmetric {
         true => Grid::half(shape.0, side, cycles),
+        false if gram.cycles_per_entry() <= MIRROR_CYCLES => Grid::full(shape, FLAT_TILE, cycles),
         false => Grid::full(shape, (side, side), cycles),
     };
     let target = Target { values: Disjoint::new(out), width: shape.1 };

@@ -120,10 +120,14 @@ pub fn hsic_test<'a>(
     y: impl Operand<'a>,
     options: &TestOptions<'_>,
 ) -> Result<TestResult> {
-    let grams = [x.into(), y.into()].map(|gram| gram.into_owned().in_precision(Precision::Double));
+    let mut grams =
+        [x.into(), y.into()].map(|gram| gram.into_owned().in_precision(Precision::Double));
     ensure_pair(&grams[0], &grams[1], options.unbiased)?;
     check_options(grams[0].n(), options)?;
     grams.iter().try_for_each(check_operand)?;
+    if Plan::rereads_entries(grams[0].n(), options) {
+        grams.iter_mut().try_for_each(Gram::remember)?;
+    }
     // Groups make the rows unequal, which the spectral null cannot express.
     if options.null == Null::Spectral && options.groups.is_none() && grams[0].n() >= 4 {
         let plan = Plan::new(grams.clone(), options, Null::Spectral)?;

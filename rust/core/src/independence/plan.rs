@@ -62,6 +62,18 @@ impl<'g> Plan<'g> {
         Ok(plan)
     }
 
+    /// Whether a test computes each entry more than once, and has room to keep them instead.
+    pub(super) fn rereads_entries(n: usize, options: &TestOptions<'_>) -> bool {
+        let rank = options.ranks[0].unwrap_or(NystromOptions::default_rank(n));
+        let has_room = options.max_memory >= 64.0 * n as f64 * n as f64;
+        has_room
+            && match options.method {
+                Method::Auto | Method::Exact => true,
+                Method::Nystrom => n / 6 <= rank,
+                Method::Fourier => false,
+            }
+    }
+
     fn n(&self) -> usize {
         self.sides[0].original.n()
     }

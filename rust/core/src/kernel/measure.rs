@@ -7,7 +7,8 @@ use crate::error::Result;
 use crate::exec::{Job, checkpoint};
 use crate::features::{Features, Lanes};
 use crate::linalg::{
-    AbsoluteDifference, DEPTH, Dot, Output, Panels, SquaredDifference, padded, product,
+    AbsoluteDifference, DEPTH, Dot, Output, Panels, SquaredDifference, mirror_upper, padded,
+    product,
 };
 use crate::matrix::{blocks, nth_block};
 use crate::scalar::{Precision, Real};
@@ -37,29 +38,61 @@ pub(super) struct Buffers<T> {
     pub stride: usize,
 }
 
+/// One operand's packed rows. Rows that are asked for twice running are kept, as a band's are.
 #[derive(Default)]
 struct Side<T> {
-    panels: Panels<T>,
-    /// What `panels` holds. A band's rows stay packed from tile to tile.
+    /// One for each stretch of columns while the rows are kept; else the first serves them all.
+    blocks: Vec<Panels<T>>,
     content: Option<(Range<usize>, Range<usize>, Measure)>,
+    state: State,
     squared_norms: Vec<T>,
 }
 
+#[derive(Default, Clone, Copy, PartialEq)]
+enum State {
+    #[default]
+    Passing,
+    Keeping,
+    Kept,
+}
+
 impl<T: Real> Side<T> {
-    fn pack(
-        &mut self,
-        features: &Features<'_>,
-        rows: &Range<usize>,
-        cols: &Range<usize>,
-        term: Measure,
-    ) {
-        let content = Some((rows.clone(), cols.clone(), term));
-        if self.content != content {
-            self.content = content;
+    fn begin(&mut self, rows: &Range<usize>, slab: &Range<usize>, term: Measure) {
+        let content = Some((rows.clone(), slab.clone(), term));
+        self.state = match (self.content == content, self.state) {
+            (true, State::Kept) => return,
+            (false, _) if slab.len() > DEPTH => State::Passing,
+            _ => State::Keeping,
+        };
+        self.content = content;
+        self.clear_norms(rows);
+    }
+
+    fn clear_norms(&mut self, rows: &Range<usize>) {
+        self.squared_norms.clear();
+        self.squared_norms.resize(rows.len().next_multiple_of(2 * MAX_LANES), T::default());
+    }
+
+    /// Makes stretch `index` of the columns ready, and returns its place in `blocks`.
+    fn pack(&mut self, features: &Features<'_>, index: usize, with_norms: bool) -> usize {
+        let place = if self.state == State::Passing { 0 } else { index };
+        if let (State::Passing | State::Keeping, Some((rows, slab, term))) =
+            (self.state, &self.content)
+        {
+            self.blocks.resize_with(self.blocks.len().max(place + 1), Panels::default);
+            let first = slab.start + index * DEPTH;
+            let (cols, panels) = (first..slab.end.min(first + DEPTH), &mut self.blocks[place]);
+            if self.state == State::Keeping && cols.end == slab.end {
+                self.state = State::Kept;
+            }
             // Differences are exact on the stored values, and would not be after centring.
-            let pack = if term == Measure::Dot { Features::pack } else { Features::pack_raw };
-            pack(features, Lanes::Rows, rows.clone(), cols.clone(), &mut self.panels);
+            let pack = if *term == Measure::Dot { Features::pack } else { Features::pack_raw };
+            pack(features, Lanes::Rows, rows.clone(), cols, panels);
+            if with_norms {
+                panels.add_squares(&mut self.squared_norms);
+            }
         }
+        place
     }
 }
 
@@ -73,6 +106,11 @@ impl Pairwise<'_> {
         buffers: &mut Buffers<T>,
         window: Window<'_>,
     ) -> Result<()> {
+        if let Some(memo) = self.usable_memo() {
+            buffers.prepare(window);
+            memo.read(self, window, &mut buffers.values, buffers.stride);
+            return Ok(());
+        }
         if self.measure == Measure::SquaredL2 && self.left.cols() > MAX_DIRECT_COLUMNS {
             self.sum_terms(buffers, window, Measure::Dot)?;
             if vectorize!(simd => self.expand(simd, buffers, window)) {
@@ -94,11 +132,12 @@ impl Pairwise<'_> {
     ) -> Result<()> {
         let d = self.left.cols();
         // Mirroring an entry costs more than a short product does.
-        let upper_only = self.is_diagonal(window) && d >= 32;
+        let upper_only = self.is_diagonal(window) && d >= 16;
         if d <= SLAB {
             self.sum_slab(buffers, window, 0..d, term, upper_only)?;
         } else {
             buffers.prepare(window).fill(T::default());
+            buffers.sides.iter_mut().zip(window).for_each(|(side, rows)| side.clear_norms(rows));
             let cycles =
                 (window[0].len() + 16) as f64 * (window[1].len() + 16) as f64 * d as f64 / 16.0;
             Job { tasks: d.div_ceil(SLAB), cycles }.fold(
@@ -116,12 +155,7 @@ impl Pairwise<'_> {
             )?;
         }
         if upper_only {
-            let (values, stride) = (&mut *buffers.values, buffers.stride);
-            for row in 1..window[0].len() {
-                for col in 0..row {
-                    values[row * stride + col] = values[col * stride + row];
-                }
-            }
+            mirror_upper(&mut buffers.values, window[0].len(), buffers.stride);
         }
         Ok(())
     }
@@ -137,18 +171,20 @@ impl Pairwise<'_> {
         buffers.prepare(window);
         let Buffers { sides, weights, values, stride } = buffers;
         let used_sides = if self.is_diagonal(window) { 1 } else { 2 };
-        for cols in blocks(slab.clone(), DEPTH) {
-            let accumulate = cols.start > slab.start;
+        for (side, rows) in sides[..used_sides].iter_mut().zip(window) {
+            side.begin(rows, &slab, term);
+        }
+        for (index, cols) in blocks(slab, DEPTH).enumerate() {
+            let accumulate = index > 0;
             if accumulate {
                 checkpoint()?;
             }
-            for (index, side) in sides[..used_sides].iter_mut().enumerate() {
-                side.pack([&self.left, self.right()][index], window[index], &cols, term);
-                if term != self.measure {
-                    side.panels.add_squares(&mut side.squared_norms);
-                }
+            let mut places = [0; 2];
+            for side in 0..used_sides {
+                let features = [&self.left, self.right()][side];
+                places[side] = sides[side].pack(features, index, term != self.measure);
             }
-            let (left, right) = (&sides[0].panels, &sides[used_sides - 1].panels);
+            let [left, right] = [0, used_sides - 1].map(|side| &sides[side].blocks[places[side]]);
             let out = Output { values, stride: *stride, accumulate, upper_only };
             weights.clear();
             if term != Measure::Dot {
@@ -225,14 +261,10 @@ impl<T: Real> Buffers<T> {
         self.sides.iter_mut().for_each(|side| side.content = None);
     }
 
-    /// Sizes the tile for a window, and clears the norms.
+    /// Sizes the tile for a window.
     fn prepare(&mut self, window: Window<'_>) -> &mut [T] {
         let [height, width] =
             window.map(|rows| vectorize!(simd => padded::<T, _>(simd, rows.len())));
-        for (side, len) in self.sides.iter_mut().zip([height, width]) {
-            side.squared_norms.clear();
-            side.squared_norms.resize(len, T::default());
-        }
         self.stride = width;
         self.values.reserve(height * width)
     }

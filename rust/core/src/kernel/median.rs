@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::median_1d::median_difference;
+use super::memo::Memo;
 use super::{Measure, Pairwise, Profile};
 use crate::error::{Error, Result};
 use crate::exec::Grid;
@@ -42,12 +43,41 @@ pub(super) fn median_distance(
     summary: &Summary,
     measure: Measure,
 ) -> Result<Option<f64>> {
+    Ok(median_and_memo(x, summary, measure, false)?.map(|(median, _)| median))
+}
+
+impl<'a> Pairwise<'a> {
+    /// The rows of `x` with each column times `factor` over their median distance. Costly distances
+    /// serve both to find it and as the kernel's. `None` when all rows are equal.
+    pub fn at_median(
+        x: Matrix<'a>,
+        summary: &Summary,
+        factor: f64,
+        formula: (Measure, Profile),
+    ) -> Result<Option<Self>> {
+        Ok(median_and_memo(x, summary, formula.0, true)?.map(|(median, memo)| {
+            let pairs = Self::radial(Features::raw(x), None, summary, |_| factor / median, formula);
+            Self {
+                median: Some(median),
+                memo: memo.and_then(|memo| memo.for_scale_of(&pairs)),
+                ..pairs
+            }
+        }))
+    }
+}
+
+fn median_and_memo(
+    x: Matrix<'_>,
+    summary: &Summary,
+    measure: Measure,
+    remember: bool,
+) -> Result<Option<(f64, Option<Memo>)>> {
     if summary.largest_spread() == 0.0 {
         return Ok(None);
     }
-    let median = match x.cols {
-        1 => median_difference((0..x.rows).map(|row| x.get(row, 0)).collect())?,
-        _ => median_between_rows(x, summary, measure)?,
+    let (median, memo) = match x.cols {
+        1 => (median_difference((0..x.rows).map(|row| x.get(row, 0)).collect())?, None),
+        _ => median_between_rows(x, summary, measure, remember)?,
     };
     if !(1e-307..f64::INFINITY).contains(&median) {
         return Err(Error::Numerical(format!(
@@ -55,7 +85,7 @@ pub(super) fn median_distance(
             x.name
         )));
     }
-    Ok(Some(median))
+    Ok(Some((median, memo)))
 }
 
 /// One index from stretch `draw` of `0..count` cut into `size`. Its place within the stretch follows
@@ -73,7 +103,12 @@ pub(super) fn middle_of(bits: &mut [u64], first: usize, last: usize) -> [f64; 2]
     [low, high].map(f64::from_bits)
 }
 
-fn median_between_rows(x: Matrix<'_>, summary: &Summary, measure: Measure) -> Result<f64> {
+fn median_between_rows(
+    x: Matrix<'_>,
+    summary: &Summary,
+    measure: Measure,
+    remember: bool,
+) -> Result<(f64, Option<Memo>)> {
     let size = x.rows.min(MAX_ROWS);
     let chosen: Vec<usize> = (0..size).map(|draw| spread_index(draw, size, x.rows)).collect();
     let features = Features { subset: (size < x.rows).then_some(&chosen), ..Features::raw(x) };
@@ -81,11 +116,14 @@ fn median_between_rows(x: Matrix<'_>, summary: &Summary, measure: Measure) -> Re
         binary_exponent(typical_difference(x, &chosen).unwrap_or(summary.largest_spread()));
     let scale = |_| times_power_of_two(1.0, -exponent);
     let mut pairs = Pairwise::radial(features, None, summary, scale, (measure, Profile::Identity));
+    if remember {
+        pairs.remember()?;
+    }
 
     let mut middle = select_middle(&pairs)?;
     let fits_single = |middle: [f64; 2]| middle.iter().all(|value| (1e-25..1e25).contains(value));
     if pairs.precision == Precision::Single && !middle.is_some_and(fits_single) {
-        pairs.precision = Precision::Double;
+        (pairs.precision, pairs.memo) = (Precision::Double, None);
         middle = select_middle(&pairs)?;
     }
     let [low, high] = middle.unwrap_or_else(|| {
@@ -96,7 +134,7 @@ fn median_between_rows(x: Matrix<'_>, summary: &Summary, measure: Measure) -> Re
         middle_of(&mut bits, (count - 1) / 2, count / 2)
     });
     let distance = |value: f64| if measure == Measure::L1 { value } else { value.sqrt() };
-    Ok(times_power_of_two(distance(low).midpoint(distance(high)), exponent))
+    Ok((times_power_of_two(distance(low).midpoint(distance(high)), exponent), pairs.memo))
 }
 
 /// A unit in which typical squared distances neither overflow nor vanish, whatever the outliers.

@@ -5,8 +5,14 @@ use crate::error::Result;
 use crate::exec::checkpoint;
 
 /// The median of the non-zero differences between `values`, which are finite and not all equal.
-pub(super) fn median_difference(mut values: Vec<f64>) -> Result<f64> {
-    values.sort_unstable_by(f64::total_cmp);
+pub(super) fn median_difference(values: Vec<f64>) -> Result<f64> {
+    // Whole numbers sort fastest. This map keeps the order of floats, and is its own inverse.
+    let ordered = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
+    let mut keys: Vec<i64> =
+        values.into_iter().map(|value| ordered(value.to_bits() as i64)).collect();
+    keys.sort_unstable();
+    let values: Vec<f64> =
+        keys.into_iter().map(|key| f64::from_bits(ordered(key) as u64)).collect();
     let n = values.len();
     let mut pairs =
         Candidates { values: &values, start: (1..=n).collect(), end: vec![n; n], below: 0 };

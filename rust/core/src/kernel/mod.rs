@@ -3,6 +3,7 @@
 mod measure;
 mod median;
 mod median_1d;
+mod memo;
 mod pairwise;
 mod profile;
 

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::measure::{Buffers, MAX_DIRECT_COLUMNS};
+use super::memo::Memo;
 use super::{Measure, Profile};
 use crate::error::Result;
 use crate::features::{Features, Summary};
@@ -21,6 +22,9 @@ pub(crate) struct Pairwise<'a> {
     pub precision: Precision,
     /// Tiles leave out the profile's value at zero.
     pub relative: bool,
+    pub memo: Option<Memo>,
+    /// The bandwidth, if it is the median distance.
+    pub median: Option<f64>,
 }
 
 /// One thread's scratch space for one [`Pairwise`].
@@ -45,7 +49,7 @@ impl<'a> Pairwise<'a> {
         profile: Profile,
     ) -> Self {
         let precision = right.iter().map(Features::precision).fold(left.precision(), Ord::max);
-        Self { left, right, measure, profile, precision, relative: false }
+        Self { left, right, measure, profile, precision, relative: false, memo: None, median: None }
     }
 
     /// A profile of distances with column `c` times `scale(c)`. Both sides take the centre of `summary`.
@@ -67,14 +71,18 @@ impl<'a> Pairwise<'a> {
     /// The side of the square tiles that suit this kernel.
     pub fn tile_side(&self) -> usize {
         // Rows too long for one block are packed anew for each tile, which larger tiles pay for.
-        if self.left.cols() > DEPTH { 256 } else { 128 }
+        if self.left.cols() > DEPTH && self.usable_memo().is_none() { 256 } else { 128 }
     }
 
     /// Roughly, for scheduling.
     pub fn cycles_per_entry(&self) -> f64 {
-        let d = self.left.cols();
+        let d = if self.usable_memo().is_some() { 1 } else { self.left.cols() };
         let direct = self.measure == Measure::L1 || d <= MAX_DIRECT_COLUMNS;
-        let profile = if self.profile == Profile::Identity { 0.3 } else { 1.5 };
+        let profile = match self.profile {
+            Profile::Identity => 0.3,
+            Profile::Power { degree, .. } => 0.3 + 0.1 * f64::from(degree),
+            _ => 1.5,
+        };
         profile + d as f64 / if direct { 8.0 } else { 16.0 }
     }
 

@@ -2,6 +2,8 @@
 
 mod cholesky;
 mod eigen;
+mod mirror;
+mod narrow;
 mod panels;
 mod product;
 mod projection;
@@ -9,6 +11,8 @@ mod solve;
 
 pub(crate) use cholesky::{Whitening, multiply};
 pub(crate) use eigen::symmetric_eigen;
+pub(crate) use mirror::mirror_upper;
+pub(crate) use narrow::add_column_products;
 pub(crate) use panels::{Axis, Panels, padded, panel_width};
 pub(crate) use product::{AbsoluteDifference, DEPTH, Dot, Output, SquaredDifference, product};
 pub(crate) use projection::{Centre, Projection};

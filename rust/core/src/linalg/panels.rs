@@ -77,6 +77,12 @@ impl<T: Real> Panels<T> {
     }
 
     #[inline(always)]
+    pub fn each_panel<S: Simd>(&self, simd: S) -> impl Iterator<Item = &[T]> {
+        let count = self.lanes.div_ceil(panel_width::<T, S>(simd));
+        self.values.chunks_exact(self.pitch).take(count)
+    }
+
+    #[inline(always)]
     pub fn panel_mut<S: Simd>(&mut self, simd: S, first: usize) -> &mut [T] {
         let width = panel_width::<T, S>(simd);
         &mut self.values[first / width * self.pitch..][..self.depth * width]
@@ -91,6 +97,13 @@ impl<T: Real> Panels<T> {
             self.values.reserve(self.lanes.div_ceil(width) * self.pitch);
             if across.is_contiguous() {
                 self.copy(simd, data, across, along);
+            } else if along.is_contiguous() && across.subset.is_none() && across.stride == self.depth && self.depth <= 4 {
+                let data = &data[across.offset(0) + along.offset(0)..][..self.lanes * self.depth];
+                match self.depth {
+                    2 => self.deal::<_, _, 2>(simd, data),
+                    3 => self.deal::<_, _, 3>(simd, data),
+                    _ => self.deal::<_, _, 4>(simd, data),
+                }
             } else if along.is_contiguous() {
                 self.transpose(simd, data, across, along);
             } else {
@@ -163,6 +176,23 @@ impl<T: Real> Panels<T> {
                     if step < steps.len() {
                         store(vector, &mut target[(steps.start + step) * width..]);
                     }
+                }
+            }
+        }
+    }
+
+    /// For lanes too short to fill the squares of a transposition, which lie end to end in `data`.
+    #[inline(always)]
+    fn deal<S: Simd, U: Real, const DEPTH: usize>(&mut self, simd: S, data: &[U]) {
+        let width = panel_width::<T, S>(simd);
+        for (index, source) in data.as_chunks::<DEPTH>().0.chunks(width).enumerate() {
+            let target = &mut self.panel_mut(simd, index * width)[..DEPTH * width];
+            if source.len() < width {
+                target.fill(T::default());
+            }
+            for (lane, values) in source.iter().enumerate().take(width) {
+                for step in 0..DEPTH {
+                    target[step * width + lane] = T::from_f64(values[step].into());
                 }
             }
         }

@@ -69,10 +69,10 @@ pub(crate) fn product<'p, T: Real>(
 ) {
     let (left, right) = (left.into(), right.into());
     // The sums take half of the registers: AVX-512 has 32, narrower sets may have only 16.
-    vectorize!(simd => if lanes::<f64, _>(simd) == 8 {
-        in_register_blocks::<T, _, 8>(simd, term, left, right, out)
-    } else {
-        in_register_blocks::<T, _, 4>(simd, term, left, right, out)
+    vectorize!(simd => match lanes::<f64, _>(simd) {
+        _ if left.lanes == 1 => in_register_blocks::<T, _, 1>(simd, term, left, right, out),
+        8 => in_register_blocks::<T, _, 8>(simd, term, left, right, out),
+        _ => in_register_blocks::<T, _, 4>(simd, term, left, right, out),
     });
 }
 
@@ -88,12 +88,13 @@ fn in_register_blocks<T: Real, S: Simd, const ROWS: usize>(
     for rows in blocks(0..left.lanes, LEFT_LANES) {
         for col in (0..right.lanes).step_by(width) {
             let end = if out.upper_only { rows.end.min(col + width) } else { rows.end };
+            let b = right.panels.panel(simd, right.first + col);
             for row in (rows.start..end).step_by(ROWS) {
-                let (a, b) = (
-                    left.panels.panel(simd, left.first + row),
-                    right.panels.panel(simd, right.first + col),
-                );
-                let sums = register_block::<T, S, ROWS>(simd, term, a, row % width / ROWS, b);
+                let (a, group) = (left.panels.panel(simd, left.first + row), row % width / ROWS);
+                let sums = match right.lanes - col > len {
+                    true => register_block::<T, S, ROWS, 2>(simd, term, a, group, b),
+                    false => register_block::<T, S, ROWS, 1>(simd, term, a, group, b),
+                };
                 for (offset, sums) in sums.into_iter().enumerate() {
                     let target = &mut out.values[(row + offset) * out.stride + col..][..width];
                     for (half, mut sum) in sums.into_iter().enumerate() {
@@ -108,9 +109,9 @@ fn in_register_blocks<T: Real, S: Simd, const ROWS: usize>(
     }
 }
 
-/// The `group`th `ROWS` lanes of panel `a` against all of panel `b`.
+/// The `group`th `ROWS` lanes of panel `a` against the first `HALVES` of panel `b`.
 #[inline(always)]
-pub(super) fn register_block<T: Real, S: Simd, const ROWS: usize>(
+pub(super) fn register_block<T: Real, S: Simd, const ROWS: usize, const HALVES: usize>(
     simd: S,
     term: impl Term<T>,
     a: &[T],
@@ -124,8 +125,9 @@ pub(super) fn register_block<T: Real, S: Simd, const ROWS: usize>(
         let a = &a[group * ROWS..][..ROWS];
         for row in 0..ROWS {
             let a = Vector::<T, S>::splat(simd, a[row]);
-            term.add::<S>(step, a, b[0], &mut sums[row][0]);
-            term.add::<S>(step, a, b[1], &mut sums[row][1]);
+            for half in 0..HALVES {
+                term.add::<S>(step, a, b[half], &mut sums[row][half]);
+            }
         }
     }
     sums

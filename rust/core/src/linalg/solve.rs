@@ -47,8 +47,13 @@ impl<T: Real> Triangular<T> {
             for first in (0..rank).step_by(ROWS) {
                 let (solved, pending) = panel.split_at_mut(first * width);
                 let (earlier, own) = self.rows.panel(simd, first).split_at(first * width);
-                let mut sums =
-                    register_block::<T, S, ROWS>(simd, Dot, earlier, first % width / ROWS, solved);
+                let mut sums = register_block::<T, S, ROWS, 2>(
+                    simd,
+                    Dot,
+                    earlier,
+                    first % width / ROWS,
+                    solved,
+                );
                 for row in 0..ROWS {
                     if first + row >= rank {
                         break;

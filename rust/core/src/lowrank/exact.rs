@@ -1,13 +1,14 @@
 //! Factors that are exact to rounding error, where a kernel matrix has one of low rank.
 
 use super::pivots::{Pivoting, Survey};
+use super::pool::Pool;
 use super::projection::row_cycles;
 use super::{KernelFactor, NystromMap};
 use crate::error::Result;
-use crate::gram::{Form, Gram, Margin};
+use crate::gram::{Form, Gram, Margin, TileSpace};
 use crate::random::stream;
 use crate::scalar::Precision;
-use crate::simd::sum;
+use crate::simd::{dot, place_of_largest, sum};
 
 /// The trace left over, as a share of ‖HKH‖. What is left is positive semi-definite, so this bounds
 /// the error of any centred product, under any permutation, relative to the norms.
@@ -16,16 +17,26 @@ const TOLERANCE: f64 = 1e-11;
 pub(crate) const MAX_EXACT_RANK: usize = 400;
 /// An attempt makes about this many passes over the rows.
 const PASSES: f64 = 5.0;
+/// Up to this many rows of one column, the whole factor stays in cache while it grows.
+const MAX_POOLED_ROWS: usize = 2048;
+/// The rank at which an attempt first asks whether the error falls fast enough.
+const TRIAL_RANK: usize = 32;
+
+fn is_pooled(gram: &Gram<'_>) -> bool {
+    let is_column =
+        matches!(&gram.form, Form::Computed { pairwise, .. } if pairwise.left.cols() == 1);
+    is_column && gram.n() <= MAX_POOLED_ROWS
+}
 
 /// The highest rank at which a factor costs less than `cycles` and `bytes`; `None` if that is too
 /// low to be worth an attempt.
 pub(crate) fn worthwhile_rank(gram: &Gram<'_>, cycles: f64, bytes: f64) -> Option<usize> {
     let n = gram.n() as f64;
     let affordable = |&rank: &usize| {
+        let per_row = row_cycles(rank, gram.cycles_per_entry());
         // Choosing landmarks has a cost of its own, which dominates for few rows.
-        let choosing = rank as f64 * 2e4;
-        let passes = PASSES * n * row_cycles(rank, gram.cycles_per_entry());
-        choosing + passes <= cycles && 8.0 * n * rank as f64 <= bytes
+        let (choosing, passes) = if is_pooled(gram) { (1e3, 2.0) } else { (2e4, PASSES) };
+        choosing * rank as f64 + passes * n * per_row <= cycles && 8.0 * n * rank as f64 <= bytes
     };
     (16..=MAX_EXACT_RANK).step_by(8).take_while(affordable).last()
 }
@@ -41,35 +52,98 @@ pub(crate) fn exact_factor(gram: &Gram<'_>, max_rank: usize) -> Result<Option<Ke
     let slack = if pairwise.left.cols() == 1 { 2.0 } else { 1.0 };
     let gram = gram.clone().in_precision(Precision::Double);
     let diagonal = gram.diagonal()?;
-    let (n, trace) = (gram.n() as f64, sum(&diagonal));
+    let trace = sum(&diagonal);
     if !(1e-100..1e100).contains(&trace) {
         return Ok(None);
     }
-    // The seed is fixed: it affects the result only below the tolerance.
-    let mut pivoting = Pivoting::new(&gram, &diagonal, stream(0, 0));
-    // Until the first pass, a guess that suits a median bandwidth.
-    let mut target = 0.2 * TOLERANCE * trace;
-    loop {
-        let before = pivoting.cholesky.rank();
-        // Early on, give up as soon as the decay is plainly too slow.
-        let estimate = pivoting.advance(max_rank.min(2 * before + 32), target / 4.0)?;
-        let rank = pivoting.cholesky.rank();
-        let digits_needed = (target / trace).ln();
-        let hopeless =
-            |left: f64| rank as f64 * digits_needed < slack * max_rank as f64 * (left / trace).ln();
-        if rank == before || hopeless(estimate / 2.0) {
-            return Ok(None);
+    // Until the first survey, a target that suits a median bandwidth.
+    let attempt = Attempt { gram: &gram, trace, target: 0.2 * TOLERANCE * trace, max_rank, slack };
+    if is_pooled(&gram) { attempt.in_pool(&diagonal) } else { attempt.in_passes(&diagonal) }
+}
+
+struct Attempt<'a> {
+    gram: &'a Gram<'a>,
+    trace: f64,
+    /// The most of the trace that may be left.
+    target: f64,
+    max_rank: usize,
+    slack: f64,
+}
+
+enum Verdict {
+    Exact,
+    NotYet,
+    Hopeless,
+}
+
+impl Attempt<'_> {
+    /// Always takes the row that is worst explained.
+    fn in_pool(mut self, diagonal: &[f64]) -> Result<Option<KernelFactor>> {
+        let (n, mut space) = (self.gram.n(), TileSpace::default());
+        let (mut pool, affine) = (Pool::new(diagonal, 0, |_, _| 0.0), self.gram.true_units()?);
+        let mut survey = Survey::default();
+        while pool.rank() < self.max_rank {
+            let pivot = place_of_largest(pool.left());
+            if pool.left()[pivot] <= 0.0 {
+                break;
+            }
+            let row = self.gram.tile(&mut space, pivot..pivot + 1, 0..n, affine.as_ref())?;
+            pool.eliminate(pivot, row.doubles().expect("factors are found in f64"), 0);
+            let feature = pool.features().last().expect("one was just added");
+            survey.sums.push(sum(feature));
+            survey.squares.push(dot(feature, feature));
+            survey.left = sum(pool.left());
+            match self.judge(&survey) {
+                Verdict::Exact => {
+                    let values = pool.features().collect::<Vec<_>>().concat();
+                    return Ok(Some(KernelFactor { values, rank: pool.rank(), by_feature: true }));
+                }
+                Verdict::Hopeless if pool.rank() >= TRIAL_RANK => break,
+                _ => {}
+            }
         }
-        let survey = pivoting.survey()?;
-        target = TOLERANCE * centred_norm_bound(&survey, n);
+        Ok(None)
+    }
+
+    fn in_passes(mut self, diagonal: &[f64]) -> Result<Option<KernelFactor>> {
+        // The seed is fixed: it affects the result only below the tolerance.
+        let mut pivoting = Pivoting::new(self.gram, diagonal, stream(0, 0));
+        loop {
+            let before = pivoting.cholesky.rank();
+            let next = self.max_rank.min(2 * before + TRIAL_RANK);
+            let estimate = pivoting.advance(next, self.target / 4.0)?;
+            let rank = pivoting.cholesky.rank();
+            if rank == before || self.falls_too_slowly(rank, estimate / 2.0) {
+                return Ok(None);
+            }
+            let survey = pivoting.survey()?;
+            match self.judge(&survey) {
+                Verdict::Exact => {
+                    pivoting.cholesky.truncate(survey.rank_for(self.target));
+                    return NystromMap(pivoting.cholesky).factor(self.gram).map(Some);
+                }
+                Verdict::Hopeless => return Ok(None),
+                Verdict::NotYet => {}
+            }
+        }
+    }
+
+    fn falls_too_slowly(&self, rank: usize, left: f64) -> bool {
+        let digits_needed = (self.target / self.trace).ln();
+        rank as f64 * digits_needed < self.slack * self.max_rank as f64 * (left / self.trace).ln()
+    }
+
+    fn judge(&mut self, survey: &Survey) -> Verdict {
+        self.target = TOLERANCE * centred_norm_bound(survey, self.gram.n() as f64);
         // Each row's own rounding error counts too, which rules out nearly constant kernels.
-        if survey.left.abs() + f64::EPSILON * trace <= target {
-            pivoting.cholesky.truncate(survey.rank_for(target));
-            return NystromMap(pivoting.cholesky).factor(&gram).map(Some);
+        let (left, rounding) = (survey.left, f64::EPSILON * self.trace);
+        if left.abs() + rounding <= self.target {
+            return Verdict::Exact;
         }
-        let unreachable = survey.left < 1e-6 * trace && f64::EPSILON * trace > target;
-        if unreachable || survey.left < 0.0 || hopeless(survey.left) {
-            return Ok(None);
+        let unreachable = left < 1e-6 * self.trace && rounding > self.target;
+        match unreachable || left < 0.0 || self.falls_too_slowly(survey.squares.len(), left) {
+            true => Verdict::Hopeless,
+            false => Verdict::NotYet,
         }
     }
 }

@@ -11,6 +11,7 @@ use crate::exec::Job;
 use crate::features::{Features, Summary};
 use crate::gram::{Form, Gram};
 use crate::kernel::{Kernel, Measure, Pairwise, Profile, Workspace, no_median, spread_index};
+use crate::linalg::DEPTH;
 use crate::matrix::{Matrix, blocks, with_values};
 use crate::memory::{ensure_fits, try_zeros};
 use crate::random::{Stream, stream};
@@ -114,7 +115,9 @@ impl FourierMap {
             angles.precision = T::PRECISION.max(x.precision());
         }
 
-        let task_rows = (TASK_ENTRIES / rank).min(x.rows / 8).max(1).next_multiple_of(TILE.0);
+        // Long frequencies come from a far cache, and must serve more rows each time.
+        let height = if d > DEPTH { DEPTH } else { TILE.0 };
+        let task_rows = (TASK_ENTRIES / rank).min(x.rows / 8).max(1).next_multiple_of(height);
         let cycles = out.len() as f64 * (angles.cycles_per_entry() + 2.0);
         Job::each_mut(
             out.chunks_mut(task_rows * rank),
@@ -122,7 +125,7 @@ impl FourierMap {
             |workspace: &mut Workspace, task, out| {
                 let first = task * task_rows;
                 for cols in blocks(0..rank, TILE.1) {
-                    for rows in blocks(0..out.len() / rank, TILE.0) {
+                    for rows in blocks(0..out.len() / rank, height) {
                         let tile = angles.tile(
                             workspace,
                             first + rows.start..first + rows.end,

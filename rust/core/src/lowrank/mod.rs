@@ -4,6 +4,7 @@ mod exact;
 mod fourier;
 mod nystrom;
 mod pivots;
+mod pool;
 mod probe;
 mod projection;
 mod reduced;
@@ -25,6 +26,8 @@ use crate::memory::try_zeros;
 pub struct KernelFactor {
     values: Vec<f64>,
     rank: usize,
+    /// The values are one feature after another, rather than one row after another.
+    by_feature: bool,
 }
 
 impl KernelFactor {
@@ -35,7 +38,7 @@ impl KernelFactor {
     ) -> Result<Self> {
         let mut values = try_zeros(n, rank)?;
         write(&mut values)?;
-        Ok(Self { values, rank })
+        Ok(Self { values, rank, by_feature: false })
     }
 
     /// The number of features.
@@ -45,7 +48,11 @@ impl KernelFactor {
 
     /// F, one row per sample.
     pub fn features(&self) -> Matrix<'_> {
-        Matrix::strided(&self.values, self.values.len() / self.rank, self.rank, self.rank)
+        let n = self.values.len() / self.rank;
+        match self.by_feature {
+            true => Matrix::strided(&self.values, self.rank, n, n).transposed(),
+            false => Matrix::strided(&self.values, n, self.rank, self.rank),
+        }
     }
 
     /// FFᵀ as an operand.

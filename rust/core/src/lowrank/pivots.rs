@@ -7,13 +7,14 @@
 
 use rand::RngExt;
 
+use super::pool::Pool;
 use super::projection::{Projection, row_cycles};
 use crate::error::{Error, Result};
 use crate::exec::checkpoint;
 use crate::gram::{Gram, TileSpace};
 use crate::linalg::Panels;
 use crate::random::Stream;
-use crate::simd::{add_to, dot, sum};
+use crate::simd::{add_to, sum};
 
 /// A diagonal entry left at this share of its first value is rounding error.
 const NOISE: f64 = 16.0 * f64::EPSILON;
@@ -40,30 +41,22 @@ impl Cholesky {
         self.triangle.truncate(rank * (rank + 1) / 2);
     }
 
-    /// Adds landmarks from among `rows`. `choose` sees the diagonal that each still has.
+    /// Adds landmarks from among `rows`, which are those of `pool`. `choose` sees the diagonal that
+    /// each still has. It gives the place of the next, and the first place that it may choose later.
     fn extend(
         &mut self,
         gram: &Gram<'_>,
-        mut rows: Vec<Candidate>,
-        mut choose: impl FnMut(&[Candidate]) -> Option<usize>,
+        rows: &[usize],
+        mut pool: Pool,
+        mut choose: impl FnMut(&[f64]) -> Option<(usize, usize)>,
     ) -> Result<()> {
-        let indices: Vec<usize> = rows.iter().map(|candidate| candidate.row).collect();
-        let (excerpt, mut space) = (gram.excerpt(&indices, Some(&indices))?, TileSpace::default());
-        let entries = excerpt.tile(&mut space, 0..indices.len())?;
-        rows.iter_mut().enumerate().for_each(|(place, candidate)| candidate.place = place);
-        while let Some(chosen) = choose(&rows) {
+        let (excerpt, mut space) = (gram.excerpt(rows, Some(rows))?, TileSpace::default());
+        let tile = excerpt.tile(&mut space, 0..rows.len())?;
+        let entries = tile.doubles().expect("landmarks are chosen in f64");
+        while let Some((place, from)) = choose(pool.left()) {
             checkpoint()?;
-            let pivot = rows.remove(chosen);
-            let root = pivot.left.sqrt();
-            for other in &mut rows {
-                let feature = (entries.get(pivot.place, other.place)
-                    - dot(&pivot.features, &other.features))
-                    / root;
-                other.features.push(feature);
-                other.left -= feature * feature;
-            }
-            self.landmarks.push(pivot.row);
-            self.triangle.extend(pivot.features.into_iter().chain([root]));
+            self.landmarks.push(rows[place]);
+            self.triangle.extend(pool.eliminate(place, &entries[place * tile.row_stride..], from));
         }
         Ok(())
     }
@@ -76,34 +69,31 @@ impl Cholesky {
         rows: &[usize],
         tolerance: f64,
     ) -> Result<Self> {
-        let candidate =
-            |&row: &usize| Candidate { row, left: diagonal[row], ..Candidate::default() };
-        let share =
-            |candidate: &Candidate| candidate.left / diagonal[candidate.row].max(f64::MIN_POSITIVE);
-        let mut ordered = Self::default();
-        ordered.extend(gram, rows.iter().map(candidate).collect(), |rest| {
-            (share(rest.first()?) > tolerance.max(1e-6)).then_some(0)
+        let whole: Vec<f64> = rows.iter().map(|&row| diagonal[row]).collect();
+        let pool = || Pool::new(&whole, 0, |_, _| 0.0);
+        let share = |left: &[f64], place: usize| left[place] / whole[place].max(f64::MIN_POSITIVE);
+        let (mut ordered, mut places) = (Self::default(), 0..rows.len());
+        ordered.extend(gram, rows, pool(), |left| {
+            let place = places.next().filter(|&place| share(left, place) > tolerance.max(1e-6))?;
+            Some((place, place))
         })?;
         if ordered.rank() == rows.len() {
             return Ok(ordered);
         }
         let mut pivoted = Self::default();
-        pivoted.extend(gram, rows.iter().map(candidate).collect(), |rest| {
+        pivoted.extend(gram, rows, pool(), |left| {
             // Rounding errors show as negative entries, and are as likely to be positive.
-            let floor =
-                rest.iter().map(|other| -4.0 * share(other)).fold(tolerance.max(NOISE), f64::max);
-            let usable = (0..rest.len()).rev().filter(|&index| share(&rest[index]) > floor);
-            usable.max_by(|&a, &b| rest[a].left.total_cmp(&rest[b].left))
+            let errors = (0..left.len()).map(|place| -4.0 * share(left, place));
+            let floor = errors.fold(tolerance.max(NOISE), f64::max);
+            let usable = (0..left.len()).rev().filter(|&place| share(left, place) > floor);
+            Some((usable.max_by(|&a, &b| left[a].total_cmp(&left[b]))?, 0))
         })?;
         Ok(pivoted)
     }
 }
 
-#[derive(Default)]
 struct Candidate {
     row: usize,
-    /// Its position in the list first given to `extend`.
-    place: usize,
     features: Vec<f64>,
     /// What the landmarks leave of its diagonal entry.
     left: f64,
@@ -227,7 +217,6 @@ impl<'p> Pivoting<'p> {
                 if left > bars[index] && found.survivors.len() < MAX_SURVIVORS {
                     found.survivors.push(Candidate {
                         row,
-                        place: 0,
                         features: features(),
                         left,
                         bar: bars[index],
@@ -256,11 +245,16 @@ impl<'p> Pivoting<'p> {
         self.noise = noise;
         survivors.truncate(MAX_SURVIVORS);
         if !survivors.is_empty() {
-            let mut room = max_rank - self.cholesky.rank();
-            self.cholesky.extend(self.gram, survivors, |rest| {
+            let (rank, mut places) = (self.cholesky.rank(), 0..survivors.len());
+            let (rows, left): (Vec<usize>, Vec<f64>) =
+                survivors.iter().map(|next| (next.row, next.left)).unzip();
+            let pool = Pool::new(&left, rank, |place, number| survivors[place].features[number]);
+            let mut room = max_rank - rank;
+            self.cholesky.extend(self.gram, &rows, pool, |left| {
                 room = room.checked_sub(1)?;
                 // What is left only shrinks, so a proposal once rejected stays so.
-                rest.iter().position(|next| next.left > next.bar.max(noise * diagonal[next.row]))
+                let bar = |place: usize| survivors[place].bar.max(noise * diagonal[rows[place]]);
+                places.find(|&place| left[place] > bar(place)).map(|place| (place, place))
             })?;
         }
         Ok(share / count as f64)

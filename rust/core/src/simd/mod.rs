@@ -118,6 +118,24 @@ pub(crate) fn sum(values: &[f64]) -> f64 {
     vectorize!(simd => add_up(simd, [values], #[inline(always)] |values| values))[0]
 }
 
+/// The first place of the largest of some finite values.
+pub(crate) fn place_of_largest(values: &[f64]) -> usize {
+    vectorize!(simd => {
+        let len = lanes::<f64, _>(simd);
+        let mut largest = splat::<f64, _>(simd, values[values.len() - 1]);
+        for chunk in values.chunks_exact(len) {
+            largest = largest.max(load::<f64, _>(simd, chunk));
+        }
+        let rest = values.chunks_exact(len).remainder().iter();
+        let largest = rest.chain(largest.as_slice()).copied().fold(f64::MIN, f64::max);
+        let mut start = 0;
+        while start + len <= values.len() && !load::<f64, _>(simd, &values[start..]).simd_eq(largest).any_true() {
+            start += len;
+        }
+        start + values[start..].iter().position(|&value| value == largest).unwrap_or(0)
+    })
+}
+
 /// Sums `terms` of the slices' elements, as far as the shortest reaches. Zeros must give zeros.
 #[inline(always)]
 pub(crate) fn add_up<S: Simd, const IN: usize, const OUT: usize>(

@@ -68,7 +68,8 @@ impl<'a> BandwidthSearch<'a> {
     }
 
     pub(super) fn ray(&self, base: Vec<f64>) -> Result<Ray<'_, 'a>> {
-        let pairs = self.pairs(&base);
+        let mut pairs = self.pairs(&base);
+        pairs.remember()?;
         let extent = extent(&pairs)?.ok_or_else(|| self.undefined())?;
         if self.target.centring == Centring::Unbiased && extent.is_even(&pairs) {
             return Err(self.undefined());
