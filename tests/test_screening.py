@@ -52,7 +52,9 @@ def test_pvalues_are_those_of_single_spectral_tests(outcome):
     singles = [ka.hsic_test(column, y, null="spectral") for column in x.T]
     assert {single.null for single in singles} == {"spectral"}
     result = ka.hsic_screen(x, y)
-    assert result.pvalue == close([single.pvalue for single in singles], rel=1e-4)
+    # One test sketches the spectrum of a wide outcome, where screening computes all of it.
+    tolerance = 0.05 if outcome == "wide" else 1e-4
+    assert result.log_pvalue == close(np.log([one.pvalue for one in singles]), rel=tolerance)
     assert_close(result.statistic, [single.statistic for single in singles])
 
 
