@@ -9,6 +9,10 @@ from table import MemoryCase, SpeedCase, duration
 from threadpoolctl import threadpool_info
 
 
+def pytest_configure(config: Any) -> None:
+    config.addinivalue_line("markers", "target: the row has a ratio to reach")
+
+
 def pytest_terminal_summary(terminalreporter: Any) -> None:
     recorded = defaultdict(list)
     for report in terminalreporter.getreports("passed"):

@@ -20,7 +20,12 @@ first_answers: dict[str, Any] = {}
 
 
 @pytest.mark.parametrize(
-    ("row", "contender"), [(case.name, name) for case in SPEED for name in case.contenders]
+    ("row", "contender"),
+    [
+        pytest.param(case.name, name, marks=[pytest.mark.target] if case.target else [])
+        for case in SPEED
+        for name in case.contenders
+    ],
 )
 def test_speed(row: str, contender: str, benchmark: Any, record_property: Any) -> None:
     case, arguments = CASES[row], _arguments(row)

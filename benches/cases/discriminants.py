@@ -72,7 +72,7 @@ def cases(name: str, shape: Shape, form: str = "float64", queries: int = 0) -> I
             partial(labelled, shape, form),
             partial(fitted_means, fitter(kind, who)),
             {solver: partial(fitted_means, fitter(kind, solver)) for solver in kind.solvers},
-            TARGETS[f"{name}-fit"] if is_main else 1,
+            TARGETS[f"{name}-fit"] if is_main else None,
             slow_peers=slow and not is_main,
         )
         for method in ("predict", "predict_proba") if is_main else ("predict",):
@@ -81,7 +81,7 @@ def cases(name: str, shape: Shape, form: str = "float64", queries: int = 0) -> I
                 partial(fitted_pair, kind, who, shape, form, queries or shape[0]),
                 lambda ours, _, x, method=method: getattr(ours, method)(x),
                 {"sklearn": lambda _, theirs, x, method=method: getattr(theirs, method)(x)},
-                TARGETS.get(f"{name}-{method}", 1) if is_main else 1,
+                TARGETS.get(f"{name}-{method}") if is_main else None,
                 slow_peers=slow and name == "qda",
             )
 
