@@ -97,7 +97,15 @@ pub fn to_arrays(py: Python<'_>, state: State) -> NewArrays<'_> {
 }
 
 pub fn to_state(arrays: Arrays<'_>) -> PyResult<State> {
-    arrays.into_iter().map(|(name, values)| Ok((name, values.to_vec()?))).collect()
+    arrays.into_iter().map(|(name, values)| Ok((name, owned(&values)?))).collect()
+}
+
+/// A copy of the values. An array that came over a network may lie at any alignment.
+pub fn owned(array: &PyReadonlyArray1<'_, f64>) -> PyResult<Vec<f64>> {
+    array.to_vec().or_else(|_| {
+        let copy = array.call_method0(intern!(array.py(), "copy"))?;
+        Ok(copy.cast_into::<PyArray1<f64>>()?.to_vec()?)
+    })
 }
 
 /// The wider of the precisions of some matrices.

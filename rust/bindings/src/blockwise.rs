@@ -2,10 +2,10 @@
 
 use kernalign::blockwise::{self, BlockReading, BlockSummary, CoMoments, Score, TileSums, Verdict};
 use kernalign::{Error, Gram};
-use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
-use crate::arrays::{Array, Arrays, NewArrays, to_arrays, to_state};
+use crate::arrays::{Array, Arrays, NewArrays, owned, to_arrays, to_state};
 use crate::call::{SILENT, run, to_python};
 use crate::kernel::Kernel;
 use crate::labels::Labels;
@@ -119,7 +119,7 @@ impl Part<'_> {
         let (rows, kernel) = self.0.get();
         let reading = match self.2 {
             Some(((double, relative, shift, exponent, affine, noise), ref means)) => {
-                let means = means.to_vec()?;
+                let means = owned(means)?;
                 Some(BlockReading { double, relative, shift, exponent, affine, noise, means })
             }
             None => None,
@@ -166,7 +166,7 @@ fn tiles_verdict<'py>(
     largest: Bound<'py, PyAny>,
 ) -> PyResult<Outcome<'py>> {
     let (totals, [a, b, c, d]) = sums;
-    let sums = TileSums { totals, lines: [a.to_vec()?, b.to_vec()?, c.to_vec()?, d.to_vec()?] };
+    let sums = TileSums { totals, lines: [owned(&a)?, owned(&b)?, owned(&c)?, owned(&d)?] };
     let mut raised = None;
     let verdict = sums.verdict(&[parts[0].get()?, parts[1].get()?], score(kind), |side| {
         largest.call1((side,)).and_then(|value| value.extract()).map_err(|error| {
