@@ -5,7 +5,7 @@ BIN := $(abspath $(VENV))/bin
 
 export PYO3_PYTHON := $(BIN)/python
 
-.PHONY: demo test test-torch lint bench build
+.PHONY: demo test test-torch lint bench bench-dask build
 .PHONY: dist notices check-wheel check-source check-cpus test-aarch64
 .PRECIOUS: $(VENV)/.group-%
 
@@ -31,6 +31,10 @@ lint: $(VENV)/.group-lint build
 bench: $(VENV)/.group-bench build
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
 		$(BIN)/pytest benches -q --benchmark-quiet -k "$(K)"
+
+# `make bench-dask K=scaling` selects parts.
+bench-dask: $(VENV)/.group-test build
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benches/dask_claims.py $(K)
 
 build: $(VENV)/.group-demo
 	env -u CONDA_PREFIX VIRTUAL_ENV="$(abspath $(VENV))" $(BIN)/maturin develop --release

@@ -1,0 +1,110 @@
+"""Fitting the discriminants."""
+
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._discriminant import ClassMoments, LdaModel, QdaModel
+from .._discriminant.classes import sorted_classes
+from .._discriminant.models import Model, Shrinkage, one_row_per_class
+from .._discriminant.options import Options
+from .._input import ensure_same_row_order, read
+from ._sources import Block, Source, each_block, ensure_same_rows, leading, source
+from ._tasks import fetch, total
+
+M = TypeVar("M", bound=Model)
+
+# Labels are taken for measurements if so many leading ones all differ. The few are tried first.
+DISTINCT_LABELS = (1 << 10, 1 << 20)
+
+
+def fit_lda(
+    x: Any,
+    y: Any,
+    *,
+    priors: Any = None,
+    shrinkage: Shrinkage = None,
+    unbiased: bool = True,
+    sample_weight: Any = None,
+    progress: bool | None = None,
+) -> LdaModel:
+    """`LdaModel.fit` of Dask arrays, in one pass, with the same arguments and the same model.
+
+    `x`, `y` and `sample_weight` may be chunked in any way, and a chunk may lack classes.
+
+    Examples:
+        >>> import dask.array as da
+        >>> import kernalign.dask as kd
+        >>> x = da.from_array([-1, 0, 1, 1, 2, 3], chunks=2)
+        >>> y = da.from_array(["a", "a", "a", "b", "b", "b"], chunks=3)
+        >>> kd.fit_lda(x, y).predict([0.9, 1.1]).tolist()
+        ['a', 'b']
+    """
+    return _fit(LdaModel, x, y, sample_weight, Options(priors, shrinkage, unbiased), progress)
+
+
+def fit_qda(
+    x: Any,
+    y: Any,
+    *,
+    priors: Any = None,
+    shrinkage: Shrinkage = None,
+    unbiased: bool = True,
+    sample_weight: Any = None,
+    progress: bool | None = None,
+) -> QdaModel:
+    """`QdaModel.fit` of Dask arrays, as `fit_lda` is that of `LdaModel`.
+
+    Examples:
+        >>> import dask.array as da
+        >>> import kernalign.dask as kd
+        >>> x = da.from_array([-1, 0, 1, -9, 0, 9], chunks=2)
+        >>> kd.fit_qda(x, ["near"] * 3 + ["wide"] * 3).predict([0.5, -4.0]).tolist()
+        ['near', 'wide']
+    """
+    return _fit(QdaModel, x, y, sample_weight, Options(priors, shrinkage, unbiased), progress)
+
+
+def _fit(
+    model: type[M], x: Any, y: Any, weights: Any, options: Options, progress: bool | None
+) -> M:
+    ensure_same_row_order(x, y, ("x", "y"))
+    ensure_same_row_order(y, weights, ("y", "sample_weight"))
+    rows, labels = source(x, "x"), source(y, "y", dates=True)
+    ensure_same_rows(rows, labels, "y needs one label per row of x")
+    # In the order in which a fit in memory finds their faults.
+    sources = [labels, rows]
+    if weights is None:
+        _ensure_classes(labels)
+    else:
+        sources.insert(1, source(weights, "sample_weight"))
+        ensure_same_rows(rows, sources[1], "sample_weight needs one weight per row of x")
+    parts = each_block("moments", partial(_block_moments, model._pooled), sources)
+    moments = fetch(total(parts, partial(_merged, model._pooled), progress))
+    return model._of(moments._gathered, options)
+
+
+def _ensure_classes(labels: Source) -> None:
+    """The moments of one class for each row could fill the memory of the workers."""
+    for count in DISTINCT_LABELS:
+        if labels.n == 1 or not leading(labels, count, _all_differ):
+            return
+    raise one_row_per_class()
+
+
+def _all_differ(labels: Block) -> bool:
+    return len(sorted_classes(labels)[0]) == len(labels)
+
+
+def _block_moments(pooled: bool, first_row: int, y: Block, *others: Block) -> ClassMoments:
+    *weights, x = others
+    table = read(x, "x")
+    # Other arrays would be converted in pieces, whose errors count rows from the start of each.
+    values = table.numbers()
+    values = np.require(values, requirements=["A"] if values.flags.forc else ["A", "C"])
+    return ClassMoments(pooled=pooled).update(values, y, *weights)
+
+
+def _merged(pooled: bool, a: ClassMoments, b: ClassMoments) -> ClassMoments:
+    return ClassMoments(pooled=pooled).merge(a).merge(b)

@@ -1,0 +1,37 @@
+"""Errors as the values of tasks.
+
+Were they raised, the error that a user sees would depend on which worker was fastest.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .._errors import KernalignError
+
+_PLACE = re.compile(r"^(?P<name>\w+) .*? at row (?P<row>\d+)(?:, column (?P<column>\d+))?")
+_COLUMN = re.compile(r"(?<=\bcolumn )\d+(?= of x\b)")
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An error. Of several, the one with the least `order` is that of the same call in memory."""
+
+    error: KernalignError
+    order: tuple[float, ...] = (math.inf,)
+
+    def in_block(self, names: Sequence[str], first_row: int, first_column: int) -> "Failure":
+        """With the place that it names within a block turned into one within the whole array.
+
+        `names` are the arguments in the order of their checks. Only the first is cut by columns.
+        """
+        message = _COLUMN.sub(lambda found: str(int(found[0]) + first_column), str(self.error))
+        order = self.order
+        if place := _PLACE.match(message):
+            name, row = place["name"], int(place["row"]) + first_row
+            column = int(place["column"] or 0) + (first_column if name == names[0] else 0)
+            whole = f"{row}, column {column}" if place["column"] else str(row)
+            message = message[: place.start("row")] + whole + message[place.end() :]
+            order = ([*names, name].index(name), row, column)
+        return Failure(type(self.error)(message, *self.error.args[1:]), order)

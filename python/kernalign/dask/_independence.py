@@ -1,0 +1,246 @@
+"""The test of independence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .. import _kernalign
+from .._errors import InvalidInputError, NumericalError
+from .._independence import Ranks, checked_options, default_kernel, tested
+from .._input import ensure_same_row_order, read
+from .._kernels import Delta, Kernel, KernelLike
+from .._operands import PRECOMPUTED, KernelChoice, kernel_pair
+from .._results import HSICTestResult
+from ._features import Features, Fourier, natural_features, slices
+from ._landmarks import Gathered, Pool, may_be_exact
+from ._median import median, rows_for_median, uses_median
+from ._sources import Block, Source, each_block, ensure_same_rows, leading, source
+from ._tasks import fetch, shared, task, total
+from ._variables import MAX_INDICATORS, Reader, Survey, Variable, spread, with_bandwidth
+
+# The trace that features may leave, as a share of ‖HKH‖, and how many passes may try for that. The
+# share bounds the error of the statistic, relative to √(HSIC(K, K)·HSIC(L, L)).
+EXACT = (1e-10, 6)
+APPROXIMATE = (1e-3, 2)
+# The leading rows and columns that tell a kernel matrix from square samples.
+CORNER = 64
+
+
+def hsic_test(
+    x: Any,
+    y: Any,
+    *,
+    kernel: KernelChoice = None,
+    method: str = "auto",
+    rank: Ranks = None,
+    null: str = "spectral",
+    n_permutations: int = 999,
+    unbiased: bool = True,
+    groups: Any = None,
+    max_memory: float = 4 * 2**30,
+    rng: Any = None,
+    progress: bool | None = None,
+) -> HSICTestResult:
+    """`kernalign.hsic_test` of Dask arrays, with the spectral null, in time linear in n.
+
+    All blocks share one set of features, whose co-moments give the statistic and the p-value. Up to
+    5,000 rows, one worker runs the test in memory instead.
+
+    Args:
+        x: Samples as rows, chunked in any way.
+        y: Likewise, for the same rows. Either may be a NumPy array.
+        kernel: One kernel or a pair. By default numbers get `RBF` with their own median, and
+            strings and booleans get `Delta`.
+        method: `"exact"` needs kernels that factor to rounding error, as those of one column do.
+            `"auto"` is exact there, and else `"nystrom"`. `"rff"` takes Fourier features.
+        rank: The most features of an approximation: one number or a pair. Linear, cosine and delta
+            kernels are never approximated.
+        null: Only `"spectral"`: a permutation would move all the data between workers.
+        n_permutations: Used only up to 5,000 rows, where the spectral null is invalid.
+        unbiased: Use the U-statistic, which needs four rows.
+        groups: Only `None`, since groups need permutations.
+        max_memory: The most bytes that one worker takes for a lone column's median, or for a test
+            in memory.
+        rng: What `numpy.random.default_rng` takes.
+        progress: `None` shows a bar after 2 s on a terminal or in a notebook; `False` never does.
+
+    Raises:
+        NumericalError: If a few rows dominate, so that the spectral null is invalid.
+
+    Examples:
+        >>> import dask.array as da
+        >>> import kernalign.dask as kd
+        >>> x = da.linspace(-1, 1, 20_000, chunks=5000)
+        >>> result = kd.hsic_test(x, x**2)
+        >>> result.method, result.pvalue < 1e-100
+        ('exact', True)
+    """
+    options = checked_options(method, rank, null, n_permutations, unbiased, None, max_memory, rng)
+    if groups is not None or not options["spectral"]:
+        raise InvalidInputError(
+            f"{'a permutation null' if groups is None else 'a test within groups'} would shuffle "
+            'all rows between workers many times; use null="spectral" without groups, or '
+            "kernalign.hsic_test on rows that fit in memory"
+        )
+    # The core checks the options against each other; a trivial test has it do so before any pass.
+    tested(np.zeros(4), np.zeros(4), "delta", options, False)
+    ensure_same_row_order(x, y, ("x", "y"))
+    sources = source(x, "x"), source(y, "y")
+    ensure_same_rows(*sources)
+    pair = [_variable(*each, progress) for each in zip(sources, kernel_pair(kernel), strict=True)]
+    if sources[0].n > _kernalign.WHOLE_TEST_ROWS:
+        return _test_by_features(pair, options)
+    in_memory = partial(tested, kernel=list(map(_used, pair)), options=options, progress=False)
+    result: HSICTestResult = fetch(task("test", in_memory, *(each.whole() for each in sources)))
+    return result
+
+
+def _variable(of: Source, kernel: KernelLike | None, progress: bool | None) -> Variable:
+    if kernel is not None:
+        return Variable.of(of, kernel, progress)
+    table, boolean = of.outline(progress)
+    if table.is_categorical() or boolean:
+        return Variable(of, Delta(), progress)
+    if of.n == of.width:
+        name = of.name
+        leading(of, CORNER, lambda corner: default_kernel(read(corner, name)), CORNER)
+    return Variable.of(of, "rbf", progress)
+
+
+def _used(variable: Variable) -> Kernel | str:
+    return PRECOMPUTED if variable.target else variable.kernel
+
+
+@dataclass(frozen=True)
+class _Side:
+    """A variable with its bandwidth resolved, and its features unless they need landmarks."""
+
+    variable: Variable
+    survey: Survey
+    features: Features | None
+
+    @classmethod
+    def of(cls, variable: Variable, side: int, options: dict[str, Any]) -> "_Side":
+        name, n = variable.source.name, variable.source.n
+        sizes = [_kernalign.SPECTRUM_ROWS]
+        if not (variable.is_own_factor or isinstance(variable.kernel, Delta)):
+            fourier = options["method"] == "rff"
+            sizes.append(_kernalign.CENTRE_ROWS if fourier else _kernalign.WHOLE_TEST_ROWS)
+        wanted = [rows_for_median(variable, options["max_memory"]), *(spread(s, n) for s in sizes)]
+        survey, features = Survey.of(variable, wanted), natural_features(variable)
+        if features is None and isinstance(variable.kernel, Delta):
+            raise InvalidInputError(
+                f"{name} has more than {MAX_INDICATORS} distinct values, which is too many classes "
+                "for a test by features; merge rare classes, or give measurements another kernel"
+            )
+        if features is None and _kernalign.is_constant(survey.summary):
+            return cls(variable, survey, Features(name, 1))
+        if uses_median(variable) and (found := median(variable, survey)) is not None:
+            variable = with_bandwidth(variable, found)
+        if features is None and options["method"] == "rff":
+            rank = options["ranks"][side] or _kernalign.default_rank(n, True)
+            draw = partial(_draw_fourier, variable.reader, rank, (options["seed"], side))
+            features = fetch(task("fourier", draw, survey.rows(spread(_kernalign.CENTRE_ROWS, n))))
+        return cls(variable, survey, features)
+
+    def pool(self, rank: int, seed: Sequence[int]) -> Pool:
+        rows = self.survey.rows(spread(_kernalign.WHOLE_TEST_ROWS, self.variable.source.n))
+        return Pool(self.variable.reader, rows, rank, seed)
+
+
+def _draw_fourier(reader: Reader, rank: int, stream: tuple[int, int], rows: Block) -> Fourier:
+    arrays = _kernalign.shared_fourier_map(reader.samples(rows), rank, stream)
+    return Fourier(reader.name, rank, arrays)
+
+
+def _test_by_features(pair: list[Variable], options: dict[str, Any]) -> HSICTestResult:
+    n, method, gathered = pair[0].source.n, options["method"], None
+    for variable in pair:
+        rows_for_median(variable, options["max_memory"])  # Refuses before any pass.
+    sides = [_Side.of(variable, side, options) for side, variable in enumerate(pair)]
+    if method in ("auto", "exact"):
+        # The seed is fixed: it affects the result only below the tolerance.
+        gathered = _gather(sides, [_kernalign.EXACT_RANK] * 2, 0, EXACT)
+        if gathered is None and method == "exact":
+            raise InvalidInputError(
+                f"an exact test of {n:,} rows needs kernels that factor to rounding error with "
+                f'{_kernalign.EXACT_RANK} features, and these do not; use method="nystrom"'
+            )
+        method = "nystrom" if gathered is None else "exact"
+    if gathered is None:
+        ranks = [rank or _kernalign.default_rank(n, False) for rank in options["ranks"]]
+        gathered = _gather(sides, ranks, options["seed"], APPROXIMATE)
+        assert gathered is not None
+    statistic, pvalue = _spectral_outcome(sides, gathered, options["unbiased"])
+    return HSICTestResult(
+        statistic=pair[0].scale * pair[1].scale * statistic,
+        pvalue=pvalue,
+        null_distribution=None,
+        method=method,
+        null="spectral",
+        unbiased=options["unbiased"],
+        kernels=(_used(sides[0].variable), _used(sides[1].variable)),
+        ranks=(gathered.maps[0].width, gathered.maps[1].width),
+        n_samples=n,
+    )
+
+
+def _gather(
+    sides: list[_Side], ranks: list[int], seed: int, goal: tuple[float, int]
+) -> Gathered | None:
+    """Co-moments of features that meet the goal or have no rank to spare; `None` if not exact."""
+    tolerance, passes = goal
+    # One stream for both would pick the same rows, which alone would look like dependence.
+    pools = {i: sides[i].pool(ranks[i], (seed, i)) for i in (0, 1) if sides[i].features is None}
+    maps = [side.features or pools[i].features() for i, side in enumerate(sides)]
+    for remaining in reversed(range(passes)):
+        if goal == EXACT and not all(map(may_be_exact, maps)):
+            return None
+        gathered = Gathered.of([side.variable for side in sides], list(maps))
+        short = [i for i in pools if gathered.leftovers[i] > tolerance]
+        growing = [i for i in short if maps[i].width < ranks[i]]
+        if not (growing and remaining):
+            break
+        for i in growing:
+            pools[i] = gathered.enlarged(pools[i], i)
+            maps[i] = pools[i].features()
+    return None if short and goal == EXACT else gathered
+
+
+def _spectral_outcome(sides: list[_Side], gathered: Gathered, unbiased: bool) -> Sequence[float]:
+    pair, maps = [side.variable for side in sides], shared(gathered.maps)
+    parts = each_block("diagonals", _marks, [each.source for each in pair], maps, gathered.moments)
+    marks = total(parts, lambda a, b: np.hstack([a, b]), pair[0].progress)
+    rows = spread(_kernalign.SPECTRUM_ROWS, pair[0].source.n)
+    samples = [side.survey.rows(rows) for side in sides]
+    finish = partial(_finish, unbiased)
+    outcome: Sequence[float] | None = fetch(
+        task("test", finish, maps, gathered.moments, marks, *samples)
+    )
+    if outcome is None:
+        raise NumericalError(
+            "the spectral null is invalid here, because a few rows dominate the kernels, as with "
+            "outliers or very rare values; use a bounded kernel such as RBF, merge rare classes, "
+            "or run the permutation test of kernalign.hsic_test in memory"
+        )
+    return outcome
+
+
+def _marks(first_row: int, x: Block, y: Block, maps: list[Features], moments: Any) -> Any:
+    found = []
+    for rows in slices(maps, len(x)):
+        pair = [maps[0].samples(x[rows]), maps[1].samples(y[rows])]
+        marks = _kernalign.diagonal_marks(moments, pair)
+        # Repeats change nothing, and let both sides share an array.
+        found.append([np.resize(each, max(map(len, marks))) for each in marks])
+    return np.hstack(found)
+
+
+def _finish(
+    unbiased: bool, maps: list[Features], moments: Any, marks: Any, x: Block, y: Block
+) -> tuple[float, float] | None:
+    samples, classes = [maps[0].samples(x), maps[1].samples(y)], [m.are_classes for m in maps]
+    return _kernalign.spectral_test(moments, samples, marks.tolist(), classes, unbiased)

@@ -1,0 +1,146 @@
+"""Exact scores of any kernels, by a task for each pair of blocks of rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate, combinations_with_replacement
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _kernalign
+from .._errors import InvalidInputError
+from .._kernels import Delta
+from ._median import DEFAULT_BUDGET, median, rows_for_median, uses_median
+from ._sources import Block, chunk_bytes, cut
+from ._tasks import Task, fetch, shared, task, total
+from ._variables import Reader, Survey, Variable, with_bandwidth
+
+# A pair of blocks takes from a few milliseconds to about a second, unless there would be too many.
+MIN_ROWS, USUAL_ROWS = 512, 16_384
+MIN_BLOCKS, USUAL_BLOCKS, MAX_BLOCKS = 8, 256, 512
+# The client adds up four numbers for each row, and the work at this size is years of one core.
+MAX_ROWS = 2**25
+
+# The three totals, and the four numbers for each row of each block.
+Sums: TypeAlias = tuple[NDArray[np.float64], dict[int, NDArray[np.float64]]]
+
+
+@dataclass(frozen=True)
+class _Side:
+    """What all tasks of a pass share for one variable: its kernel, its centre and its reading."""
+
+    reader: Reader
+    summary: dict[str, NDArray[np.float64]]
+    settings: Any = None
+
+    def part(self, block: Block, means: NDArray[np.float64] | None = None) -> Any:
+        reading = None if means is None else (self.settings, means)
+        return self.reader.samples(block), self.summary, reading
+
+
+def score_by_tiles(pair: Sequence[Variable], kind: tuple[bool, bool]) -> float:
+    n, progress = pair[0].source.n, pair[0].progress
+    heights = _heights(n, sum(each.source.row_bytes for each in pair))
+    wanted = [rows_for_median(each, DEFAULT_BUDGET) for each in pair]
+    sides, ends = zip(*map(_prepare, pair, wanted), strict=True)
+    blocks = [each.source.array.rechunk((heights, -1)).to_delayed()[:, 0] for each in pair]
+    outcome: Any = [_kernalign.first_reading(sides[i].part(ends[i])) for i in (0, 1)]
+    while not isinstance(outcome, float):
+        sides = tuple(replace(sides[i], settings=outcome[i][0]) for i in (0, 1))
+        means = [outcome[i][1] for i in (0, 1)]
+        tasks = partial(_pair_tasks, shared(sides), _bundles(blocks, means, heights))
+        totals, lines = fetch(total(tasks("tiles", _tile_sums), _add, progress))
+
+        def largest(side: int, tasks: Any = tasks) -> Any:
+            parts = tasks("largest", partial(_largest_entry, side, kind))
+            return fetch(total(parts, max, progress))
+
+        sums = totals.tolist(), list(np.hstack([lines[index] for index in range(len(heights))]))
+        parts = [sides[i].part(ends[i], means[i]) for i in (0, 1)]
+        outcome = _kernalign.tiles_verdict(sums, parts, kind, largest)
+    return outcome
+
+
+def _heights(n: int, row_bytes: int) -> tuple[int, ...]:
+    # A task holds two blocks and a copy of both.
+    fitting = chunk_bytes() // (2 * row_bytes)
+    usual = max(min(max(-(-n // MIN_BLOCKS), MIN_ROWS), USUAL_ROWS), -(-n // USUAL_BLOCKS))
+    if n > min(MAX_ROWS, MAX_BLOCKS * max(fitting, 1)):
+        raise InvalidInputError(
+            f"an exact score of {n:,} rows is out of reach for these kernels, whose work grows as "
+            f"n²: the limits are {MAX_ROWS:,} rows, and {MAX_BLOCKS // 2} times Dask's "
+            'array.chunk-size; score a subset of the rows, use kernel="linear", or take the '
+            "statistic of hsic_test"
+        )
+    return cut(n, min(usual, fitting))
+
+
+def _prepare(variable: Variable, wanted: NDArray[np.intp]) -> tuple[_Side, Block]:
+    """Also returns the first and last rows, from whose entries the core chooses its shift."""
+    n = variable.source.n
+    ends = np.unique(np.clip([0, 1, 2, n - 3, n - 2, n - 1], 0, n - 1))
+    survey = Survey.of(variable, [wanted, ends])
+    if uses_median(variable):
+        found = median(variable, survey)
+        # Equal rows give ones at any bandwidth.
+        variable = (
+            replace(variable, kernel=Delta()) if found is None else with_bandwidth(variable, found)
+        )
+    return _Side(variable.reader, survey.summary), fetch(survey.rows(ends))
+
+
+def _bundles(
+    blocks: Sequence[Sequence[Task]], means: Sequence[NDArray[np.float64]], heights: Sequence[int]
+) -> list[Task]:
+    """For each block: the rows of both variables, and then their means, to travel as one."""
+    starts = list(accumulate(heights[:-1]))
+    pieces = zip(*blocks, *(np.split(each, starts) for each in means), strict=True)
+    return [task("block", partial(_bundle, own), a, b) for a, b, *own in pieces]
+
+
+def _bundle(means: Sequence[NDArray[np.float64]], a: Block, b: Block) -> tuple[Block, ...]:
+    return np.asarray(a), np.asarray(b), *means
+
+
+def _pair_tasks(sides: Task, bundles: Sequence[Task], label: str, work: Any) -> list[Task]:
+    pairs = combinations_with_replacement(range(len(bundles)), 2)
+    # Neighbours in the tree share blocks, so that their sums stay short and their blocks at hand.
+    pairs_in_order = sorted(pairs, key=lambda pair: _interleaved(*pair))
+    indices = [sorted(set(pair)) for pair in pairs_in_order]
+    return [
+        task(label, partial(work, each), sides, *(bundles[i] for i in each)) for each in indices
+    ]
+
+
+def _interleaved(row: int, column: int) -> int:
+    """The place of a cell along the Z-order curve."""
+    return 2 * int(f"{row:b}", 4) + int(f"{column:b}", 4)
+
+
+def _parts(sides: Sequence[_Side], bundles: Sequence[tuple[Block, ...]]) -> list[Any]:
+    a, b, a_means, b_means = (np.concatenate(pieces) for pieces in zip(*bundles, strict=True))
+    return [sides[0].part(a, a_means), sides[1].part(b, b_means)]
+
+
+def _tile_sums(indices: list[int], sides: Sequence[_Side], *bundles: tuple[Block, ...]) -> Sums:
+    split = len(bundles[0][0]) if len(bundles) == 2 else None
+    totals, lines = _kernalign.tile_sums(_parts(sides, bundles), split)
+    by_block = np.hsplit(np.array(lines), [] if split is None else [split])
+    return np.array(totals), dict(zip(indices, by_block, strict=True))
+
+
+def _largest_entry(
+    side: int,
+    kind: tuple[bool, bool],
+    indices: list[int],
+    sides: Sequence[_Side],
+    *bundles: tuple[Block, ...],
+) -> float:
+    return _kernalign.largest_entry(_parts(sides, bundles)[side], kind)
+
+
+def _add(a: Sums, b: Sums) -> Sums:
+    both = {index: a[1][index] + b[1][index] for index in a[1].keys() & b[1].keys()}
+    return a[0] + b[0], a[1] | b[1] | both

@@ -1,0 +1,148 @@
+"""A source with its kernel, and the passes that find what all its blocks must share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _kernalign
+from .._errors import InvalidInputError
+from .._input import FloatArray, encode_rows, read
+from .._kernels import Cosine, Delta, Kernel, KernelLike, Linear, as_kernel
+from .._operands import MAX_CLASSES, is_precomputed, kernel_and_rows
+from ._sources import Block, Source, each_block
+from ._tasks import Task, fetch, shared, task, total
+
+# Up to this many classes become one indicator column each.
+MAX_INDICATORS = 1024
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How a task reads the blocks of one variable."""
+
+    name: str
+    kernel: Kernel
+
+    def samples(self, block: Block) -> tuple[str, FloatArray, _kernalign.Kernel]:
+        [rows] = kernel_and_rows(self.kernel, read(block, self.name))[1]
+        return self.name, rows, self.kernel._core
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A source and its kernel. A `target` is class labels given without one: +1 and -1."""
+
+    source: Source
+    kernel: Kernel
+    progress: bool | None
+    target: bool = False
+
+    @classmethod
+    def of(cls, source: Source, kernel: KernelLike | None, progress: bool | None) -> "Variable":
+        if kernel is None or is_precomputed(kernel):
+            return cls(source, Delta(), progress, target=True)._checked_target()
+        kernel = as_kernel(kernel)
+        if not isinstance(kernel, Delta) and source.outline(progress)[0].is_categorical():
+            kernel = Delta()
+        return cls(source, kernel, progress)
+
+    def _checked_target(self) -> "Variable":
+        name, name_a_kernel = self.source.name, 'name a kernel, as in kernel="rbf"'
+        categorical = self.source.width == 1 and self.source.outline(self.progress)[0].categorical
+        if not (self.source.is_vector or categorical):
+            raise InvalidInputError(
+                f"{name} has two dimensions, and kernalign.dask takes no kernel matrices; pass the "
+                f"samples and {name_a_kernel}"
+            )
+        if not categorical:
+            classes = self.classes
+            if classes is None or len(classes) > MAX_CLASSES or (classes % 1 != 0).any():
+                raise InvalidInputError(
+                    f"{name} has fractional values or more than {MAX_CLASSES} distinct ones, so it "
+                    f"may hold measurements: if so, {name_a_kernel}; if it holds class labels, "
+                    'give it the kernel "delta"'
+                )
+        return self
+
+    @property
+    def reader(self) -> Reader:
+        return Reader(self.source.name, self.kernel)
+
+    @property
+    def scale(self) -> float:
+        """The centred kernel matrix, over that which `kernel` gives."""
+        return 2.0 if self.target else 1.0
+
+    @property
+    def is_own_factor(self) -> bool:
+        """Whether the rows are the kernel's features."""
+        return isinstance(self.kernel, Linear | Cosine)
+
+    @cached_property
+    def classes(self) -> Block | None:
+        """The distinct rows, by one pass; `None` if they are too many for indicators."""
+        name = self.source.name
+        parts = each_block("classes", lambda _, block: _distinct(name, block), [self.source])
+        found = fetch(total(parts, lambda a, b: _distinct(name, stacked(a, b)), self.progress))
+        return None if len(found) > MAX_INDICATORS else found
+
+
+def stacked(*blocks: Block) -> Block:
+    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+
+
+def row_classes(name: str, block: Block) -> _kernalign.Labels:
+    """The classes that `Delta` sees, numbered in order of appearance."""
+    return _kernalign.distinct_rows(encode_rows(read(block, name))[0], name)
+
+
+def _distinct(name: str, block: Block) -> Block:
+    return block[_kernalign.first_rows(row_classes(name, block))[: MAX_INDICATORS + 1]]
+
+
+def spread(size: int, n: int) -> NDArray[np.intp]:
+    """The rows that a call in memory looks at, where it takes `size` of them."""
+    return np.array(_kernalign.spread_rows(size, n), np.intp)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one pass finds out: that all values are finite, their summary, and some chosen rows."""
+
+    summary: dict[str, NDArray[np.float64]]
+    _indices: NDArray[np.intp]
+    _found: Task
+
+    @classmethod
+    def of(cls, variable: Variable, wanted: Sequence[NDArray[np.intp]]) -> "Survey":
+        indices = np.unique(np.concatenate(wanted))
+        work = partial(_survey_block, variable.reader)
+        parts = each_block("survey", work, [variable.source], shared(indices))
+        found = total(parts, _merge_surveys, variable.progress)
+        return cls(fetch(task("summary", lambda found: found[0], found)), indices, found)
+
+    def rows(self, indices: NDArray[np.intp]) -> Task:
+        """Some of the wanted rows, on a worker."""
+        places = np.searchsorted(self._indices, indices)
+        return task("rows", lambda found: found[1][places], self._found)
+
+
+def _survey_block(
+    reader: Reader, first_row: int, block: Block, indices: NDArray[np.intp]
+) -> tuple[Any, Block]:
+    start, stop = np.searchsorted(indices, [first_row, first_row + len(block)])
+    summary = _kernalign.block_summary(reader.samples(block))
+    return summary, np.asarray(block[indices[start:stop] - first_row])
+
+
+def _merge_surveys(a: tuple[Any, Block], b: tuple[Any, Block]) -> tuple[Any, Block]:
+    return _kernalign.merge_summaries(a[0], b[0]), stacked(a[1], b[1])
+
+
+def with_bandwidth(variable: Variable, bandwidth: float) -> Variable:
+    resolved: dict[str, Any] = {"bandwidth": bandwidth}
+    return replace(variable, kernel=replace(variable.kernel, **resolved))

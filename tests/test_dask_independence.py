@@ -1,0 +1,174 @@
+"""`kernalign.dask.hsic_test` and `hsic_screen`."""
+
+import dask.array as da
+import kernalign as ka
+import kernalign.dask as kd
+import numpy as np
+import pytest
+from dask_support import (
+    assert_same_error,
+    assert_same_screen,
+    assert_same_test,
+    chunked,
+    close,
+    dependent,
+    in_this_thread,
+    ragged,
+)
+
+__all__ = ["in_this_thread"]
+pytestmark = pytest.mark.usefixtures("in_this_thread")
+
+# Just too many rows for the test in memory on one worker.
+N = 6000
+
+
+def weakly_dependent(rng, n, widths):
+    """So that p-values are neither 0 nor 1."""
+    x, y = dependent(rng, n, widths)
+    return x, y + 6 * rng.normal(size=y.shape)
+
+
+def both_tests(x, y, **options):
+    options = {"null": "spectral", "rng": 1} | options
+    return kd.hsic_test(*chunked(x, y), **options), ka.hsic_test(x, y, **options)
+
+
+@pytest.mark.parametrize("unbiased", [False, True])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "rff", "rank": (60, 40)},
+        {"method": "rff", "rank": 50, "kernel": ("laplacian", "linear")},
+        {"kernel": "linear"},
+        {"kernel": ("cosine", "linear")},
+    ],
+    ids=str,
+)
+def test_features_that_are_those_in_memory(rng, options, unbiased):
+    x, y = weakly_dependent(rng, N, (4, 2))
+    got, expected = both_tests(x + 1e6 * ("rank" in options), y, unbiased=unbiased, **options)
+    assert_same_test(got, expected)
+    assert got.ranks == expected.ranks
+    assert 1e-30 < got.pvalue < 1
+
+
+@pytest.mark.parametrize("kind", ["normal", "heavy", "classes", "target", "polynomial"])
+def test_kernels_that_factor_are_exact(rng, kind):
+    x, y = weakly_dependent(rng, 4 * N, (1, 1))
+    kernel = {"target": ("rbf", "precomputed"), "polynomial": "polynomial"}.get(kind)
+    if kind == "heavy":
+        x = x / np.sqrt(rng.chisquare(3, x.shape))
+    elif kind in ("classes", "target"):
+        y = np.array(list("abc"))[np.digitize(y[:, 0], [-3, 3])]
+    got, expected = both_tests(x, y, kernel=kernel)
+    assert got.method == "exact"
+    assert_same_test(got, expected)
+
+
+@pytest.mark.parametrize("unbiased", [False, True])
+@pytest.mark.parametrize("shares", [(0.5, 0.3), (0.5, 0.01), (0.1, 0.1)])
+def test_the_corrections_for_steps_and_rare_values(rng, shares, unbiased):
+    x, y = (rng.random(N) < share for share in shares)
+    assert_same_test(*both_tests(x, y, unbiased=unbiased))
+
+
+def test_nystrom_features_approach_the_exact_test(rng):
+    x, y = weakly_dependent(rng, N, (4, 3))
+    got, exact = kd.hsic_test(*chunked(x, y), rng=0), ka.hsic(x, y, kernel="rbf", unbiased=True)
+    assert (got.method, got.ranks) == ("nystrom", (155, 155))
+    assert got.statistic == close(exact, 1e-4)
+    in_memory = ka.hsic_test(x, y, null="spectral", rng=0)
+    assert np.log(got.pvalue) == close(np.log(in_memory.pvalue), 1e-3)
+    # One seed gives one result, whatever the chunks.
+    assert_same_test(kd.hsic_test(da.from_array(x, (700, 4)), y, rng=0), got)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "distance"])
+def test_landmarks_reach_rows_that_the_pool_lacks(rng, kernel):
+    x = np.zeros((2 * N, 2))
+    seen = [ka._kernalign.spread_rows(size, len(x)) for size in (1000, 5000)]
+    rare = np.setdiff1d(np.arange(len(x)), np.concatenate(seen))[::10]
+    x[rare] = rng.integers(1, 3, (len(rare), 2))
+    y = rng.normal(size=len(x)) + 0.1 * x[:, 0]
+    options = {"kernel": (kernel, "linear"), "unbiased": True}
+    got = kd.hsic_test(*chunked(x, y), method="nystrom", rng=0, **options)
+    assert got.statistic == close(ka.hsic(x, y, **options))
+
+
+def test_a_constant_has_a_pvalue_of_one(rng):
+    got, expected = both_tests(np.ones(N), rng.normal(size=N))
+    assert (got.statistic, got.pvalue, got.kernels[0]) == (0, 1, expected.kernels[0])
+
+
+def test_an_invalid_spectral_null_is_refused():
+    x, y = np.arange(N) < 2, np.arange(N) % 300 == 0
+    assert ka.hsic_test(x, y, null="spectral", unbiased=False, n_permutations=9).null != "spectral"
+    with pytest.raises(ka.NumericalError, match="spectral null is invalid"):
+        kd.hsic_test(*chunked(x, y), unbiased=False)
+
+
+@pytest.mark.parametrize("method", ["auto", "nystrom"])
+def test_few_rows_are_tested_in_memory(rng, method):
+    assert_same_test(*both_tests(*weakly_dependent(rng, 400, (4, 3)), method=method))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"null": "permutation"}, "permutation null would shuffle"),
+        ({"groups": np.arange(N) % 2}, "within groups would shuffle"),
+        ({"method": "exact"}, 'use method="nystrom"'),
+        ({"kernel": "delta"}, "too many classes"),
+    ],
+)
+def test_refusals(rng, options, message):
+    with pytest.raises(ka.InvalidInputError, match=message):
+        kd.hsic_test(*chunked(*dependent(rng, N)), **options)
+
+
+def test_a_median_that_cannot_fit_is_refused_at_once():
+    x = da.zeros(10**9, chunks=10**7)
+    with pytest.raises(MemoryError, match="give the bandwidth as a number"):
+        kd.hsic_test(x, x)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"method": "exact", "rank": 5}, {"rank": 0}, {"method": "rff", "kernel": "distance"}, {}],
+    ids=str,
+)
+def test_errors_are_those_in_memory(rng, options):
+    x, y = dependent(rng, N)
+    y[4321, 2] = y[4321, 2] if options else np.nan
+    assert_same_error(
+        lambda: ka.hsic_test(x, y, **options), lambda: kd.hsic_test(*chunked(x, y), **options)
+    )
+
+
+@pytest.mark.parametrize("chunks", [(40, 30), (-1, 1), (-1, 11)])
+@pytest.mark.parametrize("correction", ["fdr_bh", "holm"])
+def test_screen(rng, chunks, correction):
+    x = rng.normal(size=(150, 30))
+    x[:, 20:] *= rng.random((150, 10)) < 0.03
+    y, options = x[:, 3] ** 2 + x[:, 17], {"correction": correction, "rng": 5}
+    got = kd.hsic_screen(da.from_array(x, chunks), ragged(y, 0.4), **options)
+    assert_same_screen(got, ka.hsic_screen(x, y, **options))
+    assert np.flatnonzero(got.selected).tolist() == [3, 17]
+
+
+def test_screen_with_groups_and_columns_of_several_types(rng):
+    x = rng.normal(size=(60, 12)).astype(object)
+    x[:, 9] = y = rng.choice(["a", "b"], 60)
+    groups = np.arange(60) % 3
+    got = kd.hsic_screen(da.from_array(x, (25, 5)), list(y), groups=ragged(groups, 0.5), rng=0)
+    assert_same_screen(got, ka.hsic_screen(x, y, groups=groups, rng=0))
+
+
+@pytest.mark.parametrize("bad", ["x", "y"])
+def test_screen_names_the_first_bad_value(rng, bad):
+    x, y = rng.normal(size=(50, 30)), rng.normal(size=(50, 2))
+    if bad == "x":
+        x[40, 2] = x[12, 21] = np.nan
+    y[33, 1] = np.inf if bad == "y" else 0
+    assert_same_error(lambda: ka.hsic_screen(x, y), lambda: kd.hsic_screen(*chunked(x, y)))
