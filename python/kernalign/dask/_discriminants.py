@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
+from dask.sizeof import sizeof
 
 from .._discriminant import ClassMoments, LdaModel, QdaModel
 from .._discriminant.classes import sorted_classes
@@ -104,6 +105,15 @@ def _block_moments(pooled: bool, first_row: int, y: Block, *others: Block) -> Cl
     values = table.numbers()
     values = np.require(values, requirements=["A"] if values.flags.forc else ["A", "C"])
     return ClassMoments(pooled=pooled).update(values, y, *weights)
+
+
+def _bytes(moments: ClassMoments) -> int:
+    core, classes, _ = moments._gathered
+    return 8 * (1 if core.pooled else len(classes)) * core.n_features**2
+
+
+# Dask places and spills results by their size, and cannot see into the core's.
+sizeof.register(ClassMoments, _bytes)
 
 
 def _merged(pooled: bool, a: ClassMoments, b: ClassMoments) -> ClassMoments:

@@ -20,7 +20,7 @@ from ._variables import Reader, Survey, Variable, with_bandwidth
 # A pair of blocks takes from a few milliseconds to about a second, unless there would be too many.
 MIN_ROWS, USUAL_ROWS = 512, 16_384
 MIN_BLOCKS, USUAL_BLOCKS, MAX_BLOCKS = 8, 256, 512
-# The client adds up four numbers for each row, and the work at this size is years of one core.
+# The client adds up four numbers for each row, and the work at this size is weeks of one core.
 MAX_ROWS = 2**25
 
 # The three totals, and the four numbers for each row of each block.
