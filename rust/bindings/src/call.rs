@@ -35,6 +35,12 @@ pub fn to_python(error: Error) -> PyErr {
     }
 }
 
+/// Before allocating this many numbers outside the core.
+pub fn ensure_room(numbers: usize) -> PyResult<()> {
+    let fits = kernalign::Reserve::fill().and_then(|()| kernalign::ensure_fits::<f64>(numbers, 1));
+    fits.map_err(to_python)
+}
+
 /// What the polls of one call leave behind.
 #[derive(Default)]
 struct Polls {
@@ -60,6 +66,7 @@ pub fn run<R: Send>(
     progress: Option<bool>,
     work: impl FnOnce() -> kernalign::Result<R> + Send,
 ) -> PyResult<R> {
+    kernalign::Reserve::fill().map_err(to_python)?;
     let (outcome, polls) = py.detach(|| {
         let polls = Rc::new(RefCell::new(Polls::default()));
         let shared = Rc::clone(&polls);

@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::arrays::{Array, Arrays, filled, to_arrays, to_state};
-use crate::call::{SILENT, run, to_python};
+use crate::call::{SILENT, ensure_room, run, to_python};
 use crate::labels::Labels;
 
 type Vector<'py> = Bound<'py, PyArray1<f64>>;
@@ -185,6 +185,7 @@ impl Rule {
         name: &str,
     ) -> PyResult<Bound<'py, PyArray1<usize>>> {
         let x = x.matrix(name);
+        ensure_room(x.rows())?;
         let mut places = vec![0; x.rows()];
         run(py, SILENT, || self.0.classify(x, &mut places))?;
         Ok(PyArray1::from_vec(py, places))

@@ -4,7 +4,7 @@ use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use crate::arrays::Array;
-use crate::call::{SILENT, run};
+use crate::call::{SILENT, ensure_room, run};
 
 #[pyclass(frozen, module = "kernalign._kernalign")]
 pub struct Labels(pub kernalign::Labels);
@@ -15,7 +15,7 @@ impl Labels {
     #[new]
     fn new(py: Python<'_>, keys: PyReadonlyArray1<'_, i64>) -> PyResult<Self> {
         let keys = keys.as_slice()?;
-        Ok(Self(py.detach(|| kernalign::Labels::new(keys.iter().copied()))))
+        run(py, SILENT, || kernalign::Labels::try_new(keys.iter().copied())).map(Self)
     }
 
     #[staticmethod]
@@ -37,8 +37,9 @@ impl Labels {
         self.0.counts().len()
     }
 
-    fn codes<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i64>> {
-        PyArray1::from_iter(py, self.0.codes().iter().map(|&code| code as i64))
+    fn codes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<i64>>> {
+        ensure_room(self.0.codes().len())?;
+        Ok(PyArray1::from_iter(py, self.0.codes().iter().map(|&code| code as i64)))
     }
 }
 

@@ -17,8 +17,12 @@ mod threads;
 
 use pyo3::prelude::*;
 
+#[global_allocator]
+static ALLOCATOR: kernalign::Reserve = kernalign::Reserve;
+
 #[pymodule]
 fn _kernalign(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    kernalign::Reserve::fill().map_err(call::to_python)?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     alignment::register(module)?;
     blockwise::register(module)?;

@@ -1,11 +1,11 @@
 //! Nyström and Fourier factors.
 
 use kernalign::{FourierMap, Landmarks, NystromMap, NystromOptions};
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use crate::arrays::{Array, filled, widest};
-use crate::call::{SILENT, run, to_python};
+use crate::call::{SILENT, ensure_room, run, to_python};
 use crate::gram::Operand;
 use crate::kernel::Kernel;
 
@@ -51,6 +51,7 @@ fn nystrom_transform<'py>(
     cholesky: (Vec<usize>, PyReadonlyArray1<'py, f64>),
     basis: Option<(Array<'py>, Bound<'py, Kernel>)>,
 ) -> PyResult<Bound<'py, PyAny>> {
+    ensure_room(cholesky.1.len())?;
     let map =
         NystromMap::from_parts(cholesky.0, cholesky.1.as_slice()?.to_vec()).map_err(to_python)?;
     let x = x.matrix("x");
@@ -83,6 +84,7 @@ fn fourier_transform<'py>(
     arrays: [PyReadonlyArray1<'py, f64>; 3],
     progress: Option<bool>,
 ) -> PyResult<Bound<'py, PyAny>> {
+    ensure_room(arrays.iter().map(|array| array.len()).sum())?;
     let [frequencies, phases, centre] = arrays;
     let owned = |values: PyReadonlyArray1<'py, f64>| values.as_slice().map(<[f64]>::to_vec);
     let map = FourierMap {

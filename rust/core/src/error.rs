@@ -44,7 +44,7 @@ pub enum Error {
 }
 
 /// The result of every fallible function of the crate.
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 pub(crate) fn ensure_equal(expected: usize, got: usize, what: impl Fn() -> String) -> Result<()> {
     if expected == got {

@@ -1,11 +1,14 @@
 //! Class labels, reduced to consecutive codes.
 
+use std::convert::Infallible;
 use std::hash::{Hash, Hasher};
 
 use rustc_hash::FxHashMap;
 
 use crate::error::Result;
+use crate::exec::{checkpoint_at, sort_by};
 use crate::matrix::Matrix;
+use crate::memory::ensure_fits;
 
 /// Float labels closer than this are one class.
 const FLOAT_TOLERANCE: f64 = 1e-10;
@@ -26,40 +29,70 @@ pub struct Labels {
 impl Labels {
     /// Labels of any type that compares exactly.
     pub fn new<K: Hash + Eq>(keys: impl IntoIterator<Item = K>) -> Self {
+        let Ok(labels) = Self::numbered(keys.into_iter(), |_, _| Ok::<_, Infallible>(()));
+        labels
+    }
+
+    /// [`Self::new`] that can be interrupted, and fails if the labels do not fit in memory.
+    pub fn try_new<K: Hash + Eq>(keys: impl ExactSizeIterator<Item = K>) -> Result<Self> {
+        ensure_fits::<usize>(keys.len(), 1)?;
+        Self::numbered(keys, |row, full_table| {
+            // A table that doubles, with its spare slots, and the counts.
+            full_table.map_or(Ok(()), |classes| ensure_fits::<(K, usize)>(classes, 4))?;
+            checkpoint_at(row)
+        })
+    }
+
+    /// `before` sees each row's number and, if the table of classes may have to grow, its size.
+    fn numbered<K: Hash + Eq, E>(
+        keys: impl Iterator<Item = K>,
+        before: impl Fn(usize, Option<usize>) -> Result<(), E>,
+    ) -> Result<Self, E> {
         let (mut seen, mut counts) = (FxHashMap::default(), Vec::new());
-        let code = |key| {
-            let code = *seen.entry(key).or_insert_with(|| {
-                counts.push(0);
-                counts.len() - 1
-            });
+        let mut codes = Vec::with_capacity(keys.size_hint().0);
+        for (row, key) in keys.enumerate() {
+            let code = match seen.get(&key) {
+                Some(&code) => before(row, None).map(|()| code)?,
+                None => {
+                    before(row, (seen.len() == seen.capacity()).then_some(seen.len()))?;
+                    seen.insert(key, counts.len());
+                    counts.push(0);
+                    counts.len() - 1
+                }
+            };
             counts[code] += 1;
-            code
-        };
-        Self { codes: keys.into_iter().map(code).collect(), counts }
+            codes.push(code);
+        }
+        Ok(Self { codes, counts })
     }
 
     /// Float labels, as one column: in sorted order, neighbours closer than 1e-10 are one class.
     pub fn from_floats(column: Matrix<'_>) -> Result<Self> {
         column.ensure_not_empty()?;
         column.locate_non_finite()?;
-        let exact = Self::new((0..column.rows).map(|row| Row(&column, row)));
+        let exact = Self::try_new((0..column.rows).map(|row| key(column.get(row, 0))))?;
+        ensure_fits::<f64>(exact.counts.len(), 4)?;
         let mut values = vec![0.0; exact.counts.len()];
         for (row, &code) in exact.codes.iter().enumerate() {
             values[code] = column.get(row, 0);
         }
-        let mut sorted: Vec<usize> = (0..values.len()).collect();
-        sorted.sort_unstable_by(|&a, &b| values[a].total_cmp(&values[b]));
+        let mut sorted: Vec<(f64, usize)> = values.iter().copied().zip(0..).collect();
+        sort_by(&mut sorted, |a, b| a.0.total_cmp(&b.0))?;
         let mut class = vec![0; values.len()];
         for pair in sorted.windows(2) {
-            let apart = values[pair[1]] - values[pair[0]] >= FLOAT_TOLERANCE;
-            class[pair[1]] = class[pair[0]] + usize::from(apart);
+            let apart = pair[1].0 - pair[0].0 >= FLOAT_TOLERANCE;
+            class[pair[1].1] = class[pair[0].1] + usize::from(apart);
         }
-        Ok(Self::new(exact.codes.iter().map(|&code| class[code])))
+        Self::try_new(exact.codes.iter().map(|&code| class[code]))
     }
 
-    /// One class per distinct row of the matrices, stacked.
-    pub(crate) fn from_rows(stack: &[Matrix<'_>]) -> Self {
-        Self::new(stack.iter().flat_map(|matrix| (0..matrix.rows).map(move |row| Row(matrix, row))))
+    /// One class per distinct row of one or two matrices, stacked.
+    pub(crate) fn from_rows(stack: &[Matrix<'_>]) -> Result<Self> {
+        let row = |row: usize| match row.checked_sub(stack[0].rows) {
+            None => Row(&stack[0], row),
+            Some(row) => Row(&stack[1], row),
+        };
+        Self::try_new((0..stack.iter().map(|matrix| matrix.rows).sum()).map(row))
     }
 
     /// The class number of each row.
@@ -81,12 +114,19 @@ impl Labels {
     }
 }
 
+/// Equal for equal values only.
+fn key(value: f64) -> u64 {
+    // Adding zero turns -0 into 0.
+    let bits = (value + 0.0).to_bits();
+    // Round floats differ only in their top bits, which a multiplying hash would lose.
+    bits ^ (bits >> 32)
+}
+
 struct Row<'a>(&'a Matrix<'a>, usize);
 
 impl Row<'_> {
     fn bits(&self) -> impl Iterator<Item = u64> {
-        // Adding zero turns -0 into 0.
-        (0..self.0.cols).map(|col| (self.0.get(self.1, col) + 0.0).to_bits())
+        (0..self.0.cols).map(|col| key(self.0.get(self.1, col)))
     }
 }
 
@@ -100,7 +140,6 @@ impl Eq for Row<'_> {}
 
 impl Hash for Row<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        // Round floats differ only in their top bits, which a multiplying hash would lose.
-        self.bits().for_each(|bits| state.write_u64(bits ^ (bits >> 32)));
+        self.bits().for_each(|bits| state.write_u64(bits));
     }
 }

@@ -23,6 +23,7 @@ mod error;
 mod matrix;
 mod memory;
 mod random;
+mod reserve;
 mod scalar;
 mod state;
 
@@ -72,7 +73,9 @@ pub use lowrank::{
     FourierMap, KernelFactor, Landmarks, NystromMap, NystromOptions, nystrom_factor, rff_features,
 };
 pub use matrix::Matrix;
+pub use memory::ensure_fits;
 pub use representations::{CkaMatrix, Layer, MinibatchCka, cka_matrix};
+pub use reserve::Reserve;
 pub use scalar::{Precision, Real};
 pub use screening::{Correction, ScreenOptions, Screened, hsic_screen};
 pub use search::{

@@ -1,21 +1,29 @@
 //! Large buffers.
 
 use crate::error::{Error, Result};
+use crate::reserve::ensure_unspent;
 
+/// Smaller buffers are left to the [`Reserve`](crate::Reserve).
+const MIN_TRIAL_BYTES: f64 = 1e6;
 /// From this size on, a buffer holds at least one whole huge page.
 const HUGE_BYTES: usize = 4 << 20;
 
 /// The memory that work may take beside its input, unless told otherwise: 4 GiB.
 pub(crate) const DEFAULT_BUDGET: f64 = (4_u64 << 30) as f64;
 
-/// Fails if a `rows` × `cols` buffer could not be allocated now.
-pub(crate) fn ensure_fits<T>(rows: usize, cols: usize) -> Result<()> {
-    Vec::<T>::new().try_reserve_exact(rows.saturating_mul(cols)).map_err(|_| {
-        Error::OutOfMemory(format!(
-            "a {rows} × {cols} array needs {:.1} GiB, which cannot be allocated; ask for less",
-            gibibytes(rows as f64 * cols as f64 * size_of::<T>() as f64)
-        ))
-    })
+/// Fails if `rows` × `cols` values could not be allocated now, where `vec!` would abort the process.
+pub fn ensure_fits<T>(rows: usize, cols: usize) -> Result<()> {
+    let (mut trial, count) = (Vec::<T>::new(), rows.saturating_mul(cols));
+    let bytes = rows as f64 * cols as f64 * size_of::<T>() as f64;
+    if bytes >= MIN_TRIAL_BYTES && trial.try_reserve_exact(count).is_err() {
+        return Err(Error::OutOfMemory(format!(
+            "{rows} × {cols} values need {:.2} GiB, which cannot be allocated; ask for less",
+            gibibytes(bytes)
+        )));
+    }
+    // An allocation that is never used may be optimised away.
+    drop(std::hint::black_box(trial));
+    ensure_unspent()
 }
 
 pub(crate) fn gibibytes(bytes: f64) -> f64 {

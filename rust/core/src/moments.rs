@@ -8,6 +8,7 @@ use crate::exec::{Job, Progress, checkpoint};
 use crate::features::{Features, Lanes};
 use crate::linalg::{DEPTH, Dot, Output, Panels, add_column_products, padded, product};
 use crate::matrix::{blocks, nth_block};
+use crate::memory::ensure_fits;
 use crate::scalar::{Precision, Real};
 use crate::simd::*;
 
@@ -115,6 +116,9 @@ impl<'p> Plan<'p> {
         scratch: &mut Scratch<T>,
     ) -> Result<Vec<Vec<f64>>> {
         let width = |set: usize| self.sets[set].range.len();
+        let results: usize = self.pairs.iter().map(|&(a, b)| width(a) * width(b)).sum();
+        let lanes: usize = (0..self.sets.len()).map(width).sum();
+        ensure_fits::<f64>(results + lanes * rows.len().min(chunk_blocks * DEPTH), 1)?;
         let mut totals: Vec<_> =
             self.pairs.iter().map(|&(a, b)| vec![0.0; width(a) * width(b)]).collect();
         let bands = totals.iter_mut().zip(self.pairs).map(|(total, &(_, b))| {

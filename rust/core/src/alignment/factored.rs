@@ -1,7 +1,5 @@
 //! The factored route. For HKH = AAᵀ and HLH = BBᵀ, ⟨HKH, HLH⟩ = ‖AᵀB‖², which is linear in n.
 
-use rustc_hash::FxHashMap;
-
 use super::Request;
 use super::sums::{Centring, Side, Sums};
 use crate::error::Result;
@@ -11,6 +9,7 @@ use crate::gram::{Factor, Gram};
 use crate::labels::Labels;
 use crate::linalg::{DEPTH, Panels, panel_width};
 use crate::matrix::{blocks, nth_block};
+use crate::memory::{ensure_fits, try_zeros};
 use crate::moments::{Columns, co_moments};
 use crate::scalar::Precision;
 use crate::simd::*;
@@ -85,6 +84,9 @@ impl<'g> Pair<'g> {
         let (gram, factor) = (self.grams[index], self.factors[index]);
         let mut side =
             Side { name: gram.name, square, exponent: gram.exponent(), ..Side::default() };
+        if request.centring == Centring::Unbiased || request.margins {
+            ensure_fits::<f64>(gram.n(), 6)?;
+        }
         if request.centring == Centring::Unbiased {
             side.diagonal = match factor {
                 Factor::Features(features) => features.squared_norms()?,
@@ -133,7 +135,7 @@ pub(super) fn inner_product(a: Factor<'_>, b: Factor<'_>, precision: Precision) 
             Ok(gap * features_with_classes(features, labels)?)
         }
         (Factor::Classes { labels: a, gap: a_gap }, Factor::Classes { labels: b, gap: b_gap }) => {
-            Ok(a_gap * b_gap * classes_with_classes(a, b))
+            Ok(a_gap * b_gap * classes_with_classes(a, b)?)
         }
     }
 }
@@ -185,7 +187,7 @@ fn features_with_classes(features: &Features<'_>, labels: &Labels) -> Result<f64
     let parts = job.collect(|panels: &mut Panels<f64>, task| {
         let cols = nth_block(task, task_cols, d);
         let stride = cols.len().next_multiple_of(MAX_LANES);
-        let mut sums = vec![0.0; classes * stride];
+        let mut sums = try_zeros(classes, stride)?;
         for rows in blocks(0..n, DEPTH) {
             checkpoint()?;
             features.pack(Lanes::Columns, rows.clone(), cols.clone(), panels);
@@ -205,22 +207,28 @@ fn features_with_classes(features: &Features<'_>, labels: &Labels) -> Result<f64
 }
 
 /// Σ (observed - expected)² over the cells of the contingency table, without visiting empty ones.
-fn classes_with_classes(a: &Labels, b: &Labels) -> f64 {
+fn classes_with_classes(a: &Labels, b: &Labels) -> Result<f64> {
     let n = a.codes().len() as i128;
-    let mut cells: FxHashMap<(usize, usize), i128> = FxHashMap::default();
-    if std::ptr::eq(a, b) {
-        cells.extend(
-            a.counts().iter().enumerate().map(|(code, &count)| ((code, code), count as i128)),
-        );
-    } else {
-        a.codes().iter().zip(b.codes()).for_each(|(&i, &j)| *cells.entry((i, j)).or_default() += 1);
-    }
     // Times n², every term is a whole number below 2n⁴, so the sum is exact.
-    let visited = |(&(i, j), &count): (&(usize, usize), &i128)| {
-        n * count * (n * count - 2 * a.counts()[i] as i128 * b.counts()[j] as i128)
+    let visited = |i: usize, j: usize, count: usize| {
+        n * count as i128 * (n * count as i128 - 2 * a.counts()[i] as i128 * b.counts()[j] as i128)
     };
-    let total = cells.iter().map(visited).sum::<i128>() + squared_counts(a) * squared_counts(b);
-    total as f64 / (n * n) as f64
+    let mut total = squared_counts(a) * squared_counts(b);
+    if std::ptr::eq(a, b) {
+        total +=
+            a.counts().iter().enumerate().map(|(i, &count)| visited(i, i, count)).sum::<i128>();
+    } else {
+        let pairs = || a.codes().iter().copied().zip(b.codes().iter().copied());
+        let (cells, mut next) = (Labels::try_new(pairs())?, 0);
+        for ((i, j), &cell) in pairs().zip(cells.codes()) {
+            // Cells are numbered in order of first appearance.
+            if cell == next {
+                total += visited(i, j, cells.counts()[cell]);
+                next += 1;
+            }
+        }
+    }
+    Ok(total as f64 / (n * n) as f64)
 }
 
 fn squared_counts(labels: &Labels) -> i128 {

@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::exec::Grid;
 use crate::gram::{Form, Gram, TileSpace};
 use crate::matrix::Matrix;
+use crate::memory::ensure_fits;
 use crate::scalar::Real;
 use crate::simd::{MAX_LANES, add_to};
 
@@ -49,6 +50,7 @@ pub(super) fn settle<'g>(
 ) -> Result<(Sums<'g>, [Reading<'g>; 2])> {
     let mut readings =
         [Reading::new(in_memory_order(a, &[b]))?, Reading::new(in_memory_order(b, &[a]))?];
+    ensure_fits::<f64>(a.n(), 4)?;
     let suspects = [a, b].map(|gram| suspect(gram, request.centring));
     let weights = suspects.iter().any(Option::is_some).then(|| symmetry::probe_weights(a.n()));
     let weights = weights.as_ref().map(|both| both.split_at(both.len() / 2));
@@ -153,6 +155,8 @@ pub(super) fn pass_over<'g>(
     names: [&'g str; 2],
 ) -> Result<(Sums<'g>, [f64; 2])> {
     let n = readings[0].gram.n();
+    // Three vectors a side, and the margins and means that follow from them.
+    ensure_fits::<f64>(n, 14)?;
     // Not `vec!`, whose untouched pages would fault twice: on the read and the write of `+=`.
     let zeros = || std::iter::repeat_n(0.0, n).collect::<Vec<_>>();
     let mut sides = names.map(|name| Side {

@@ -9,6 +9,7 @@ use super::means::{Batch, ClassMeans, Points};
 use super::sums::Sums;
 use crate::error::{Error, Result, ensure_equal};
 use crate::matrix::Matrix;
+use crate::memory::ensure_fits;
 use crate::scalar::Precision;
 use crate::state::{State, damaged, state_of, take, take_sizes};
 
@@ -68,6 +69,7 @@ impl<L: Label> ClassMoments<L> {
         }
         x.ensure_not_empty()?;
         self.ensure_width(x.cols, x.name)?;
+        ensure_fits::<usize>(y.len(), 1)?;
         let (classes, codes) = sorted_classes(y, weights);
         if classes.is_empty() {
             return x.locate_non_finite();

@@ -9,7 +9,7 @@ use super::sums::{Sums, add_upper, rescale};
 use crate::error::{Error, Result};
 
 use crate::linalg::Whitening;
-use crate::memory::try_zeros;
+use crate::memory::{ensure_fits, try_zeros};
 use crate::scalar::{Precision, times_power_of_two};
 
 /// A combination of standardised columns with less than this variance is taken as constant. Sums of
@@ -78,6 +78,8 @@ impl<'a> Problem<'a> {
         }
         let priors = options.priors_for(weights)?;
 
+        // The pooled scatter, and what LDA derives from the means.
+        ensure_fits::<f64>(cols + 8 * classes, cols)?;
         let units = sums.units();
         let scales: Vec<f64> = units.iter().map(|&unit| times_power_of_two(1.0, -unit)).collect();
         let mut pooled_scatter = Cow::Borrowed(&sums.scatter[..cols * cols]);

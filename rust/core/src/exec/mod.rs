@@ -8,6 +8,7 @@
 mod disjoint;
 mod grid;
 mod pool;
+mod sort;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -18,8 +19,9 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 pub(crate) use disjoint::Disjoint;
 pub(crate) use grid::Grid;
 pub use pool::{num_threads, set_num_threads, work_alone};
+pub(crate) use sort::sort_by;
 pub use watch::watch;
-pub(crate) use watch::{Progress, checkpoint};
+pub(crate) use watch::{Progress, abandonable, checkpoint, checkpoint_at};
 
 use crate::error::Result;
 

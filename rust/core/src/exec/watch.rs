@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::LocalKey;
 use std::time::{Duration, Instant};
 
@@ -51,8 +52,10 @@ pub fn watch<R>(
     obey(Some(Arc::default()), work)
 }
 
-/// Fails once the work has been interrupted. Tasks that can run long call it as they go.
+/// Fails once the work has been interrupted, or has run out of memory. Tasks that can run long call
+/// it as they go.
 pub(crate) fn checkpoint() -> Result<()> {
+    crate::reserve::ensure_unspent()?;
     let Some(stop) = stop_flag() else { return Ok(()) };
     // Taken out for the call, since the observer may itself use this crate.
     if !stop.load(Relaxed)
@@ -66,6 +69,29 @@ pub(crate) fn checkpoint() -> Result<()> {
         OBSERVER.set(Some(observer));
     }
     if stop.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+}
+
+/// [`checkpoint`] for step `index` of a loop whose steps take nanoseconds.
+#[inline(always)]
+pub(crate) fn checkpoint_at(index: usize) -> Result<()> {
+    if (index + 1).is_multiple_of(1 << 16) { checkpoint() } else { Ok(()) }
+}
+
+/// Runs long work that has no checkpoints on a thread of its own. An interruption returns at once,
+/// and leaves that thread to finish unheard.
+pub(crate) fn abandonable<R: Send + 'static>(
+    work: impl FnOnce() -> Result<R> + Send + 'static,
+) -> Result<R> {
+    let (sender, outcome) = mpsc::channel();
+    std::thread::Builder::new().spawn(move || drop(sender.send(work()))).map_err(|error| {
+        Error::OutOfMemory(format!("no thread can be started ({error}); raise the process limits"))
+    })?;
+    loop {
+        match outcome.recv_timeout(POLL_INTERVAL) {
+            Err(RecvTimeoutError::Timeout) => checkpoint()?,
+            outcome => return outcome.expect("the work panicked"),
+        }
+    }
 }
 
 pub(super) fn stop_flag() -> StopFlag {

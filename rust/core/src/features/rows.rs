@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::exec::{Job, checkpoint};
 use crate::linalg::{DEPTH, Panels, panel_width};
 use crate::matrix::{blocks, nth_block};
-use crate::memory::try_zeros;
+use crate::memory::{ensure_fits, try_zeros};
 use crate::simd::*;
 
 /// Rows per packed block: whole panels on every instruction set.
@@ -84,6 +84,7 @@ impl Features<'_> {
     fn per_row(&self, add: impl Fn(&Panels<f64>, usize, &mut [f64]) + Sync) -> Result<Vec<f64>> {
         let (n, d) = (self.rows(), self.cols());
         let task_rows = TASK_ENTRIES.div_ceil(d).next_multiple_of(BLOCK_ROWS);
+        ensure_fits::<f64>(n, 2)?;
         let mut totals = Vec::with_capacity(n);
         Job { tasks: n.div_ceil(task_rows), cycles: 2.0 * n as f64 * d as f64 }.fold(
             |panels: &mut Panels<f64>, task| {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::error::{Error, Result};
 use crate::exec::Job;
 use crate::matrix::{Matrix, blocks, nth_block, with_values};
+use crate::memory::ensure_fits;
 use crate::scalar::{Real, binary_exponent};
 use crate::simd::*;
 
@@ -31,6 +32,8 @@ impl Summary {
     /// Summarises `x`, each row times its `row_scale`. Fails on empty or non-finite input.
     pub fn of(x: Matrix<'_>, row_scale: Option<&[f64]>) -> Result<Self> {
         x.ensure_not_empty()?;
+        // These three vectors, and the scales and centres that callers derive from them.
+        ensure_fits::<f64>(x.cols, 12)?;
         let first_scale = row_scale.map_or(1.0, |scale| scale[0]);
         let origin: Vec<f64> = (0..x.cols).map(|col| x.get(0, col) * first_scale).collect();
         let mut total = Partial::zeros(x.cols);

@@ -7,6 +7,7 @@ use super::{Affine, Form, Gram, Margin, TileSpace};
 use crate::error::{Result, ensure_equal};
 use crate::kernel::{Kernel, Measure, Pairwise};
 use crate::matrix::Matrix;
+use crate::memory::ensure_fits;
 use crate::scalar::{Precision, times_power_of_two};
 
 /// The entries, in their true units, of some rows against some or all of the columns.
@@ -97,6 +98,8 @@ impl<'a> Gram<'a> {
     }
 
     pub(crate) fn diagonal(&self) -> Result<Vec<f64>> {
+        // With the margins, and the running sums by which landmarks are drawn.
+        ensure_fits::<f64>(self.n(), 3)?;
         match &self.form {
             Form::Dense { matrix, .. } => {
                 Ok((0..matrix.rows).map(|row| matrix.get(row, row)).collect())

@@ -48,7 +48,7 @@ impl<'a> Gram<'a> {
     }
 
     fn constant(x: Matrix<'a>) -> Result<Self> {
-        Ok(Self::delta(Labels::new((0..x.rows).map(|_| ())))?.named(x.name))
+        Ok(Self::delta(Labels::try_new((0..x.rows).map(|_| ()))?)?.named(x.name))
     }
 
     fn computed(pairwise: Pairwise<'a>, exponent: i32, margin: Margin) -> Self {
@@ -108,7 +108,7 @@ impl<'a> Gram<'a> {
             }
             Recipe::Equality => {
                 let stack: Vec<_> = [x].into_iter().chain(y).collect();
-                Ok(Self::delta(Labels::from_rows(&stack))?.named(x.name))
+                Ok(Self::delta(Labels::from_rows(&stack)?)?.named(x.name))
             }
         }
     }

@@ -9,10 +9,10 @@ use super::permutations::{Order, Permutations};
 use super::plan::Cost;
 use crate::alignment::Centred;
 use crate::error::Result;
-use crate::exec::{Job, checkpoint};
+use crate::exec::{Job, checkpoint, num_threads};
 use crate::gram::TileSpace;
 use crate::matrix::{blocks, nth_block};
-use crate::memory::try_zeros;
+use crate::memory::{ensure_fits, try_zeros};
 use crate::simd::{add_to, prefetch};
 
 /// Row numbers are `u16`, to leave the caches to the values. The triangle would take 16 GiB here.
@@ -44,6 +44,8 @@ pub(super) fn fill(
 ) -> Result<()> {
     let n = k.gram().n();
     let triangle = store_triangle(k)?;
+    // For each thread, a band of L and a batch of orders both ways.
+    ensure_fits::<f64>(n, (2 * BAND + BATCH / 2) * num_threads())?;
     let cycles = cost(n, sums.len() as f64, 0.0).cycles;
     Job::each_mut(sums.chunks_mut(BATCH), cycles, |order: &mut Order, batch, sums| {
         let (mut forward, mut backward) =

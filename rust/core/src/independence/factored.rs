@@ -5,12 +5,13 @@ use super::permutations::{Order, Permutations};
 use super::plan::Cost;
 use crate::alignment::Observed;
 use crate::error::Result;
-use crate::exec::Job;
+use crate::exec::{Job, checkpoint, num_threads};
 use crate::features::Rows;
 use crate::gram::{Factor, Gram};
 use crate::labels::Labels;
 use crate::linalg::Panels;
 use crate::matrix::blocks;
+use crate::memory::ensure_fits;
 use crate::simd::*;
 
 const TASK_CYCLES: f64 = 1e6;
@@ -79,6 +80,8 @@ impl<'s> Sums<'s> {
             classes: matches!(factor, Factor::Classes { .. }),
         };
         let (n, [x, y]) = (grams[0].n(), factors.map(shape));
+        // The diagonals, and the members of up to n classes.
+        ensure_fits::<f64>(n, 8)?;
         // Classes stay in place; of two sets of features, the wider.
         let inverse = (y.classes, y.rank) > (x.classes, x.rank);
         let mut diagonals = observed
@@ -113,6 +116,7 @@ impl<'s> Sums<'s> {
     pub fn fill(&self, permutations: &Permutations, first: usize, sums: &mut [f64]) -> Result<()> {
         let per_task =
             ((TASK_CYCLES / self.cycles) as usize).max(TOGETHER).min(sums.len() / 12).max(1);
+        ensure_fits::<usize>(self.n, (2 * TOGETHER.min(per_task) + 1) * num_threads())?;
         let cycles = self.cycles * sums.len() as f64;
         Job::each_mut(sums.chunks_mut(per_task), cycles, |scratch, task, sums| {
             let starts = (first + task * per_task..).step_by(TOGETHER);
@@ -131,23 +135,27 @@ impl<'s> Sums<'s> {
     ) -> Result<()> {
         let Scratch { orders, gathered, values, counts } = scratch;
         let draws = orders.iter_mut().zip(first..first + sums.len());
-        let orders: Vec<&[usize]> =
-            draws.map(|(order, draw)| order.draw(permutations, draw, self.inverse)).collect();
+        let pause = || if self.cycles > TASK_CYCLES { checkpoint() } else { Ok(()) };
+        let orders = draws
+            .map(|(order, draw)| pause().map(|()| order.draw(permutations, draw, self.inverse)));
+        let orders = orders.collect::<Result<Vec<&[usize]>>>()?;
         let mut each = |sum_for: &mut dyn FnMut(&[usize]) -> f64| {
-            sums.iter_mut().zip(&orders).for_each(|(sum, order)| *sum = sum_for(order));
+            let mut draws = sums.iter_mut().zip(&orders);
+            draws.try_for_each(|(sum, order)| pause().map(|()| *sum = sum_for(order)))
         };
         match &self.layout {
             Layout::Features(features) => features.fill(&orders, sums, gathered, values)?,
             Layout::Mixed { classes, gap, moving } => {
-                each(&mut |order| gap * mixed_sum(classes, moving, order))
+                each(&mut |order| gap * mixed_sum(classes, moving, order))?
             }
             Layout::Classes { classes, gap, moving } => {
-                each(&mut |order| gap * classes_sum(classes, moving, order, counts))
+                each(&mut |order| gap * classes_sum(classes, moving, order, counts))?
             }
         }
         if let Some([fixed, moving]) = &self.diagonals {
             let n = self.n as f64;
             for (sum, order) in sums.iter_mut().zip(orders) {
+                pause()?;
                 *sum -= n / (n - 2.0)
                     * fixed.iter().zip(order).map(|(fixed, &row)| fixed * moving[row]).sum::<f64>();
             }

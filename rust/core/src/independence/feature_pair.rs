@@ -5,6 +5,7 @@ use crate::exec::{Job, checkpoint};
 use crate::features::{Features, Lanes, Rows};
 use crate::linalg::{Axis, DEPTH, Dot, Output, Panels, product};
 use crate::matrix::{blocks, nth_block};
+use crate::memory::ensure_fits;
 use crate::simd::*;
 
 /// Products of features are skipped while together they cannot reach this share of the scale.
@@ -21,6 +22,7 @@ pub(super) struct FeaturePair {
 impl FeaturePair {
     pub fn new(fixed: &Features<'_>, moving: &Features<'_>, scale: f64) -> Result<Self> {
         let (n, rank, moving) = (fixed.rows(), fixed.cols(), moving.to_rows()?);
+        ensure_fits::<f64>(n, rank.next_multiple_of(MAX_LANES))?;
         let mut packed: Vec<Panels<f64>> =
             (0..n.div_ceil(DEPTH)).map(|_| Panels::default()).collect();
         Job::each_mut(&mut packed, 2.0 * (n * rank) as f64, |(), block, panels| {

@@ -159,6 +159,8 @@ pub(crate) fn check_options(n: usize, options: &TestOptions<'_>) -> Result<()> {
     if options.method == Method::Exact && options.ranks != [None; 2] {
         return invalid("an exact test has no rank to set; drop rank, or use method=\"nystrom\"");
     }
+    // Copies of both operands' labels or row scales, and the members of the groups.
+    ensure_fits::<usize>(n, 12)?;
     if let Some(groups) = options.groups {
         ensure_equal(n, groups.codes().len(), || "groups needs one label per row".into())?;
         if groups.counts().len() == n && n > 1 {

@@ -6,11 +6,11 @@ use super::permutations::{Order, Permutations};
 use super::plan::Cost;
 use crate::alignment::Centred;
 use crate::error::Result;
-use crate::exec::{Grid, Job, Progress};
+use crate::exec::{Grid, Job, Progress, num_threads};
 use crate::gram::{Gram, TileSpace};
 use crate::linalg::{Axis, DEPTH, Dot, Output, Panels, padded, panel_width, product};
 use crate::matrix::nth_block;
-use crate::memory::try_zeros;
+use crate::memory::{ensure_fits, try_zeros};
 use crate::simd::*;
 
 /// From about this many columns of G, the dense route is faster.
@@ -52,6 +52,7 @@ pub(super) fn fill(
     let factor = factored.factor().expect("the plan chose a side with a factor").to_rows()?;
     let (n, rank) = (factored.n(), factor.width);
     let mut permuted = try_zeros(batch * rank, n)?;
+    ensure_fits::<f64>(n, (batch * rank).next_multiple_of(MAX_LANES) + 2 * num_threads())?;
     let mut packed: Vec<Panels<f64>> = (0..n.div_ceil(DEPTH)).map(|_| Panels::default()).collect();
     let (progress, batches) = (Progress::begin(), sums.len().div_ceil(batch));
     for (index, sums) in sums.chunks_mut(batch).enumerate() {

@@ -7,10 +7,11 @@ use super::TestOptions;
 use super::permutations::Permutations;
 use crate::alignment::Observed;
 use crate::error::Result;
-use crate::exec::Job;
+use crate::exec::{Job, num_threads};
 use crate::features::Rows;
 use crate::gram::{Factor, Gram};
 use crate::labels::Labels;
+use crate::memory::ensure_fits;
 use crate::random::below;
 use crate::simd::*;
 
@@ -34,7 +35,7 @@ pub(super) struct RareRows {
 }
 
 /// The rows that differ from the commonest one, and one row that does not.
-fn split_rows(factor: Factor<'_>) -> (Vec<usize>, usize) {
+fn split_rows(factor: Factor<'_>) -> Result<(Vec<usize>, usize)> {
     let split = |labels: &Labels| {
         let common = (0..labels.counts().len()).max_by_key(|&code| labels.counts()[code]);
         let is_common = |row: &usize| Some(labels.codes()[*row]) == common;
@@ -44,10 +45,10 @@ fn split_rows(factor: Factor<'_>) -> (Vec<usize>, usize) {
             rows.clone().find(is_common).unwrap_or(0),
         )
     };
-    match factor {
+    Ok(match factor {
         Factor::Classes { labels, .. } => split(labels),
-        Factor::Features(features) => split(&Labels::from_rows(&[features.data])),
-    }
+        Factor::Features(features) => split(&Labels::from_rows(&[features.data])?),
+    })
 }
 
 impl RareRows {
@@ -67,12 +68,14 @@ impl RareRows {
         {
             return Ok(None);
         }
-        let splits = factors.map(split_rows);
+        let splits = [split_rows(factors[0])?, split_rows(factors[1])?];
         let side = usize::from(splits[1].0.len() < splits[0].0.len());
         let (rare, common) = (&splits[side].0, splits[side].1);
         if rare.len() as f64 > MAX_RARE_SHARE * n as f64 {
             return Ok(None);
         }
+        // The pools and a copy of them for each thread, and the rare rows.
+        ensure_fits::<usize>(n, 3 + num_threads() + factors[side].width() / 4)?;
         let group_of = |row: usize| options.groups.map_or(0, |groups| groups.codes()[row]);
         let mut pools = vec![Vec::new(); options.groups.map_or(1, |groups| groups.counts().len())];
         let mut enter = |row: usize| {

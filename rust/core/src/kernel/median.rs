@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::exec::Grid;
 use crate::features::{Features, Summary};
 use crate::matrix::{Matrix, with_values};
+use crate::memory::ensure_fits;
 use crate::scalar::{Precision, Real, binary_exponent, times_power_of_two};
 use crate::simd::*;
 
@@ -75,6 +76,8 @@ fn median_and_memo(
     if summary.largest_spread() == 0.0 {
         return Ok(None);
     }
+    // One column is copied and cut in several places; of more, distances to one row may be held.
+    ensure_fits::<f64>(x.rows, if x.cols == 1 { 6 } else { 2 })?;
     let (median, memo) = match x.cols {
         1 => (median_difference((0..x.rows).map(|row| x.get(row, 0)).collect())?, None),
         _ => median_between_rows(x, summary, measure, remember)?,

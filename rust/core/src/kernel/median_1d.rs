@@ -2,7 +2,7 @@
 
 use super::median::{middle_of, spread_index};
 use crate::error::Result;
-use crate::exec::checkpoint;
+use crate::exec::{checkpoint, sort_by};
 
 /// The median of the non-zero differences between `values`, which are finite and not all equal.
 pub(super) fn median_difference(values: Vec<f64>) -> Result<f64> {
@@ -10,12 +10,13 @@ pub(super) fn median_difference(values: Vec<f64>) -> Result<f64> {
     let ordered = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
     let mut keys: Vec<i64> =
         values.into_iter().map(|value| ordered(value.to_bits() as i64)).collect();
-    keys.sort_unstable();
+    sort_by(&mut keys, i64::cmp)?;
     let values: Vec<f64> =
         keys.into_iter().map(|key| f64::from_bits(ordered(key) as u64)).collect();
     let n = values.len();
     let mut pairs =
         Candidates { values: &values, start: (1..=n).collect(), end: vec![n; n], below: 0 };
+    checkpoint()?;
     pairs.start = pairs.cut(|difference| difference <= 0.0);
     let total = pairs.count(&pairs.end);
     let ranks = [(total - 1) / 2, total / 2];
@@ -41,6 +42,7 @@ pub(super) fn median_difference(values: Vec<f64>) -> Result<f64> {
         let position = ((open[0] - pairs.below) as f64 / count as f64 * size as f64) as usize;
         let margin = 3 * size.isqrt() / 2;
         for at in [position.saturating_sub(margin), (position + margin).min(size - 1)] {
+            checkpoint()?;
             let pivot = f64::from_bits(*sample.select_nth_unstable(at).1);
             pairs.narrow(pivot, at < position, ranks, &mut found);
         }

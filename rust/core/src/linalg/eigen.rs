@@ -5,10 +5,24 @@ use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd, self_adjoint_evd_scratch};
 use faer::{MatMut, MatRef, Par};
 
-use crate::error::{Error, Result, try_zeros};
+use crate::error::{Error, Result};
+use crate::exec::abandonable;
+use crate::memory::{ensure_fits, try_zeros};
+
+/// Up to this size, the work takes too little time to need interrupting.
+const MAX_INLINE: usize = 512;
 
 /// The eigenvalues of a symmetric `n` × `n` matrix, ascending, and its vectors, one after another.
 pub(crate) fn symmetric_eigen(values: &[f64], n: usize) -> Result<(Vec<f64>, Vec<f64>)> {
+    ensure_fits::<f64>(n, 8 * n)?;
+    if n <= MAX_INLINE {
+        return decompose(values, n);
+    }
+    let values = values.to_vec();
+    abandonable(move || decompose(&values, n))
+}
+
+fn decompose(values: &[f64], n: usize) -> Result<(Vec<f64>, Vec<f64>)> {
     let (mut eigenvalues, mut vectors) = (vec![0.0; n], try_zeros(n, n)?);
     let scratch =
         self_adjoint_evd_scratch::<f64>(n, ComputeEigenvectors::Yes, Par::Seq, Default::default());

@@ -7,7 +7,7 @@ use rand_distr::StandardNormal;
 
 use super::KernelFactor;
 use crate::error::{Error, Result, ensure_equal};
-use crate::exec::Job;
+use crate::exec::{Job, checkpoint};
 use crate::features::{Features, Summary};
 use crate::gram::{Form, Gram};
 use crate::kernel::{Kernel, Measure, Pairwise, Profile, Workspace, no_median, spread_index};
@@ -67,12 +67,14 @@ impl FourierMap {
         ensure_fits::<f32>(features.rows(), rank)?;
         let mut frequencies = try_zeros(rank, features.cols())?;
         for frequency in frequencies.chunks_exact_mut(features.cols()) {
+            checkpoint()?;
             draw(&mut stream, frequency);
             frequency
                 .iter_mut()
                 .enumerate()
                 .for_each(|(col, value)| *value *= features.column(col).scale / TAU);
         }
+        ensure_fits::<f64>(rank, 1)?;
         let phases = (0..rank).map(|_| stream.random()).collect();
         let centre = (0..features.cols()).map(|col| rough_median(features.data, col)).collect();
         Ok((Self { frequencies, phases, centre }, features.data))

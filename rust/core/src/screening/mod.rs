@@ -16,6 +16,7 @@ use crate::kernel::Kernel;
 use crate::labels::Labels;
 use crate::lowrank::{MAX_EXACT_RANK, NystromOptions, Reduced};
 use crate::matrix::{Matrix, nth_block};
+use crate::memory::ensure_fits;
 use crate::random::derive_seed;
 use crate::scalar::Precision;
 
@@ -113,6 +114,7 @@ pub fn hsic_screen<'a>(
     let parts = Job { tasks: x.cols.div_ceil(TASK_COLUMNS), cycles }.collect(
         |values: &mut Vec<f64>, task| {
             let test = |col: usize| {
+                ensure_fits::<f64>(x.rows, 4)?;
                 values.clear();
                 values.extend((0..x.rows).map(|row| x.get(row, col)));
                 let name = format!("column {col} of {}", x.name);

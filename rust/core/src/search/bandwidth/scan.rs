@@ -7,6 +7,7 @@ use super::tile::{Curve, Entries, ROWS, Space, Tile, grid};
 use crate::alignment::{Centring, Side, Target};
 use crate::error::Result;
 use crate::kernel::Pairwise;
+use crate::memory::ensure_fits;
 use crate::simd::*;
 
 const CYCLES_PER_CURVE: f64 = 2.0;
@@ -44,6 +45,7 @@ pub(super) fn scan(
 ) -> Result<Vec<Scanned>> {
     let (n, side) = (pairs.left.rows(), pairs.tile_side());
     let grid = grid(pairs, target, CYCLES_PER_CURVE * curves.len() as f64);
+    ensure_fits::<f64>(n, 3 * curves.len() + 2)?;
     let empty = |_| Totals { products: [0.0; 4], lines: [vec![0.0; n], vec![0.0; n]] };
     let mut totals: Vec<Totals> = curves.iter().map(empty).collect();
     // For each tile and curve: four products, then the sums of K′ and D along rows and along columns.
