@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from . import _kernalign
 from ._errors import DimensionMismatchError, InvalidInputError
-from ._input import FloatArray, Table, encode_rows, ensure_same_columns, read
+from ._input import FloatArray, Table, encode_rows, ensure_same_names, read
 from ._kernels import Delta, Kernel, KernelLike, as_kernel
 from ._operands import PRECOMPUTED, Prepared, is_precomputed, operand, resolved_samples
 from ._parameters import one_of, real_number, seed_from, whole_number
@@ -80,7 +80,7 @@ class KernelFactor(Prepared, Stored):
             array([[0.7788, 0.7788, 0.1054]])
         """
         table = read(x, "x")
-        ensure_same_columns(table, Table("the fitted data", table.shape, None, names=self._columns))
+        ensure_same_names(self._columns, table.names, "x")
         # Unpickled arrays may be views of a buffer at any alignment.
         arrays = [np.require(array, requirements=["C", "A"]) for array in self._arrays]
         if self.landmarks is None:

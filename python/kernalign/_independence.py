@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from . import _kernalign
 from ._errors import InvalidInputError
 from ._factors import KernelFactor
-from ._input import Table, encode_labels, ensure_same_row_order, read
+from ._input import Table, encode_labels, ensure_same_row_order, read, read_labels
 from ._kernels import Kernel, KernelLike
 from ._operands import (
     PRECOMPUTED,
@@ -100,7 +100,7 @@ def checked_options(
         "spectral": one_of(null, "null", ("permutation", "spectral")) == "spectral",
         "permutations": whole_number(n_permutations, "n_permutations"),
         "unbiased": bool(unbiased),
-        "groups": None if groups is None else encode_labels(read(groups, "groups")),
+        "groups": None if groups is None else encode_labels(read_labels(groups, "groups")),
         "max_memory": real_number(max_memory, "max_memory"),
         "seed": seed_from(rng),
     }

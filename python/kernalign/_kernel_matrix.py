@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _kernalign
 from ._errors import DimensionMismatchError, InvalidInputError
-from ._input import encode_labels, read
+from ._input import encode_labels, read, read_labels
 from ._operands import Prepared, operand_pair
 from ._parameters import whole_number
 from ._stored import Stored
@@ -70,7 +70,7 @@ class KernelMatrix(Prepared, Stored):
         Integers and strings compare exactly; floats closer than 1e-10 are one class. With three or
         more classes this is not positive semi-definite, unlike `Delta`; CKA is the same for both.
         """
-        return cls._of(("target", encode_labels(read(labels, "labels"))))
+        return cls._of(("target", encode_labels(read_labels(labels, "labels"))))
 
     @property
     def n(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
@@ -70,6 +71,7 @@ class MinibatchCKA(Stored):
     def __init__(self, kernel: KernelLike = "linear") -> None:
         self._kernel = as_kernel(kernel)
         self._seen = _Seen()
+        self._lock = threading.Lock()
 
     @property
     def kernel(self) -> Kernel:
@@ -109,8 +111,7 @@ class MinibatchCKA(Stored):
             added = _Seen(size, first_sums=self._sums(batch), first=_kept(batch), first_size=size)
         else:
             added = _Seen(size, later_sums=self._sums(batch))
-        self._seen = self._combined(self._seen, added)
-        return self
+        return self._add(added)
 
     def merge(self, other: MinibatchCKA) -> Self:
         """Add the batches of another accumulator in place, and return self.
@@ -127,13 +128,17 @@ class MinibatchCKA(Stored):
             raise InvalidInputError(
                 f"merging needs the same kernel, not {self.kernel} and {other.kernel}"
             )
-        if (theirs := other._example()) is not None:
-            self._conformed(theirs)
-            if list(map(list, theirs)) != list(map(list, self._example() or theirs)):
-                raise InvalidInputError(
-                    "the accumulators hold their layers in different orders; give both the same"
-                )
-        self._seen = self._combined(self._seen, other._seen)
+        return self._add(other._seen)
+
+    def _add(self, added: _Seen) -> Self:
+        with self._lock:
+            if (theirs := added.first or added.spare) is not None:
+                self._conformed(theirs)
+                if list(map(list, theirs)) != list(map(list, self._example() or theirs)):
+                    raise InvalidInputError(
+                        "the accumulators hold their layers in different orders; give both the same"
+                    )
+            self._seen = self._combined(self._seen, added)
         return self
 
     def result(self) -> CKAMatrix:
@@ -223,6 +228,7 @@ class MinibatchCKA(Stored):
         for name in "first_sums", "later_sums":
             state[name] = state[name] and BatchSums.from_parts(state[name])
         self._seen = _Seen(**state)
+        self._lock = threading.Lock()
 
 
 def _size(batch: Batch) -> int:

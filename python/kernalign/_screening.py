@@ -11,7 +11,15 @@ from numpy.typing import NDArray
 from . import _kernalign
 from ._errors import InvalidInputError
 from ._independence import variable
-from ._input import FloatArray, Table, encode_labels, encode_rows, ensure_same_row_order, read
+from ._input import (
+    FloatArray,
+    Table,
+    encode_labels,
+    encode_rows,
+    ensure_same_row_order,
+    read,
+    read_labels,
+)
 from ._kernels import Kernel, KernelLike, as_kernel
 from ._operands import KernelChoice, kernel_pair
 from ._parameters import one_of, real_number, seed_from
@@ -60,7 +68,7 @@ def hsic_screen(
     table = read(x, "x")
     options = (
         resolution(correction, alpha, table.shape[1]),
-        None if groups is None else encode_labels(read(groups, "groups")),
+        None if groups is None else encode_labels(read_labels(groups, "groups")),
         seed_from(rng),
     )
     tests = column_tests(table, y, kernel, options, progress)

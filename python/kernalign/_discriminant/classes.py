@@ -7,18 +7,12 @@ from numpy.typing import NDArray
 
 from .. import _kernalign
 from .._errors import InvalidInputError
-from .._input import encode_labels, read
+from .._input import encode_labels, read_labels
 
 
 def sorted_classes(y: Any, name: str = "y") -> tuple[NDArray[Any], NDArray[np.int64]]:
     """The distinct labels in order, and each row's place among them."""
-    dtype = getattr(y, "dtype", None)
-    if isinstance(dtype, np.dtype) and dtype.kind in "mM":
-        # Dates are no measurements to `read`, but as labels their ticks serve.
-        ticks = np.ma.masked_where(np.isnat(np.asarray(y)), np.asarray(y).astype(np.int64))
-        classes, places = sorted_classes(ticks, name)
-        return classes.astype(dtype), places
-    table = read(y, name)
+    table = read_labels(y, name)
     labels = encode_labels(table)
     classes = table.column(0)[_kernalign.first_rows(labels)]
     if isinstance(y, list | tuple) and all(type(label) is str for label in classes):

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from .. import _kernalign
 from .._errors import InsufficientDataError, InvalidInputError
-from .._input import FloatArray, read
+from .._input import FloatArray, ensure_same_names, read
 from .._stored import Stored
 from .moments import ClassMoments, Gathered
 from .options import CoreOptions, Options
-from .samples import LabelledRows, ensure_same_names, float_blocks
+from .samples import LabelledRows, float_blocks
 
 Shrinkage: TypeAlias = float | Literal["auto"] | None
 

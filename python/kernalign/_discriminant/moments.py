@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from .. import _kernalign
 from .._errors import InvalidInputError
+from .._input import ensure_same_names
 from .._stored import Stored
 from .classes import joined_classes
-from .samples import LabelledRows, ensure_same_names, float_blocks
+from .samples import LabelledRows, float_blocks
 
 
 class Gathered(NamedTuple):

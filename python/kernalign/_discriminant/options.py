@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from .._errors import DimensionMismatchError, InvalidInputError
+from .._stored import Stored
 from .moments import Gathered
 from .samples import read_vector
 
@@ -21,7 +22,7 @@ class CoreOptions(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(Stored):
     """Checked on creation as far as possible, so that a slip does not cost a pass over the data."""
 
     priors: Any
@@ -52,7 +53,9 @@ class Options:
 def priors_in_order(priors: Any, classes: NDArray[Any]) -> list[float]:
     """One number per class, from a sequence or from anything keyed by label, such as a Series."""
     if hasattr(priors, "items"):
-        by_label, labels = dict(priors.items()), classes.tolist()
+        # As Python values, dates would turn into other types, or into plain numbers.
+        labels = list(classes) if classes.dtype.kind in "mM" else classes.tolist()
+        by_label = dict(priors.items())
         if by_label.keys() != set(labels):
             raise InvalidInputError(
                 f"priors must have one entry for each class, but has the labels "

@@ -1,6 +1,6 @@
 """Samples, labels and weights, as the discriminants read them."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -56,26 +56,6 @@ def float_blocks(table: Table) -> Iterator[tuple[slice, FloatArray, str]]:
     for start in range(0, n, step):
         rows = slice(start, min(start + step, n))
         yield rows, as_floats(array[rows], table.name), f"{table.name}[{start}:{rows.stop}]"
-
-
-def ensure_same_names(
-    fitted: Sequence[Hashable] | None, given: Sequence[Hashable] | None, name: str
-) -> None:
-    """Refuse a frame whose columns are not those of the fit."""
-    if fitted is None or given is None or tuple(given) == tuple(fitted):
-        return
-    ours, theirs = set(fitted), set(given)
-    missing = [column for column in fitted if column not in theirs]
-    unknown = [column for column in given if column not in ours]
-    faults = [
-        f"{what} {columns[:10]}{' and more' if len(columns) > 10 else ''}"
-        for what, columns in (("lacks the columns", missing), ("has the new columns", unknown))
-        if columns
-    ]
-    raise InvalidInputError(
-        f"{name} {' and '.join(faults) or 'has its columns in another order'}; "
-        "select the columns of the fit, in the order of .feature_names"
-    )
 
 
 def _can_be_viewed(array: NDArray[Any]) -> bool:

@@ -1,8 +1,8 @@
 """Data as users hold it, turned into arrays and class labels for the core."""
 
 from .encoding import encode_labels, encode_rows
-from .pairing import ensure_same_columns, ensure_same_row_order
-from .reading import read
+from .pairing import ensure_same_columns, ensure_same_names, ensure_same_row_order
+from .reading import read, read_labels
 from .table import FloatArray, Table
 
 __all__ = [
@@ -11,6 +11,8 @@ __all__ = [
     "encode_labels",
     "encode_rows",
     "ensure_same_columns",
+    "ensure_same_names",
     "ensure_same_row_order",
     "read",
+    "read_labels",
 ]

@@ -24,7 +24,10 @@ def encode_labels(table: Table) -> _kernalign.Labels:
 
 def encode_rows(*tables: Table) -> list[FloatArray]:
     """Numbers for `Delta`, whose rows are equal across all tables where the originals are."""
-    if all(table.columns is None and table.column(0).dtype.kind == "f" for table in tables):
+    if all(
+        table.columns is None and not table.categorical and table.column(0).dtype.kind == "f"
+        for table in tables
+    ):
         return [table.numbers() for table in tables]
     first, width = tables[0], tables[-1].shape[1]
     if first.shape[1] != width:
@@ -64,7 +67,7 @@ def _has_floats(column: NDArray[Any]) -> bool:
 
 
 def _keys(column: NDArray[Any]) -> NDArray[np.int64]:
-    if column.dtype.kind in "iub":
+    if column.dtype.kind in "iubmM":
         # Large unsigned values wrap round, and stay distinct.
         return np.require(column, np.int64, ["C", "A"])
     items = column.tolist()

@@ -1,6 +1,7 @@
 """Checks that two labelled inputs mean the same thing by position as by label."""
 
 from collections import Counter
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from .._errors import InvalidInputError
@@ -30,6 +31,26 @@ def ensure_same_columns(x: Table, y: Table) -> None:
             f"{x.name} and {y.name} hold the same columns in different orders; "
             f"put those of {x.name} in the order {list(y.names)[:10]}"
         )
+
+
+def ensure_same_names(
+    fitted: Sequence[Hashable] | None, given: Sequence[Hashable] | None, name: str
+) -> None:
+    """Refuse a frame whose columns are not those of the fit."""
+    if fitted is None or given is None or tuple(given) == tuple(fitted):
+        return
+    ours, theirs = set(fitted), set(given)
+    missing = [column for column in fitted if column not in theirs]
+    unknown = [column for column in given if column not in ours]
+    faults = [
+        f"{what} {columns[:10]}{' and more' if len(columns) > 10 else ''}"
+        for what, columns in (("lacks the columns", missing), ("has the new columns", unknown))
+        if columns
+    ]
+    raise InvalidInputError(
+        f"{name} {' and '.join(faults) or 'has its columns in another order'}; "
+        "select the columns of the fit, in the same order"
+    )
 
 
 def _reordered(a: list[Any], b: list[Any]) -> bool:

@@ -36,6 +36,18 @@ def read(value: Any, name: str, *, flatten: bool = False) -> Table:
     return _from_array(array, name, declared)
 
 
+def read_labels(value: Any, name: str) -> Table:
+    """`read`, except that dates and durations, which are no measurements to it, are categories."""
+    dtype: Any = getattr(value, "dtype", None)
+    if not (getattr(dtype, "kind", "") in ("m", "M") or getattr(dtype, "is_temporal", bool)()):
+        return read(value, name)
+    array = _to_array(value, name)
+    if array.dtype == object or array.ndim != 1 or array.size == 0:
+        return _from_array(array, name)
+    _refuse_any(np.isnat(array), name, "a missing value")
+    return Table(name, (len(array), 1), array[:, None], [0], is_vector=True)
+
+
 def _to_array(value: Any, name: str) -> NDArray[Any]:
     if type(value) is np.ndarray:
         return value
@@ -49,8 +61,11 @@ def _to_array(value: Any, name: str) -> NDArray[Any]:
         raise InvalidInputError(
             f"{name} cannot be read as an array ({error}); give rows of equal length"
         ) from error
-    if array.dtype.kind in "US" and isinstance(value, list | tuple):
-        # NumPy has spelt out any numbers and NaNs among the strings.
+    if not isinstance(value, list | tuple) or not value:
+        return array
+    # NumPy spells out any numbers and NaNs among strings, and rounds whole numbers past int64.
+    rounded = array.dtype == float and all(type(item) is int for item in value)
+    if rounded or array.dtype.kind in "US":
         return np.array(value, dtype=object)
     return array
 
@@ -101,7 +116,8 @@ def _categorical_columns(array: NDArray[Any], name: str, first_column: int = 0) 
         advice = (
             "select its fields" if kind == "V" else "convert it to numbers in a unit you choose"
         )
-        raise InvalidInputError(f"{name} has the dtype {array.dtype}; {advice}")
+        place = f" in column {first_column}" if first_column else ""
+        raise InvalidInputError(f"{name} has the dtype {array.dtype}{place}; {advice}")
     categorical = []
     for index, column in enumerate(array.T.tolist()):
         types = set(map(type, column))

@@ -74,8 +74,9 @@ def gradient_ascent_alignment(
     """Climb the score: each step adds `learning_rate` times its gradient by central differences.
 
     A step that lowers the score, or lands where it is undefined, is shortened. Before the search
-    claims convergence it tries longer steps. So the history never falls, and ends at the best
-    point. For a bandwidth, `tune_kernel` is faster and needs no settings.
+    claims convergence it tries longer steps, and steps in proportion to each parameter. So the
+    history never falls, and ends at the best point. For a bandwidth, `tune_kernel` is faster and
+    needs no settings.
 
     Args:
         kernel_fn: As in `grid_search_alignment`.

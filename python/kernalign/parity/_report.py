@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kernalign._stored import Stored
+
 TOLERANCES = {"float64": 1e-10, "float32": 1e-5}
 
 
@@ -20,7 +22,7 @@ class Comparison(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class ParityReport:
+class ParityReport(Stored):
     """The worst relative error of each function, and the error it is allowed.
 
     Keys are function names for float64 input, and end in ``" (float32)"`` for float32 input.

@@ -13,10 +13,12 @@ from .._kernels import Kernel, KernelLike, as_kernel
 from .._pairwise import kernel_matrix
 from .._search import combine_kernels, tune_kernel
 from .._search_results import with_bandwidth
+from ._stored import StoredEstimator
 from ._validation import as_known_samples, as_samples, record_features
 
 
 class AlignedKernel(
+    StoredEstimator,
     ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
     TransformerMixin,  # type: ignore[misc]
     BaseEstimator,  # type: ignore[misc]

@@ -18,10 +18,16 @@ from .._input import FloatArray, read
 from .._kernels import RBF, Kernel, KernelLike, Laplacian, Polynomial
 from .._operands import is_precomputed, resolved_samples
 from .._parameters import seed_from
+from ._stored import StoredEstimator
 from ._validation import as_known_samples, as_samples, record_features
 
 
-class _KernelFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class _KernelFeatures(
+    StoredEstimator,
+    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
+    BaseEstimator,  # type: ignore[misc]
+):
     kernel: KernelLike
     gamma: float | None
     random_state: Any

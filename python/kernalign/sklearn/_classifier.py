@@ -16,13 +16,15 @@ from .._discriminant.moments import ClassMoments, Gathered
 from .._discriminant.options import Options, priors_in_order
 from .._discriminant.samples import LabelledRows
 from .._errors import InvalidInputError, KernalignError
+from .._stored import Stored
+from ._stored import StoredEstimator
 from ._validation import as_known_samples, as_samples, record_features
 
 M = TypeVar("M", bound=Model)
 
 
 @dataclass(frozen=True)
-class Fit(Generic[M]):
+class Fit(Stored, Generic[M]):
     """The moments so far, and what follows from them, worked out when first needed."""
 
     kind: type[M]
@@ -32,10 +34,14 @@ class Fit(Generic[M]):
     """The classes that `partial_fit` was told of."""
     places: list[int]
     """Where the classes that have rows stand in `classes_`."""
+    _model: M | None = None
 
-    @cached_property
+    @property
     def model(self) -> M:
-        return self.kind._of(self.moments._gathered, self.options)
+        # Python 3.11's `cached_property` would make all estimators wait for one another's solve.
+        model = self._model or self.kind._of(self.moments._gathered, self.options)
+        object.__setattr__(self, "_model", model)
+        return model
 
     @cached_property
     def covariances(self) -> NDArray[np.float64]:
@@ -49,7 +55,7 @@ class Fit(Generic[M]):
         return values[:, ::-1], vectors[:, :, ::-1]
 
 
-class DiscriminantClassifier(ClassifierMixin, BaseEstimator, Generic[M]):  # type: ignore[misc]
+class DiscriminantClassifier(StoredEstimator, ClassifierMixin, BaseEstimator, Generic[M]):  # type: ignore[misc]
     priors: Any
     shrinkage: Any
     unbiased: bool
