@@ -1,0 +1,1 @@
+"""How the library behaves in a host process, for every entry point."""

@@ -1,0 +1,112 @@
+import contextlib
+import os
+from functools import lru_cache, partial
+
+import kernalign as ka
+import numpy as np
+import pytest
+from kernalign import sklearn as ks
+
+from .child import in_child, linux_only
+from .entry_points import ENTRY_POINTS, MEDIUM, SMALL, Data, each, each_entry_point, plain
+from .memory import MIB, growth_per_call, heap_counter, is_refused, memory_cap
+
+pytestmark = linux_only
+
+# CPU seconds for the calls of one entry point; `inf` makes all 10,000 for the slow ones too.
+LEAK_SECONDS = float(os.environ.get("KERNALIGN_LEAK_SECONDS", 0.3))
+
+TALL, BROAD, PAIRED = (partial(Data, *shape) for shape in [(100_000, 6), (20, 30_000), (30_000, 6)])
+
+TOO_LARGE = {
+    "kernel_matrix rows": (TALL, lambda d: ka.kernel_matrix(d.x)),
+    "identity rows": (SMALL, lambda d: ka.KernelMatrix.identity(10**9)),
+    "center rows": (TALL, lambda d: ka.KernelMatrix.from_labels(d.labels).center()),
+    "asarray rows": (TALL, lambda d: np.asarray(ka.KernelMatrix.from_labels(d.labels))),
+    "nystrom rank": (TALL, lambda d: ka.nystrom_factor(d.x, rank=5_000)),
+    "landmarks": (TALL, lambda d: ka.nystrom_factor(d.x, landmarks=np.arange(50_000))),
+    "fourier rank": (SMALL, lambda d: ka.rff_features(d.x, rank=10**9)),
+    "fourier rows": (TALL, lambda d: ka.rff_features(d.x, rank=5_000)),
+    "fourier columns": (BROAD, lambda d: ka.rff_features(d.x, rank=5_000)),
+    "transform rows": (TALL, lambda d: ka.rff_features(d.x[:9], rank=5_000).transform(d.x)),
+    "exact rows": (PAIRED, lambda d: ka.hsic_test(d.x, d.y, method="exact")),
+    "permutations": (SMALL, lambda d: ka.hsic_test(d.x, d.y, n_permutations=10**9)),
+    "test rank": (TALL, lambda d: ka.hsic_test_nystrom(d.x, d.y, rank=600)),
+    "test features": (TALL, lambda d: ka.hsic_test(d.x, d.y, method="rff", rank=300)),
+    "lda columns": (BROAD, lambda d: ka.LdaModel.fit(d.x, d.labels, shrinkage=0.5)),
+    "qda columns": (BROAD, lambda d: ka.QdaModel.fit(d.x, d.labels, shrinkage=0.5)),
+    "qda classes": (BROAD, lambda d: ka.QdaModel.fit(d.x.reshape(-1, 500), np.arange(1200) // 2)),
+    "moments columns": (BROAD, lambda d: ka.ClassMoments().update(d.x, d.labels)),
+    "probabilities": (
+        TALL,
+        lambda d: ka.LdaModel.fit(d.x[:9000], np.arange(9000) // 2).predict_proba(d.x),
+    ),
+    "estimator columns": (BROAD, lambda d: ks.LinearDiscriminantAnalysis().fit(d.x, d.labels)),
+    "Nystroem rank": (TALL, lambda d: ks.Nystroem(n_components=5_000).fit(d.x)),
+    "AlignedKernel rows": (TALL, lambda d: ks.AlignedKernel().fit_transform(d.x, d.labels)),
+}
+
+
+@pytest.mark.parametrize("case", TOO_LARGE)
+def test_work_that_cannot_fit_is_refused_at_once(case):
+    make, call = TOO_LARGE[case]
+    assert in_child(is_refused, partial(call, make()), 700 * MIB, 1.0)
+
+
+@pytest.fixture(scope="module")
+def made():
+    return lru_cache(maxsize=1)(lambda make: make())
+
+
+@each(sorted(ENTRY_POINTS, key=lambda entry: repr(entry.long)))
+def test_no_cap_aborts_the_process_or_leaves_the_library_unusable(entry, made):
+    long, short = entry.prepare(made(entry.long or MEDIUM)), entry.prepare(SMALL())
+
+    def raise_the_cap_until_it_runs():
+        for spare in 1, 8, 32, 64, 128, 256:
+            if not is_refused(long, spare * MIB, 0.1):
+                break
+        return plain(short())
+
+    assert in_child(raise_the_cap_until_it_runs) == plain(short())
+
+
+def test_a_full_heap_is_an_error_and_passes():
+    data = MEDIUM()
+    call = partial(ka.cka, data.x, data.y, kernel="rbf")
+
+    def fill_the_heap():
+        blocks = []
+        with memory_cap(0):
+            with contextlib.suppress(MemoryError):
+                while True:
+                    blocks.append(np.empty(1024))
+            with pytest.raises(MemoryError, match="memory limit"):
+                call()
+        return call()
+
+    assert in_child(fill_the_heap) == call()
+
+
+@each_entry_point
+def test_memory_stays_flat(entry):
+    call = entry.prepare(SMALL())
+    assert in_child(growth_per_call, call, heap_counter(), LEAK_SECONDS) < 8
+
+
+def test_memory_stays_flat_with_threads_and_with_errors():
+    x = Data(200, 6).x
+    broken = np.where(x > 2, np.nan, x)
+
+    def call():
+        ka.cka(x, x, kernel=ka.RBF(1.0))
+        with contextlib.suppress(ka.InvalidInputError):
+            ka.cka(x, broken, kernel="linear")
+
+    assert in_child(growth_per_call, call, heap_counter(), 4 * LEAK_SECONDS) < 8
+
+
+@pytest.mark.parametrize("leak", [object, partial(np.empty, 100)])
+def test_the_measure_sees_a_leak(leak):
+    kept = []
+    assert in_child(growth_per_call, lambda: kept.append(leak()), heap_counter(), 0.1) >= 8
