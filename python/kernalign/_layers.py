@@ -9,7 +9,7 @@ from . import _kernalign
 from ._cka_matrix import CKAMatrix
 from ._errors import InvalidInputError
 from ._input import ensure_same_row_order, read
-from ._kernels import KernelLike
+from ._kernels import Kernel, KernelLike
 from ._operands import KernelChoice, Prepared, is_precomputed, kernel_and_rows, kernel_pair, operand
 
 if TYPE_CHECKING:
@@ -55,7 +55,9 @@ def cka_matrix(
     first, second = kernel_pair(kernel)
     if layers_b is None or layers_b is layers_a:
         layers_a = by_name(layers_a, "layers_a")
-        layers_b = None if first == second else layers_a
+        # Anything else is no kernel, and is refused below.
+        comparable = all(isinstance(each, Kernel | str | None) for each in (first, second))
+        layers_b = None if comparable and first == second else layers_a
     networks = named_networks(layers_a, layers_b)
     a, *b = (
         [_layer(value, describe(argument, name), kernel) for name, value in network.items()]

@@ -23,7 +23,10 @@ def whole_number(value: object, name: str, least: int = 1, most: int = 2**62) ->
 def real_number(value: object, name: str) -> float:
     if not isinstance(value, Real):
         raise InvalidInputError(f"{name} must be a number, not {value!r}")
-    return float(value)
+    try:
+        return float(value)
+    except OverflowError as error:
+        raise InvalidInputError(f"{name} is too large for float64; give a smaller one") from error
 
 
 def one_of(value: object, name: str, choices: Collection[str]) -> str:

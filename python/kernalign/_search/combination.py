@@ -50,7 +50,7 @@ def combine_kernels(
         >>> int(mixture.weights.argmax()), bool(mixture.score >= mixture.scores.max())
         (1, True)
     """
-    if isinstance(kernels, str) or not isinstance(kernels, Iterable) or _is_matrix(kernels):
+    if isinstance(kernels, str) or not np.iterable(kernels) or _is_matrix(kernels):
         raise InvalidInputError("kernels must be a list or a dict; put a single kernel in a list")
     named = dict(kernels if isinstance(kernels, Mapping) else enumerate(kernels))
     ensure_same_row_order(x, target, ("x", "target"))

@@ -49,7 +49,7 @@ def grid_search_alignment(
         >>> found.best_params, found.score_history.round(3)
         (array([0.1]), array([  nan, 0.947, 0.835]))
     """
-    if not isinstance(params_grid, Iterable) or isinstance(params_grid, Mapping):
+    if not np.iterable(params_grid) or isinstance(params_grid, Mapping):
         raise InvalidInputError(
             "params_grid must be a list of points; for all combinations of several parameters, "
             "pass itertools.product(first, second)"

@@ -99,6 +99,9 @@ class AlignedKernel(
 
     def fit_transform(self, X: Any, y: Any = None) -> FloatArray:
         """`fit`, and then the exactly symmetric matrix of the training rows."""
+        # Fitting never holds the matrix, and may take long before that proves too large.
+        X = as_samples(self, X)
+        np.empty((len(X), len(X)), read(X, "X").numbers().dtype)
         return self.fit(X, y)._matrix(self.X_fit_, None)
 
     def _mix(

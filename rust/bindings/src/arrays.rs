@@ -97,6 +97,8 @@ pub fn to_arrays(py: Python<'_>, state: State) -> NewArrays<'_> {
 }
 
 pub fn to_state(arrays: Arrays<'_>) -> PyResult<State> {
+    // This copy, and what is rebuilt from it.
+    crate::call::ensure_room(2 * arrays.values().map(|values| values.len()).sum::<usize>())?;
     arrays.into_iter().map(|(name, values)| Ok((name, owned(&values)?))).collect()
 }
 

@@ -1,7 +1,5 @@
 //! Class moments, and the models fitted from them. Classes are numbers here; Python holds the labels.
 
-use std::collections::BTreeMap;
-
 use kernalign::{ClassMoments, Discriminant, FitOptions, LdaModel, Matrix, Model, QdaModel};
 use kernalign::{Quantity, Shrinkage};
 use numpy::prelude::*;
@@ -10,7 +8,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::arrays::{Array, Arrays, filled, to_arrays, to_state};
+use crate::arrays::{Array, Arrays, NewArrays, filled, to_arrays, to_state};
 use crate::call::{SILENT, ensure_room, run, to_python};
 use crate::labels::Labels;
 
@@ -115,8 +113,10 @@ impl Moments {
         PyArray1::from_slice(py, self.0.means())
     }
 
-    fn state<'py>(&self, py: Python<'py>) -> BTreeMap<String, Vector<'py>> {
-        to_arrays(py, self.0.to_state())
+    fn state<'py>(&self, py: Python<'py>) -> PyResult<NewArrays<'py>> {
+        let (classes, cols) = (self.0.classes().len(), self.0.n_features());
+        ensure_room(cols * (2 * classes + cols * if self.0.is_pooled() { 1 } else { classes }))?;
+        Ok(to_arrays(py, self.0.to_state()))
     }
 
     #[staticmethod]
@@ -174,8 +174,9 @@ impl Rule {
         kernalign::Rule::from_state(to_state(state)?).map(Self).map_err(to_python)
     }
 
-    fn state<'py>(&self, py: Python<'py>) -> BTreeMap<String, Vector<'py>> {
-        to_arrays(py, self.0.to_state())
+    fn state<'py>(&self, py: Python<'py>) -> PyResult<NewArrays<'py>> {
+        ensure_room(2 * self.0.n_weights())?;
+        Ok(to_arrays(py, self.0.to_state()))
     }
 
     fn classify<'py>(

@@ -42,5 +42,5 @@ pub fn spread_rows(size: usize, n: usize) -> Vec<usize> {
 /// The classes that [`Kernel::Delta`](crate::Kernel::Delta) sees in `x`.
 pub fn distinct_rows(x: Matrix<'_>) -> crate::Result<Labels> {
     x.ensure_finite()?;
-    Ok(Labels::from_rows(&[x]))
+    Labels::from_rows(&[x])
 }

@@ -222,6 +222,11 @@ impl Rule {
         )
     }
 
+    /// The size of the largest array of [`Self::to_state`].
+    pub fn n_weights(&self) -> usize {
+        self.0.maps.iter().map(|map| map.outputs * self.0.centres.cols).sum()
+    }
+
     /// The rule as plain arrays.
     pub fn to_state(&self) -> State {
         let Scorer { centres, maps, offsets, classes, linear } = &*self.0;

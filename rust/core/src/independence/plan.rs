@@ -4,7 +4,7 @@ use super::{Method, Null, TestOptions, dense, factored, one_sided};
 use crate::error::{Error, Result};
 use crate::gram::{Factor, Gram};
 use crate::lowrank::{ATTEMPT_SHARE, NystromOptions, Reduced, worthwhile_rank};
-use crate::memory::gibibytes;
+use crate::memory::{ensure_fits, gibibytes};
 use crate::random::derive_seed;
 
 /// What the spectral null spends on a side without a factor.
@@ -42,6 +42,16 @@ impl<'g> Plan<'g> {
     pub const MAX_AUTO_ROWS: usize = 5000;
 
     pub fn new(grams: [Gram<'g>; 2], options: &TestOptions<'_>, null: Null) -> Result<Self> {
+        let plan = Self::choose(grams, options, null)?;
+        if plan.route == Route::Dense {
+            // Its matrix is stored only after a whole pass over both.
+            plan.ensure_available(plan.dense_cost(options).bytes)?;
+        }
+        Ok(plan)
+    }
+
+    /// Only `max_memory` counts here, so that what else the process holds never changes a result.
+    fn choose(grams: [Gram<'g>; 2], options: &TestOptions<'_>, null: Null) -> Result<Self> {
         let mut plan = Self {
             sides: grams.map(Reduced::new),
             null,
@@ -146,13 +156,16 @@ impl<'g> Plan<'g> {
             _ => self.sides[side].rank().is_none_or(|rank| rank > ranks[side]),
         };
         let wanted = [0, 1].map(wanted);
+        // Permuting takes a copy of the factors, and only Nyström's may stop short of their rank.
+        let copies = if fourier && self.null == Null::Permutation { 2.0 } else { 1.0 };
         let bytes = (0..2)
             .filter(|&side| wanted[side])
-            .map(|side| 8.0 * n as f64 * ranks[side] as f64)
+            .map(|side| 8.0 * copies * n as f64 * ranks[side] as f64)
             .sum();
         if bytes > options.max_memory {
             return Err(self.refusal(bytes, options));
         }
+        self.ensure_available(bytes)?;
         for side in (0..2).filter(|&side| wanted[side]) {
             // One stream for both would pick the same rows, which alone would look like dependence.
             let seed = derive_seed(options.seed, side as u64);
@@ -194,12 +207,24 @@ impl<'g> Plan<'g> {
             .ok_or_else(|| self.refusal(held + routes[0].1.bytes, options))
     }
 
-    fn refusal(&self, bytes: f64, options: &TestOptions<'_>) -> Error {
-        let n = self.n();
-        let (test, remedy) = match self.method {
+    fn ensure_available(&self, bytes: f64) -> Result<()> {
+        ensure_fits::<u8>(bytes as usize, 1).map_err(|_| {
+            let (n, gib, (test, remedy)) = (self.n(), gibibytes(bytes), self.name_and_remedy());
+            Error::OutOfMemory(format!(
+                "{test} of {n} rows needs {gib:.3} GiB, which cannot be allocated; {remedy}"
+            ))
+        })
+    }
+
+    fn name_and_remedy(&self) -> (&'static str, &'static str) {
+        match self.method {
             Method::Exact => ("an exact test", "use method=\"nystrom\" or null=\"spectral\""),
             _ => ("a test", "lower the rank"),
-        };
+        }
+    }
+
+    fn refusal(&self, bytes: f64, options: &TestOptions<'_>) -> Error {
+        let (n, (test, remedy)) = (self.n(), self.name_and_remedy());
         let need = match bytes.is_finite() {
             true => format!(
                 "needs {:.3} GiB, and max_memory is {:.3} GiB; raise that, or",
