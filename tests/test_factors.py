@@ -278,3 +278,10 @@ def test_scores_of_one_column_reach_sizes_that_no_tiling_could(rng):
     assert ka.cka(*np.tile(values, copies), kernel=ka.RBF(1.0)) == pytest.approx(
         expected, abs=1e-10
     )
+
+
+@pytest.mark.parametrize("factor", [ka.nystrom_factor, ka.rff_features])
+def test_a_frame_with_other_columns_is_refused(factor, rng):
+    frame = pd.DataFrame(rng.normal(size=(20, 3)), columns=["a", "b", "c"])
+    with pytest.raises(ka.InvalidInputError, match=r"lacks the columns \['b'\]"):
+        factor(frame[["a", "b"]]).transform(frame[["a", "c"]])

@@ -82,6 +82,17 @@ def test_ascent_ends_near_the_best_in_any_units(rbf, scale, start):
     assert found.best_score == ka.cka(rbf(line(scale))(found.best_params), LABELS)
 
 
+@each_kernel_fn
+@pytest.mark.parametrize(
+    ("scale", "start", "dtype"), [(1e3, 1e-7, "d"), (1e3, 1e-6, "d"), (0.01, 1000, "f")]
+)
+def test_ascent_goes_on_where_fd_step_is_too_wide_or_rounds_away(rbf, scale, start, dtype):
+    kernel_fn = rbf(line(scale).astype(dtype))
+    found = ka.gradient_ascent_alignment(lambda p: kernel_fn(p).astype(dtype), LABELS, [start])
+    assert found.converged
+    assert found.best_score == pytest.approx(BEST_SCORE, abs=1e-5)
+
+
 def test_ascent_moves_each_parameter(rng):
     x = rng.normal(size=(40, 2))
 

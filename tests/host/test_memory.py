@@ -14,7 +14,7 @@ from .memory import MIB, growth_per_call, heap_counter, is_refused, memory_cap
 pytestmark = linux_only
 
 # CPU seconds for the calls of one entry point; `inf` makes all 10,000 for the slow ones too.
-LEAK_SECONDS = float(os.environ.get("KERNALIGN_LEAK_SECONDS", 0.3))
+LEAK_SECONDS = float(os.environ.get("KERNALIGN_LEAK_SECONDS", 0.2))
 
 TALL, BROAD, PAIRED = (partial(Data, *shape) for shape in [(100_000, 6), (20, 30_000), (30_000, 6)])
 

@@ -22,7 +22,7 @@ CHECKS = {}
 
 
 def checks(*names):
-    """Registers a check for the entry points of these names, or for all methods of these classes."""
+    """Registers a check for these functions, or for all methods of these classes."""
     return lambda check: CHECKS.update(dict.fromkeys(names, check)) or check
 
 
@@ -67,7 +67,9 @@ def scores(draw, n):
     cka = answer(lambda: ka.cka(*pair, kernel=kernel, unbiased=unbiased), exists=exists)
     assert_near(cka, reference.cka(k, l, unbiased=unbiased), tolerance, 1)
     hsic = ka.hsic(*pair, kernel=kernel, unbiased=unbiased)
-    assert_near(hsic, reference.hsic(k, l, unbiased=unbiased), tolerance, hsic_scale(k, l, unbiased))
+    assert_near(
+        hsic, reference.hsic(k, l, unbiased=unbiased), tolerance, hsic_scale(k, l, unbiased)
+    )
     stats = ka.alignment_stats(*pair, kernel=kernel)
     ktas = [stats.kta, ka.kta(*pair, kernel=kernel)]
     ktas.append(ka.kernel_target_alignment(*pair, kernel=kernel).score)
@@ -158,7 +160,9 @@ def independence(draw, n):
     statistic, scale = reference.hsic(k, l, unbiased=unbiased), hsic_scale(k, l, unbiased)
     whole_rank = ka.hsic_test_nystrom(x.given, y.given, rank=n, **options)
     for result, allowed in (exact, tolerance), (whole_rank, max(tolerance, 1e-5)):
-        assert_near([result.statistic, *result.null_distribution], [statistic, *null], allowed, scale)
+        assert_near(
+            [result.statistic, *result.null_distribution], [statistic, *null], allowed, scale
+        )
         fewest, most = (np.sum(null >= statistic + side * allowed * scale) for side in (1, -1))
         assert fewest <= round(result.pvalue * (count + 1)) - 1 <= most
     spectral = ka.hsic_test(x.given, y.given, null="spectral", **options)
@@ -231,7 +235,9 @@ def tuning(draw, n):
         (estimator.kernel_, estimator.score_),
     ):
         if varies(gram(x, used)):
-            assert_near(score, tuning_score(x.values, target, used, options["use_cka"]), x.tolerance, 1)
+            assert_near(
+                score, tuning_score(x.values, target, used, options["use_cka"]), x.tolerance, 1
+            )
     for matrix in matrices:
         assert_near(matrix, gram(x, estimator.kernel_), x.tolerance)
 
@@ -264,10 +270,14 @@ def layers(draw, n):
         lambda: ka.cka_matrix(*given, kernel=kernel, unbiased=unbiased),
         exists=all(varies(gram(x, kernel)) for x in a + b),
     )
-    assert_near(exact, reference.cka_matrix(*values, kernel=kernel, unbiased=unbiased), tolerance, 1)
+    assert_near(
+        exact, reference.cka_matrix(*values, kernel=kernel, unbiased=unbiased), tolerance, 1
+    )
     turned = [values[0], [x[::-1] for x in values[1]]]
     merged = ka.MinibatchCKA(kernel).update(*given).merge(ka.MinibatchCKA(kernel).update(*turned))
-    assert_near(merged.result(), reference.minibatch_cka([values, turned], kernel=kernel), tolerance, 1)
+    assert_near(
+        merged.result(), reference.minibatch_cka([values, turned], kernel=kernel), tolerance, 1
+    )
 
 
 @checks("LdaModel", "QdaModel", "ClassMoments")

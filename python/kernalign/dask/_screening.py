@@ -7,7 +7,7 @@ import dask
 import numpy as np
 from numpy.typing import NDArray
 
-from .._input import encode_labels, ensure_same_row_order, read
+from .._input import encode_labels, ensure_same_row_order, read, read_labels
 from .._operands import KernelChoice, kernel_pair
 from .._parameters import seed_from
 from .._screen_result import ScreenResult
@@ -75,5 +75,5 @@ def _whole(value: Any, name: str, x: Source) -> Task:
 def _block(
     kernel: KernelChoice, least: float, seed: int, first_row: int, x: Block, y: Any, groups: Any
 ) -> NDArray[np.float64]:
-    labels = None if groups is None else encode_labels(read(groups, "groups"))
+    labels = None if groups is None else encode_labels(read_labels(groups, "groups"))
     return np.array(column_tests(read(x, "x"), y, kernel, (least, labels, seed), False))

@@ -1,0 +1,63 @@
+"""Labels of unusual types give what their class numbers give, wherever labels are taken."""
+
+import datetime
+
+import kernalign as ka
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from kernalign.sklearn import hsic_classif
+
+CODES = np.arange(30) % 3
+X = np.random.default_rng(0).normal(size=(30, 2)) + CODES[:, None]
+DAYS = pd.Series(pd.Timestamp("2020-01-01") + pd.to_timedelta(CODES, "D"))
+
+TIMES = {
+    "numpy": DAYS.to_numpy("datetime64[ns]"),
+    "pandas": DAYS,
+    "time zone": DAYS.dt.tz_localize("UTC"),
+    "durations": DAYS - DAYS[0],
+    "polars": pl.Series([datetime.date(2020, 1, 1 + code) for code in CODES.tolist()]),
+}
+OTHERS = {
+    "float categories": pd.Series(CODES / 2, dtype="category"),
+    "beyond int64": [(1, 2**63, 2**63 + 1)[code] for code in CODES],
+}
+
+
+@pytest.mark.parametrize("name", TIMES | OTHERS)
+def test_as_classes_and_as_groups(name):
+    def results(labels):
+        model = ka.LdaModel.fit(X, labels)
+        priors = dict(zip(model.classes, [1, 2, 5], strict=True))
+        return (
+            ka.LdaModel.fit(X, labels, priors=priors).predict_proba(X),
+            ka.KernelMatrix.from_labels(labels),
+            ka.hsic_test(*X.T, groups=labels, n_permutations=9, rng=0).null_distribution,
+            ka.hsic_screen(X[:, 0], X[:, 1], groups=labels, rng=0).pvalue,
+        )
+
+    for actual, expected in zip(results((TIMES | OTHERS)[name]), results(CODES), strict=True):
+        np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_with_the_delta_kernel(name):
+    assert ka.cka(OTHERS[name], CODES, kernel="delta") == 1
+    np.testing.assert_array_equal(hsic_classif(X, OTHERS[name]), hsic_classif(X, CODES))
+
+
+def test_float_categories_get_delta_by_default():
+    assert ka.hsic_test(X, OTHERS["float categories"]).kernels[1] == ka.Delta()
+
+
+@pytest.mark.parametrize("name", ["pandas", "time zone", "durations"])
+def test_a_missing_time_is_refused(name):
+    with pytest.raises(ka.InvalidInputError, match=r"groups .* missing.* row 4"):
+        ka.hsic_test(*X.T, groups=TIMES[name].mask(DAYS.index == 4))
+
+
+def test_times_are_still_no_measurements():
+    with pytest.raises(ka.InvalidInputError, match=r"datetime64.* in column 1; convert"):
+        ka.hsic_screen(pd.DataFrame({"size": X[:, 0], "day": DAYS}), CODES)
