@@ -6,7 +6,6 @@ use crate::error::{Error, Result};
 use crate::features::Features;
 use crate::gram::{Factor, Gram, TileSpace};
 use crate::kernel::spread_index;
-use crate::labels::Labels;
 use crate::linalg::symmetric_eigen;
 use crate::lowrank::Reduced;
 use crate::matrix::Matrix;
@@ -91,10 +90,11 @@ impl Spectrum {
             let Some(sketched) = sketched_eigenvalues(gram)? else { return Ok(None) };
             leading = scaled(sketched);
             leading.truncate(LEADING);
-            let sample = Sample::of(gram)?;
+            let mut entries = Vec::new();
+            let sample = Sample::of(gram, |row| entries.extend_from_slice(row))?;
             spectrum.entries = *spectrum.estimates.insert(sample.moments(outline));
             (rest_squares, rest_cubes) =
-                (1.0 - powers(&leading, 2), sample.cubed_eigenvalues()? - powers(&leading, 3));
+                (1.0 - powers(&leading, 2), cubed_eigenvalues(&entries)? - powers(&leading, 3));
         }
         spectrum.terms.extend(leading.iter().map(|&weight| Term { weight, degrees: 1.0 }));
         if rest_squares > 0.0 && rest_cubes > 0.0 {
@@ -139,7 +139,7 @@ impl Spectrum {
     fn estimate(&mut self, gram: &Gram<'_>, outline: &Outline) -> Result<Moments> {
         match self.estimates {
             Some(known) => Ok(known),
-            None => Ok(*self.estimates.insert(Sample::of(gram)?.moments(outline))),
+            None => Ok(*self.estimates.insert(Sample::of(gram, |_| ())?.moments(outline))),
         }
     }
 }
@@ -207,45 +207,48 @@ fn root_mean_square(squared_norm: f64, n: usize) -> f64 {
     (squared_norm / (n as f64 * (n as f64 - 3.0))).sqrt()
 }
 
-/// The U-centred matrix of some rows, scaled to norm 1. `None` inside if it is zero.
+/// The U-centred matrix of some rows, scaled to norm 1.
 struct Sample {
-    entries: Option<Vec<f64>>,
+    /// The sums of those powers of its entries.
+    cubes: f64,
+    fourths: f64,
     size: usize,
     /// The root mean square of the entries before scaling, and its power of two.
     spread: (f64, i32),
 }
 
 impl Sample {
-    fn of(gram: &Gram<'_>) -> Result<Self> {
+    /// `visit` sees each row of the matrix, unless it is zero.
+    fn of(gram: &Gram<'_>, mut visit: impl FnMut(&[f64])) -> Result<Self> {
         let size = gram.n().min(SAMPLE_ROWS);
         let rows: Vec<usize> = (0..size).map(|draw| spread_index(draw, size, gram.n())).collect();
         let ((gram, power), mut space) = (gram.clone().standardised(), TileSpace::default());
         let excerpt = gram.excerpt(&rows, Some(&rows))?;
         let block = Gram::dense(excerpt.tile(&mut space, 0..size)?)?;
-        let partner = Gram::delta(Labels::new(0..size))?;
-        let (observed, [centred, _]) = Observed::tiled(&block, &partner, true)?;
-        let mut centred_space = TileSpace::default();
-        let (values, stride) = centred.tile(&mut centred_space, 0..size, 0..size)?;
-        let scale = observed.norms[0].sqrt().recip();
-        let entry = |index: usize| {
-            if index.is_multiple_of(size + 1) {
-                0.0
-            } else {
-                values[index / size * stride + index % size] * scale
-            }
-        };
-        let entries = scale.is_finite().then(|| (0..size * size).map(entry).collect());
+        let (observed, [centred, _]) = Observed::tiled(&block, &block, true)?;
         let spread = (root_mean_square(observed.norms[0], size), centred.exponent() + power);
-        Ok(Self { entries, size, spread })
+        let mut sample = Self { cubes: 0.0, fourths: 0.0, size, spread };
+        let scale = observed.norms[0].sqrt().recip();
+        if !scale.is_finite() {
+            return Ok(sample);
+        }
+        // Row by row, since screening does this for every column and fresh pages are slow.
+        let mut row_space = TileSpace::default();
+        let (mut entries, mut squares) = (vec![0.0; size], vec![0.0; size]);
+        for row in 0..size {
+            let values = centred.tile(&mut row_space, row..row + 1, 0..size)?.0;
+            entries.iter_mut().zip(values).for_each(|(entry, value)| *entry = value * scale);
+            entries[row] = 0.0;
+            squares.iter_mut().zip(&entries).for_each(|(square, entry)| *square = entry * entry);
+            sample.cubes += dot(&squares, &entries);
+            sample.fourths += dot(&squares, &squares);
+            visit(&entries);
+        }
+        Ok(sample)
     }
 
     fn moments(&self, whole: &Outline) -> Moments {
         let (size, n) = (self.size as f64, whole.n);
-        let (cubes, fourths) = self
-            .entries
-            .iter()
-            .flatten()
-            .fold((0.0, 0.0), |sums, entry| (sums.0 + entry.powi(3), sums.1 + entry.powi(4)));
         // What the sample has missed is taken to lie in entries as large as any can be.
         let spread = root_mean_square(whole.unbiased_norm, n);
         let seen = times_power_of_two(self.spread.0 / spread, self.spread.1 - whole.exponent);
@@ -253,16 +256,15 @@ impl Sample {
         let peak =
             (whole.diagonal.iter().copied().fold(0.0, f64::max) + whole.trace / n as f64) / spread;
         Moments {
-            skewness: (size * cubes).abs() + missed * peak,
-            kurtosis: size * size * fourths + missed * peak * peak,
+            skewness: (size * self.cubes).abs() + missed * peak,
+            kurtosis: size * size * self.fourths + missed * peak * peak,
         }
     }
+}
 
-    /// tr(K³).
-    fn cubed_eigenvalues(&self) -> Result<f64> {
-        let Some(entries) = &self.entries else { return Ok(0.0) };
-        let squared =
-            column_products(&Features::raw(Matrix::row_major(entries, self.size, self.size)?))?;
-        Ok(2.0 * dot(&squared, entries))
-    }
+/// tr(K³), from all the entries of K or from none.
+fn cubed_eigenvalues(entries: &[f64]) -> Result<f64> {
+    let size @ 1.. = entries.len().isqrt() else { return Ok(0.0) };
+    let squared = column_products(&Features::raw(Matrix::row_major(entries, size, size)?))?;
+    Ok(2.0 * dot(&squared, entries))
 }
