@@ -33,6 +33,12 @@ class KernelFactor(Prepared, Stored):
         kernel: The kernel, with a median bandwidth resolved; or `"precomputed"`.
         landmarks: For Nyström, the row index behind each feature.
         error: For Nyström, the trace of K - FFᵀ as a share of that of K.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> factor = ka.nystrom_factor([0, 1, 1, 0, 2], rng=0)
+        >>> factor.features.shape, round(ka.cka(factor, [0, 1, 1, 0, 2], kernel="rbf"), 9)
+        ((5, 3), 1.0)
     """
 
     features: FloatArray

@@ -23,7 +23,13 @@ Bandwidth: TypeAlias = Literal["median"] | float | Sequence[float] | NDArray[Any
 
 @dataclass(frozen=True)
 class Kernel(Stored):
-    """The base of the kernels. Its subclass's name in lower case stands for the defaults."""
+    """The base of the kernels. Its subclass's name in lower case stands for the defaults.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> isinstance(ka.RBF(), ka.Kernel), ka.RBF() == ka.RBF(bandwidth="median")
+        (True, True)
+    """
 
     def __post_init__(self) -> None:
         if hasattr(self, "bandwidth"):
@@ -95,6 +101,11 @@ class Laplacian(Kernel):
 
     Attributes:
         bandwidth: σ: a number, one number per column, or `"median"`, that of L1 distances.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> ka.kernel_matrix([[0, 0]], [[1, 1]], kernel=ka.Laplacian(2.0)).round(4)
+        array([[0.3679]])
     """
 
     bandwidth: Bandwidth = "median"
@@ -107,6 +118,11 @@ class Matern(Kernel):
     Attributes:
         nu: The smoothness ν: 0.5, 1.5 or 2.5.
         bandwidth: σ: a number, one number per column, or `"median"`.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> ka.kernel_matrix([0], [0, 1], kernel=ka.Matern(nu=1.5, bandwidth=1.0)).round(4)
+        array([[1.    , 0.4834]])
     """
 
     nu: float = 2.5
@@ -115,12 +131,24 @@ class Matern(Kernel):
 
 @dataclass(frozen=True)
 class Linear(Kernel):
-    """x·y."""
+    """x·y.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> ka.kernel_matrix([[1, 2]], [[3, 4]], kernel=ka.Linear())
+        array([[11.]])
+    """
 
 
 @dataclass(frozen=True)
 class Cosine(Kernel):
-    """x·y/(‖x‖‖y‖), or 0 where either row is zero."""
+    """x·y/(‖x‖‖y‖), or 0 where either row is zero.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> ka.kernel_matrix([[1, 0]], [[3, 4], [0, 0]], kernel=ka.Cosine()).round(4)
+        array([[0.6, 0. ]])
+    """
 
 
 @dataclass(frozen=True)
@@ -131,6 +159,11 @@ class Polynomial(Kernel):
         degree: A whole number from 1 to 1,000.
         scale: Positive.
         offset: Not negative.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> ka.kernel_matrix([[1, 2]], [[3, 4]], kernel=ka.Polynomial(degree=2, offset=1.0))
+        array([[144.]])
     """
 
     degree: int = 2
@@ -140,12 +173,24 @@ class Polynomial(Kernel):
 
 @dataclass(frozen=True)
 class Delta(Kernel):
-    """1 for equal rows, else 0. It takes strings and categoricals as well as numbers."""
+    """1 for equal rows, else 0. It takes strings and categoricals as well as numbers.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> ka.kernel_matrix(["cat"], ["cat", "dog"], kernel=ka.Delta())
+        array([[1., 0.]])
+    """
 
 
 @dataclass(frozen=True)
 class Distance(Kernel):
-    """(‖x‖ + ‖y‖ - ‖x - y‖)/2, whose CKA is the squared distance correlation."""
+    """(‖x‖ + ‖y‖ - ‖x - y‖)/2, whose CKA is the squared distance correlation.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> round(ka.cka([-2, -1, 0, 1, 2], [4, 1, 0, 1, 4], kernel=ka.Distance()), 4)
+        0.2662
+    """
 
 
 def as_kernel(kernel: object) -> Kernel:

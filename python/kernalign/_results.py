@@ -20,6 +20,12 @@ class AlignmentResult(Stored):
         numerator: ⟨K, L⟩ for KTA; HSIC(K, L) for CKA.
         denominator: ‖K‖‖L‖ for KTA; √(HSIC(K, K)·HSIC(L, L)) for CKA.
         n_samples: The number of rows.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> result = ka.kernel_target_alignment(ka.KernelMatrix.identity(4), [0, 0, 1, 1])
+        >>> result.score, result.numerator / result.denominator
+        (0.5, 0.5)
     """
 
     score: float
@@ -37,6 +43,12 @@ class AlignmentStats(Stored):
         cka: Biased centred kernel alignment.
         hsic: Biased HSIC.
         n_samples: The number of rows.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> stats = ka.alignment_stats([0, 2], [1, 5], kernel="linear")
+        >>> round(stats.kta, 4), stats.cka, stats.hsic
+        (0.9615, 1.0, 4.0)
     """
 
     kta: float
@@ -59,6 +71,12 @@ class HSICTestResult(Stored):
         kernels: Those of x and y, with median bandwidths resolved; or `"precomputed"`.
         ranks: The number of features or classes of x and y; `None` for a whole matrix.
         n_samples: The number of rows.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> result = ka.hsic_test(range(20), ["low"] * 10 + ["high"] * 10, rng=0)
+        >>> result.pvalue, result.method, result.kernels
+        (0.001, 'exact', (RBF(bandwidth=6.0), Delta()))
     """
 
     statistic: float

@@ -30,6 +30,12 @@ class ScreenResult(Stored):
         log_pvalue: Its natural logarithm, which still ranks columns where `pvalue` underflows.
         adjusted_pvalue: The p-value after the correction.
         selected: A mask of the columns whose adjusted p-value is at most `alpha`.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> result = ka.hsic_screen([[row, 7] for row in range(40)], range(40), rng=0)
+        >>> result.selected, result.cka.round(3)
+        (array([ True, False]), array([1., 0.]))
     """
 
     features: tuple[Hashable, ...]

@@ -24,6 +24,14 @@ class OptimizationResult(Stored):
             per step.
         converged: False only for an ascent that ran out of steps.
         iterations: The length of the history.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> def rbf(params):
+        ...     return ka.kernel_matrix([0, 1, 3, 4], kernel=ka.RBF(gamma=params[0]))
+        >>> result = ka.grid_search_alignment(rbf, [0, 0, 1, 1], [0.01, 0.25, 5.0])
+        >>> result.best_params, round(result.best_score, 3), result.iterations
+        (array([0.25]), 0.962, 3)
     """
 
     best_score: float
@@ -52,6 +60,12 @@ class TuningResult(Stored):
         at_edge: `"upper"` if the score still rises where the kernel is nearly constant; for RBF,
             a linear kernel then aligns as well. `"lower"` if it does where rows hardly see their
             nearest neighbours. Else `None`.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> tuned = ka.tune_kernel(range(40), [0, 0, 0, 0, 0, 1, 1, 1, 1, 1] * 4)
+        >>> tuned.kernel.bandwidth < 3, tuned.score > tuned.initial_score, tuned.at_edge
+        (True, True, None)
     """
 
     kernel: Kernel
@@ -83,6 +97,13 @@ class KernelCombination(Stored):
         score: The CKA of the mixture.
         scores: The CKA of each kernel alone; NaN for a constant one, whose weight is 0.
         names: The kernels' keys or positions.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> right, wrong = (ka.KernelMatrix.from_labels(y) for y in ([0, 0, 1, 1], [0, 1, 0, 1]))
+        >>> mixture = ka.combine_kernels([right, wrong], ["a", "a", "b", "b"])
+        >>> mixture.weights, mixture.scores
+        (array([1., 0.]), array([1., 0.]))
     """
 
     weights: Floats

@@ -16,8 +16,10 @@ def check_parity(rng: int | np.random.Generator | None = None) -> ParityReport:
     ``rng`` takes what `numpy.random.default_rng` takes. From a shell, run
     ``python -m kernalign.parity``.
 
-    >>> check_parity(rng=0).passed
-    True
+    Examples:
+        >>> import kernalign as ka
+        >>> ka.check_parity(rng=0).passed
+        True
     """
     generator = np.random.default_rng(rng)
     return summarise(

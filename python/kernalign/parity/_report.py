@@ -26,6 +26,12 @@ class ParityReport(Stored):
     """The worst relative error of each function, and the error it is allowed.
 
     Keys are function names for float64 input, and end in ``" (float32)"`` for float32 input.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> ka.ParityReport(errors={"cka": 2e-16}, tolerances={"cka": 1e-10})
+        ParityReport: passed
+          cka  error 2.0e-16  allowed 1e-10  ok
     """
 
     errors: dict[str, float]
