@@ -1,11 +1,11 @@
-"""P-values mean what they say. benches/simulations.py prints the full tables."""
+"""P-values mean what they say. `make simulations` prints the full tables."""
 
 import kernalign as ka
 import numpy as np
 import pytest
-import simulations
 from kernalign import reference
 from scipy.stats import binom, hypergeom, multivariate_hypergeom
+from simulations import independence as simulations
 
 each_estimator = pytest.mark.parametrize("unbiased", [True, False])
 
@@ -36,9 +36,12 @@ def test_size(method, rank, null, unbiased):
 
 
 @each_estimator
-@pytest.mark.parametrize("kind", ["normal", "tied", "12 classes", "narrow", "wide"])
-def test_the_spectral_tail_against_permutations(kind, unbiased, rng):
-    x, y = (simulations.VARIABLES[kind](rng, simulations.TAIL_ROWS[kind]) for _ in range(2))
+@pytest.mark.parametrize(
+    ("kind", "n"),
+    [("normal", 50), ("tied", 50), ("12 classes", 200), ("narrow", 100), ("wide", 50)],
+)
+def test_the_spectral_tail_against_permutations(kind, n, unbiased, rng):
+    x, y = (simulations.VARIABLES[kind](rng, n) for _ in range(2))
     options = {"kernel": simulations.KERNELS.get(kind), "unbiased": unbiased}
     at_2, at_3 = simulations.tail_counts(x, y, [1e-2, 1e-3], 50_000, **options)
     assert 350 < at_2 < 650

@@ -5,7 +5,7 @@
 //! give only the shape. Rare rows and rare pairs of rows make the true tail heavier than that. A
 //! little of this is allowed for as extra skewness; with more, there is no p-value.
 //!
-//! The constants are empirical. `benches/simulations.py tail` checks them against permutations.
+//! The constants are empirical. `make simulations T=tail` checks them against permutations.
 
 use std::f64::consts::SQRT_2;
 

@@ -1,9 +1,12 @@
-"""How often `hsic_screen` is wrong, as a Markdown table. It takes a few minutes."""
+"""How often `hsic_screen` is wrong: docs/screening.md."""
+
+from collections.abc import Iterator
 
 import kernalign as ka
 import numpy as np
 
-ROWS, COLUMNS, SIGNALS, SCREENS = 500, 2000, 40, 25
+ROWS, COLUMNS, SIGNALS, SCREENS = 500, 1000, 20, 30
+KINDS = ("normal", "heavy-tailed", "99% zeros", "normal, 2% outcome", "99% zeros, 2% outcome")
 LEVELS = (1e-2, 1e-3, 1e-4)
 
 
@@ -20,20 +23,16 @@ def draw(kind: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     return x, y
 
 
-def main() -> None:
-    print("| data | " + " | ".join(f"p ≤ {level:g}" for level in LEVELS) + " | FDR | found |")
-    print("|---|" + "--:|" * (len(LEVELS) + 2))
-    kinds = "normal", "heavy-tailed", "99% zeros", "normal, 2% outcome", "99% zeros, 2% outcome"
-    for seed, kind in enumerate(kinds):
-        rng = np.random.default_rng(seed)
+def error_table() -> Iterator[list[str]]:
+    nulls = SCREENS * (COLUMNS - SIGNALS)
+    tails = (f"p ≤ {level:g} (nominal {level * nulls:.0f})" for level in LEVELS)
+    yield ["data", *tails, "FDR", "found"]
+    for kind in KINDS:
+        rng = np.random.default_rng(0)
         results = [ka.hsic_screen(*draw(kind, rng), rng=rng) for _ in range(SCREENS)]
         null = np.concatenate([result.pvalue[SIGNALS:] for result in results])
         selected = np.array([result.selected for result in results])
         false = selected[:, SIGNALS:].sum(axis=1) / np.maximum(selected.sum(axis=1), 1)
-        cells = [f"{(null <= level).sum()} ({level * len(null):.0f})" for level in LEVELS]
-        cells += [f"{false.mean():.3f}", f"{selected[:, :SIGNALS].mean():.0%}"]
-        print(f"| {kind} | {' | '.join(cells)} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+        counts = (str((null <= level).sum()) for level in LEVELS)
+        rate = f"{false.mean():.3f} ± {false.std(ddof=1) / SCREENS**0.5:.3f}"
+        yield [kind, *counts, rate, f"{selected[:, :SIGNALS].mean():.0%}"]

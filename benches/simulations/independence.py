@@ -1,9 +1,6 @@
-"""Seeded simulations: `python benches/simulations.py size|tail|power|rank`.
+"""The size, tail, power and cost of `hsic_test`: docs/independence-tests.md."""
 
-Each prints a table of docs/independence-tests.md. Further arguments select kinds of data.
-"""
-
-import sys
+import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from itertools import product
@@ -24,23 +21,27 @@ VARIABLES: dict[str, Draw] = {
     "12 classes": lambda rng, n: rng.integers(12, size=n).astype(str),
     "sparse": lambda rng, n: (rng.random(n) < 0.1) * rng.exponential(size=n),
     "30% non-zero": lambda rng, n: (rng.random(n) < 0.3) * rng.exponential(size=n),
+    "2% ones": lambda rng, n: rng.random(n) < 0.02,
     "wide": lambda rng, n: rng.normal(size=(n, 100)),
     "narrow": lambda rng, n: rng.normal(size=n),
 }
 KERNELS = {"narrow": ka.RBF(0.15)}
 SIZE_KINDS = ("normal", "heavy-tailed", "tied", "categorical", "sparse")
-TAIL_ROWS = {
-    "normal": 50,
-    "skewed": 100,
-    "heavy-tailed": 100,
-    "tied": 50,
-    "categorical": 100,
-    "12 classes": 200,
-    "30% non-zero": 300,
-    "sparse": 200,
-    "wide": 50,
-    "narrow": 100,
-}
+# The kinds of x and y, and the rows. With these few, most are near the limit of the spectral null.
+TAIL_CASES = (
+    ("normal", "normal", 50),
+    ("skewed", "skewed", 100),
+    ("heavy-tailed", "heavy-tailed", 100),
+    ("tied", "tied", 50),
+    ("categorical", "categorical", 100),
+    ("12 classes", "12 classes", 200),
+    ("wide", "wide", 50),
+    ("narrow", "narrow", 100),
+    ("30% non-zero", "30% non-zero", 300),
+    ("sparse", "normal", 200),
+    ("2% ones", "normal", 500),
+    ("sparse", "sparse", 200),
+)
 TAIL_LEVELS = (1e-2, 1e-3, 1e-4, 1e-5)
 METHODS = {"exact": None, "nystrom": 10, "rff": 20}
 
@@ -122,31 +123,37 @@ def ours(**options: Any) -> Callable[..., ka.HSICTestResult]:
     return lambda x, y, seed: ka.hsic_test(x, y, n_permutations=199, rng=seed, **options)
 
 
-def size_table(kinds: list[str]) -> Iterator[list[str]]:
-    kinds = kinds or list(SIZE_KINDS)
-    yield ["method", "estimator", "null", *kinds]
+def size_table() -> Iterator[list[str]]:
+    yield ["method", "estimator", "null", *SIZE_KINDS]
     for method, unbiased, null in product(METHODS, (True, False), ("permutation", "spectral")):
         row = [method, "unbiased" if unbiased else "biased", null]
         options = {"method": method, "rank": METHODS[method], "unbiased": unbiased, "null": null}
-        for kind in kinds:
+        for kind in SIZE_KINDS:
             pvalues, spectral = null_pvalues(kind, 100, 2000, n_permutations=99, **options)
             mark = "*" if null == "spectral" and spectral < 0.5 else ""
             row.append(f"{np.mean(pvalues <= 0.05):.3f}, {np.mean(pvalues <= 0.01):.3f}{mark}")
         yield row
 
 
-def tail_table(kinds: list[str]) -> Iterator[list[str]]:
+def tail_table() -> Iterator[list[str]]:
+    """Rejections as a multiple of the nominal rate, for the unbiased and the biased estimator."""
     draws = 1_000_000
-    yield ["data", "n", "estimator", *(f"{at:.0e} ({at * draws:,.0f})" for at in TAIL_LEVELS)]
-    for kind, unbiased in product(kinds or TAIL_ROWS, (True, False)):
-        rng, n = np.random.default_rng(0), TAIL_ROWS[kind]
-        x, y = (VARIABLES[kind](rng, n) for _ in range(2))
-        counts = tail_counts(x, y, TAIL_LEVELS, draws, kernel=KERNELS.get(kind), unbiased=unbiased)
-        cells = [f"{count:,}" for count in counts] if counts else ["permutes"] * len(TAIL_LEVELS)
-        yield [kind, str(n), "unbiased" if unbiased else "biased", *cells]
+    yield ["x", "y", "rows", *(f"{level:g}" for level in TAIL_LEVELS)]
+    for x_kind, y_kind, n in TAIL_CASES:
+        rng, kernel = np.random.default_rng(0), KERNELS.get(x_kind)
+        x, y = VARIABLES[x_kind](rng, n), VARIABLES[y_kind](rng, n)
+        both = [
+            tail_counts(x, y, TAIL_LEVELS, draws, kernel=kernel, unbiased=unbiased)
+            for unbiased in (True, False)
+        ]
+        cells = [
+            ", ".join(f"{counts[i] / level / draws:.2f}" if counts else "*" for counts in both)
+            for i, level in enumerate(TAIL_LEVELS)
+        ]
+        yield [x_kind, y_kind, str(n), *cells]
 
 
-def power_table(names: list[str]) -> Iterator[list[str]]:
+def power_table() -> Iterator[list[str]]:
     from hyppo.independence import Hsic
 
     tests = {
@@ -155,28 +162,37 @@ def power_table(names: list[str]) -> Iterator[list[str]]:
         "spectral": ours(null="spectral"),
         "hyppo": lambda x, y, _: Hsic().test(x.reshape(len(x), -1), y[:, None]),
     }
-    yield ["dependence", *tests]
-    for name in names or ALTERNATIVES:
-        yield [name, *(f"{power(name, test, 100, 400):.2f}" for test in tests.values())]
+    return _powers(tests)
 
 
-def rank_table(names: list[str]) -> Iterator[list[str]]:
+def rank_table() -> Iterator[list[str]]:
     tests = {"exact": ours()} | {
         f"{method} {rank}": ours(method=method, rank=rank)
         for method, rank in product(("nystrom", "rff"), (5, 20, 50))
     }
+    return _powers(tests)
+
+
+def cost_table() -> Iterator[list[str]]:
+    """One run each, on independent normal data. It needs an idle machine."""
+    choices = {
+        "199 permutations": {"n_permutations": 199},
+        "spectral": {"null": "spectral"},
+        "exact, spectral": {"null": "spectral", "method": "exact"},
+    }
+    yield ["x and y", *choices]
+    for shape in (1000, 1), (1000, 10), (5000, 10), (20_000, 10), (200_000, 1):
+        x, y = np.random.default_rng(0).normal(size=(2, *shape))
+        row = ["{:,} × {}".format(*shape)]
+        for options in choices.values():
+            start = time.perf_counter()
+            result = ka.hsic_test(x, y, rng=0, progress=False, **options)
+            mark = "" if result.method == "exact" else f" ({result.method})"
+            row.append(f"{time.perf_counter() - start:.2g} s{mark}")
+        yield row
+
+
+def _powers(tests: dict[str, Callable[..., Any]]) -> Iterator[list[str]]:
     yield ["dependence", *tests]
-    for name in names or ALTERNATIVES:
+    for name in ALTERNATIVES:
         yield [name, *(f"{power(name, test, 100, 400):.2f}" for test in tests.values())]
-
-
-def main(table: str = "size", *kinds: str) -> None:
-    tables = {"size": size_table, "tail": tail_table, "power": power_table, "rank": rank_table}
-    for index, row in enumerate(tables[table](list(kinds))):
-        print("|", " | ".join(row), "|", flush=True)
-        if index == 0:
-            print("|---" * len(row) + "|")
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -1,0 +1,24 @@
+"""Prints all the tables as Markdown, or those named: `make simulations T="size tail"`."""
+
+import sys
+
+from simulations import factors, independence, screening
+
+TABLES = {
+    "size": independence.size_table,
+    "tail": independence.tail_table,
+    "power": independence.power_table,
+    "rank": independence.rank_table,
+    "cost": independence.cost_table,
+    "factor-error": factors.error_table,
+    "screening": screening.error_table,
+}
+
+for name in sys.argv[1:] or TABLES:
+    if name not in TABLES:
+        sys.exit(f"there is no table {name!r}; choose from {', '.join(TABLES)}")
+    print(f"\n{name}\n")
+    for index, row in enumerate(TABLES[name]()):
+        print("|", " | ".join(row), "|", flush=True)
+        if index == 0:
+            print("|---" * len(row) + "|")
