@@ -5,7 +5,7 @@ BIN := $(abspath $(VENV))/bin
 
 export PYO3_PYTHON := $(BIN)/python
 
-.PHONY: demo test test-torch lint bench bench-dask build
+.PHONY: demo test test-torch lint bench bench-dask simulations docs build
 .PHONY: dist notices check-wheel check-source check-cpus test-aarch64
 .PRECIOUS: $(VENV)/.group-%
 
@@ -35,6 +35,14 @@ bench: $(VENV)/.group-bench build
 # `make bench-dask K=scaling` selects parts.
 bench-dask: $(VENV)/.group-test build
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benches/dask_claims.py $(K)
+
+# `make simulations T="size tail"` selects tables; all of them take about 15 minutes of one core.
+simulations: $(VENV)/.group-bench build
+	cd benches && $(BIN)/python -m simulations $(T)
+
+# The API reference is read from the source, so this needs no build.
+docs: $(VENV)/.group-docs
+	$(BIN)/mkdocs build --strict
 
 build: $(VENV)/.group-demo
 	env -u CONDA_PREFIX VIRTUAL_ENV="$(abspath $(VENV))" $(BIN)/maturin develop --release

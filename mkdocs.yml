@@ -1,0 +1,53 @@
+site_name: kernalign
+site_description: Kernel alignment, independence tests and discriminants on a Rust core
+
+nav:
+  - index.md
+  - Guides:
+      - scores.md
+      - independence-tests.md
+      - screening.md
+      - factors.md
+      - comparing-networks.md
+      - choosing-a-kernel.md
+      - discriminants.md
+      - scikit-learn.md
+  - Reference:
+      - api.md
+      - definitions.md
+      - migrating.md
+      - architecture.md
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false
+  features: [navigation.sections]
+
+markdown_extensions:
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      toc_depth: 3
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [python]
+          options:
+            allow_inspection: false
+            filters: ["!^_"]
+            heading_level: 3
+            inherited_members: true
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_heading: true
+            show_source: false
