@@ -36,7 +36,7 @@ bench: $(VENV)/.group-bench build
 bench-dask: $(VENV)/.group-test build
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benches/dask_claims.py $(K)
 
-# `make simulations T="size tail"` selects tables; all of them take about 15 minutes of one core.
+# `make simulations T="size tail"` selects tables; all of them take about ten minutes of one core.
 simulations: $(VENV)/.group-bench build
 	cd benches && $(BIN)/python -m simulations $(T)
 

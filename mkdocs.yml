@@ -12,6 +12,7 @@ nav:
       - choosing-a-kernel.md
       - discriminants.md
       - scikit-learn.md
+      - dask.md
   - Reference:
       - api.md
       - definitions.md
