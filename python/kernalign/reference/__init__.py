@@ -3,9 +3,10 @@
 Each function has the name and signature of the one it checks. All of them work in float64, hold
 whole n × n matrices, assume valid input, and ignore ``progress``.
 
->>> from kernalign import reference
->>> reference.median_bandwidth([0, 1, 3, 7])
-3.5
+Examples:
+    >>> from kernalign import reference
+    >>> reference.median_bandwidth([0, 1, 3, 7])
+    3.5
 """
 
 from kernalign.reference.discriminants import LdaModel, QdaModel
