@@ -17,6 +17,7 @@ nav:
       - api.md
       - definitions.md
       - migrating.md
+      - runtime.md
       - architecture.md
 
 validation:
