@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use crate::error::Result;
 use crate::exec::{Job, Progress, checkpoint};
 use crate::features::{Features, Lanes};
-use crate::linalg::{DEPTH, Dot, Output, Panels, add_column_products, padded, product};
+use crate::linalg::{DEPTH, Dot, Output, Panels, Share, add_column_products, padded, product_with};
 use crate::matrix::{blocks, nth_block};
 use crate::memory::ensure_fits;
 use crate::scalar::{Precision, Real};
@@ -137,8 +137,17 @@ impl<'p> Plan<'p> {
                 let rows = chunk.start + block.start..chunk.start + block.end;
                 set.features.pack(Lanes::Columns, rows, set.range.clone(), panels);
             };
-            let add = |tile: &Tile, packed: &[Panels<T>], values: &mut Aligned<T>| {
-                let stride = self.multiply(tile, packed, values);
+            let add = |index: usize, packed: &[Panels<T>], values: &mut Aligned<T>| {
+                // Alone, each tile fetches its part of the next chunk.
+                let (tile, part) = (&self.tiles[index], DEPTH.div_ceil(self.tiles.len()));
+                let part = nth_block(index, part, (rows.end - chunk.end).min(DEPTH));
+                let next = chunk.end + part.start..chunk.end + part.end;
+                let after = |share| {
+                    for set in self.sets.iter().filter(|_| chunk_blocks == 1 && !next.is_empty()) {
+                        set.features.prefetch(&next, &set.range, share);
+                    }
+                };
+                let stride = self.multiply(tile, packed, values, &after);
                 let mut band =
                     bands[tile.pair][tile.rows.start / TILE].lock().expect("a task panicked");
                 self.flush(tile, values.chunks_exact(stride), &mut band, chunk.start > rows.start);
@@ -146,7 +155,7 @@ impl<'p> Plan<'p> {
             let packed = &mut scratch.packed[..count];
             if chunk_blocks == 1 {
                 packed.iter_mut().enumerate().for_each(|(index, panels)| pack(index, panels));
-                self.tiles.iter().for_each(|tile| add(tile, packed, &mut scratch.tile));
+                (0..self.tiles.len()).for_each(|index| add(index, packed, &mut scratch.tile));
             } else {
                 let cycles = self.cycles(chunk.len());
                 Job::each_mut(packed.iter_mut(), cycles, |(), index, panels| {
@@ -154,7 +163,7 @@ impl<'p> Plan<'p> {
                     Ok(())
                 })?;
                 Job { tasks: self.tiles.len(), cycles }.run(|values, index| {
-                    add(&self.tiles[index], packed, values);
+                    add(index, packed, values);
                     Ok(())
                 })?;
             }
@@ -184,17 +193,21 @@ impl<'p> Plan<'p> {
         Ok(totals)
     }
 
-    /// One tile over all the packed blocks. Returns its stride.
-    fn multiply<T: Real>(
+    /// One tile over all the packed blocks; `after` fetches what follows them. Returns its stride.
+    fn multiply<'b, T: Real>(
         &self,
         tile: &Tile,
-        packed: &[Panels<T>],
+        packed: &'b [Panels<T>],
         values: &mut Aligned<T>,
+        after: &dyn Fn(Share),
     ) -> usize {
         let (a, b) = self.pairs[tile.pair];
         let [height, stride] = [&tile.rows, &tile.cols]
             .map(|lanes| vectorize!(simd => padded::<T, _>(simd, lanes.len())));
         let upper_only = a == b && tile.rows == tile.cols;
+        let stripes = |block: &'b [Panels<T>]| {
+            [block[a].stripe(tile.rows.clone()), block[b].stripe(tile.cols.clone())]
+        };
         for (index, block) in packed.chunks_exact(self.sets.len()).enumerate() {
             let out = Output {
                 values: values.reserve(height * stride),
@@ -202,12 +215,13 @@ impl<'p> Plan<'p> {
                 accumulate: index > 0,
                 upper_only,
             };
-            product(
-                Dot,
-                block[a].stripe(tile.rows.clone()),
-                block[b].stripe(tile.cols.clone()),
-                out,
-            );
+            let next = packed.chunks_exact(self.sets.len()).nth(index + 1);
+            let fetch = |share| match next {
+                Some(next) => stripes(next).iter().for_each(|stripe| stripe.prefetch(share)),
+                None => after(share),
+            };
+            let [left, right] = stripes(block);
+            product_with(Dot, left, right, out, Some(&fetch));
         }
         stride
     }

@@ -136,6 +136,8 @@ fn scan_rows<S: Simd, U: Real>(
             let mut found = [load::<f64, S>(simd, sums), load::<f64, S>(simd, spreads)];
             for row in rows.clone() {
                 let scale = splat::<f64, S>(simd, row_scale.map_or(1.0, |scale| scale[row]));
+                // The hardware does not follow several streams within one page.
+                prefetch_at(data, (row + BAND) * stride + col);
                 let values = load_padded::<f64, S>(simd, &data[row * stride + col..]);
                 add::<S>(&mut found, values * scale - origin);
             }

@@ -1,9 +1,11 @@
 //! ‖Fᵀ·G[π]‖² for two sets of features.
 
+use std::ops::Range;
+
 use crate::error::Result;
 use crate::exec::{Job, checkpoint};
 use crate::features::{Features, Lanes, Rows};
-use crate::linalg::{Axis, DEPTH, Dot, Output, Panels, product};
+use crate::linalg::{Axis, DEPTH, Dot, Output, Panels, Share, product_with};
 use crate::matrix::{blocks, nth_block};
 use crate::memory::ensure_fits;
 use crate::simd::*;
@@ -15,8 +17,8 @@ pub(super) struct FeaturePair {
     /// F, one packed block per stretch of rows.
     fixed: Vec<Panels<f64>>,
     moving: Rows,
-    /// For each stripe of moving features, how many of the fixed ones matter.
-    heights: Vec<usize>,
+    /// Stripes of the moving features, each with the number of fixed ones that matter to it.
+    stripes: Vec<(Range<usize>, usize)>,
 }
 
 impl FeaturePair {
@@ -46,11 +48,15 @@ impl FeaturePair {
             });
             rank - negligible.count()
         };
-        Ok(Self {
-            fixed: packed,
-            heights: moving_squares.chunks(MAX_LANES).map(height).collect(),
-            moving,
-        })
+        let mut stripes: Vec<(Range<usize>, usize)> = Vec::new();
+        for stripe in blocks(0..moving.width, MAX_LANES) {
+            let height = height(&moving_squares[stripe.clone()]);
+            match stripes.last_mut() {
+                Some((last, same)) if *same == height => last.end = stripe.end,
+                _ => stripes.push((stripe, height)),
+            }
+        }
+        Ok(Self { fixed: packed, moving, stripes })
     }
 
     /// One sum for each of `orders`.
@@ -62,9 +68,9 @@ impl FeaturePair {
         values: &mut Aligned<f64>,
     ) -> Result<()> {
         let (n, moving) = (orders[0].len(), &self.moving);
-        // Each stripe has its own block of results. Spare lanes hold zeros, and so add nothing.
-        let stripe_len = self.fixed[0].lanes.next_multiple_of(MAX_LANES) * MAX_LANES;
-        let order_len = self.heights.len() * stripe_len;
+        // Spare lanes hold zeros, and so add nothing.
+        let stride = moving.width.next_multiple_of(MAX_LANES);
+        let order_len = self.fixed[0].lanes.next_multiple_of(MAX_LANES) * stride;
         let values = values.reserve(orders.len() * order_len);
         values.fill(0.0);
         for (block, fixed) in self.fixed.iter().enumerate() {
@@ -82,30 +88,22 @@ impl FeaturePair {
                     &Axis { range: 0..moving.width, stride: 1, subset: None },
                     &along,
                 );
-                // The rows to gather next lie all over memory, so they are fetched during these products.
+                // The rows to gather next lie all over memory, so the first product fetches them.
                 let upcoming = nth_block(block + (index + 1) / orders.len(), DEPTH, n);
                 let upcoming = orders[(index + 1) % orders.len()].get(upcoming).unwrap_or_default();
-                let steps: usize =
-                    self.heights.iter().map(|height| height.div_ceil(MAX_LANES)).sum();
-                let mut upcoming = upcoming.chunks(DEPTH.div_ceil(steps.max(1)));
-                let stripes = blocks(0..moving.width, MAX_LANES).zip(&self.heights);
-                for ((stripe, &height), values) in stripes.zip(values.chunks_mut(stripe_len)) {
-                    for (lanes, values) in
-                        blocks(0..height, MAX_LANES).zip(values.chunks_mut(MAX_LANES * MAX_LANES))
-                    {
-                        upcoming
-                            .next()
-                            .unwrap_or_default()
-                            .iter()
-                            .for_each(|&row| prefetch(moving.row(row)));
-                        let out = Output {
-                            values,
-                            stride: MAX_LANES,
-                            accumulate: true,
-                            upper_only: false,
-                        };
-                        product(Dot, fixed.stripe(lanes), gathered.stripe(stripe.clone()), out);
-                    }
+                let next_fixed = self.fixed.get(block + 1).filter(|_| index == 0);
+                let fetch = |share: Share| {
+                    upcoming[share.of(&(0..upcoming.len()))]
+                        .iter()
+                        .for_each(|&row| prefetch(moving.row(row)));
+                    next_fixed.iter().for_each(|next| next.stripe(0..next.lanes).prefetch(share));
+                };
+                let mut ahead = Some(&fetch as &dyn Fn(Share));
+                for (stripe, height) in &self.stripes {
+                    let values = &mut values[stripe.start..];
+                    let out = Output { values, stride, accumulate: true, upper_only: false };
+                    let (left, right) = (fixed.stripe(0..*height), gathered.stripe(stripe.clone()));
+                    product_with(Dot, left, right, out, ahead.take());
                 }
             }
         }

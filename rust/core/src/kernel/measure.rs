@@ -7,8 +7,8 @@ use crate::error::Result;
 use crate::exec::{Job, checkpoint};
 use crate::features::{Features, Lanes};
 use crate::linalg::{
-    AbsoluteDifference, DEPTH, Dot, Output, Panels, SquaredDifference, mirror_upper, padded,
-    product,
+    AbsoluteDifference, DEPTH, Dot, Output, Panels, Share, SquaredDifference, mirror_upper, padded,
+    product_with,
 };
 use crate::matrix::{blocks, nth_block};
 use crate::scalar::{Precision, Real};
@@ -94,6 +94,15 @@ impl<T: Real> Side<T> {
         }
         place
     }
+
+    fn prefetch(&self, features: &Features<'_>, index: usize, share: Share) {
+        let Some((rows, slab, _)) = &self.content else { return };
+        let first = slab.start + index * DEPTH;
+        match self.state {
+            State::Kept => self.blocks[index].stripe(0..rows.len()).prefetch(share),
+            _ => features.prefetch(rows, &(first..slab.end.min(first + DEPTH)), share),
+        }
+    }
 }
 
 /// The rows of the left operand and of the right one.
@@ -174,26 +183,33 @@ impl Pairwise<'_> {
         for (side, rows) in sides[..used_sides].iter_mut().zip(window) {
             side.begin(rows, &slab, term);
         }
-        for (index, cols) in blocks(slab, DEPTH).enumerate() {
+        for (index, cols) in blocks(slab.clone(), DEPTH).enumerate() {
             let accumulate = index > 0;
             if accumulate {
                 checkpoint()?;
             }
-            let mut places = [0; 2];
+            let (mut places, features) = ([0; 2], [&self.left, self.right()]);
             for side in 0..used_sides {
-                let features = [&self.left, self.right()][side];
-                places[side] = sides[side].pack(features, index, term != self.measure);
+                places[side] = sides[side].pack(features[side], index, term != self.measure);
             }
-            let [left, right] = [0, used_sides - 1].map(|side| &sides[side].blocks[places[side]]);
+            let [left, right] =
+                [0, used_sides - 1].map(|side| (&sides[side].blocks[places[side]]).into());
+            let fetch = |share| {
+                (0..used_sides)
+                    .for_each(|side| sides[side].prefetch(features[side], index + 1, share))
+            };
+            let ahead = (cols.end < slab.end).then_some(&fetch as &dyn Fn(Share));
             let out = Output { values, stride: *stride, accumulate, upper_only };
             weights.clear();
             if term != Measure::Dot {
                 weights.extend(cols.map(|col| T::from_f64(self.left.column(col).scale)));
             }
             match term {
-                Measure::Dot => product(Dot, left, right, out),
-                Measure::SquaredL2 => product(SquaredDifference(weights), left, right, out),
-                Measure::L1 => product(AbsoluteDifference(weights), left, right, out),
+                Measure::Dot => product_with(Dot, left, right, out, ahead),
+                Measure::SquaredL2 => {
+                    product_with(SquaredDifference(weights), left, right, out, ahead)
+                }
+                Measure::L1 => product_with(AbsoluteDifference(weights), left, right, out, ahead),
             }
         }
         Ok(())

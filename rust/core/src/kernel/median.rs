@@ -15,6 +15,8 @@ use crate::simd::*;
 
 /// With more rows and more than one column, the median is that of this many.
 pub(crate) const MAX_ROWS: usize = 1000;
+/// Fewer pairs than this bracket too little to be worth drawing.
+const MIN_PILOT: usize = 50;
 
 /// The median of the non-zero Euclidean distances between the rows of `x`.
 ///
@@ -95,8 +97,13 @@ fn median_and_memo(
 /// the golden ratio, since even steps would see only one phase of periodic data.
 pub(crate) fn spread_index(draw: usize, size: usize, count: usize) -> usize {
     let start = |draw: usize| count / size * draw + count % size * draw / size;
-    let phase = u128::from((draw as u32).wrapping_mul(2_654_435_761));
+    let phase = u128::from(golden_phase(draw));
     start(draw) + ((phase * (start(draw + 1) - start(draw)) as u128) >> 32) as usize
+}
+
+/// The fractional part of `draw` times the golden ratio, in 32 bits.
+pub(super) fn golden_phase(draw: usize) -> u32 {
+    (draw as u32).wrapping_mul(2_654_435_761)
 }
 
 /// The values of ranks `first` and `last`, equal or adjacent, among the bits of non-negative floats.
@@ -115,8 +122,9 @@ fn median_between_rows(
     let size = x.rows.min(MAX_ROWS);
     let chosen: Vec<usize> = (0..size).map(|draw| spread_index(draw, size, x.rows)).collect();
     let features = Features { subset: (size < x.rows).then_some(&chosen), ..Features::raw(x) };
-    let exponent =
-        binary_exponent(typical_difference(x, &chosen).unwrap_or(summary.largest_spread()));
+    let exponent = binary_exponent(
+        typical_difference(x, &chosen, summary).unwrap_or(summary.largest_spread()),
+    );
     let scale = |_| times_power_of_two(1.0, -exponent);
     let mut pairs = Pairwise::radial(features, None, summary, scale, (measure, Profile::Identity));
     if remember {
@@ -141,9 +149,14 @@ fn median_between_rows(
 }
 
 /// A unit in which typical squared distances neither overflow nor vanish, whatever the outliers.
-fn typical_difference(x: Matrix<'_>, rows: &[usize]) -> Option<f64> {
+fn typical_difference(x: Matrix<'_>, rows: &[usize], summary: &Summary) -> Option<f64> {
+    // No other column could change the unit by much once a gap is near the largest spread.
+    let enough = summary.largest_spread() / 1024.0;
     let widest = |pair: &[usize]| {
-        (0..x.cols).map(|col| (x.get(pair[0], col) - x.get(pair[1], col)).abs()).fold(0.0, f64::max)
+        let mut gaps = (0..x.cols).map(|col| (x.get(pair[0], col) - x.get(pair[1], col)).abs());
+        let widen =
+            |widest: f64, gap: f64| if gap <= enough { Ok(widest.max(gap)) } else { Err(gap) };
+        gaps.try_fold(0.0, widen).unwrap_or_else(|gap| gap)
     };
     let pairs = rows.windows(2).step_by(rows.len().div_ceil(5));
     let mut gaps: Vec<f64> = pairs.map(widest).filter(|&gap| gap > 0.0).collect();
@@ -170,7 +183,7 @@ fn select_middle(pairs: &Pairwise<'_>) -> Result<Option<[f64; 2]>> {
 fn pilot_bracket(pairs: &Pairwise<'_>) -> Option<RangeInclusive<f64>> {
     let n = pairs.left.rows();
     // One pair alone costs as much as a few dozen in a tile.
-    let size = n * n / (256 + 8 * pairs.left.cols().min(1000));
+    let size = Some(n * n / (256 + 12 * pairs.left.cols())).filter(|&size| size >= MIN_PILOT)?;
     let pair = |draw| spread_index(draw, size, n * n);
     let distances = (0..size).map(pair).map(|pair| pairs.distance(pair / n, pair % n).to_bits());
     let mut sample: Vec<u64> = distances.filter(|&bits| bits != 0).collect();

@@ -1,6 +1,6 @@
 //! The exact median distance within one column, without forming the pairs.
 
-use super::median::{middle_of, spread_index};
+use super::median::{golden_phase, middle_of};
 use crate::error::Result;
 use crate::exec::{checkpoint, sort_by};
 
@@ -89,8 +89,12 @@ impl Candidates<'_> {
     /// The bits of `size` differences spread over all `count` candidates.
     fn sample(&self, count: usize, size: usize) -> Vec<u64> {
         let (mut i, mut passed) = (0, 0);
-        let pick = |draw| {
-            let index = if size == count { draw } else { spread_index(draw, size, count) };
+        let stretch = count as f64 / size as f64;
+        let pick = |draw: usize| {
+            // As `spread_index`, without its divisions; which pairs are drawn affects only the time.
+            let phase = f64::from(golden_phase(draw)) / (1_u64 << 32) as f64;
+            let spread = (((draw as f64 + phase) * stretch) as usize).min(count - 1);
+            let index = if size == count { draw } else { spread };
             while passed + self.end[i] - self.start[i] <= index {
                 passed += self.end[i] - self.start[i];
                 i += 1;

@@ -14,6 +14,8 @@ pub(crate) use eigen::symmetric_eigen;
 pub(crate) use mirror::mirror_upper;
 pub(crate) use narrow::add_column_products;
 pub(crate) use panels::{Axis, Panels, padded, panel_width};
-pub(crate) use product::{AbsoluteDifference, DEPTH, Dot, Output, SquaredDifference, product};
+pub(crate) use product::{
+    AbsoluteDifference, DEPTH, Dot, Output, Share, SquaredDifference, product, product_with,
+};
 pub(crate) use projection::{Centre, Projection};
 pub(crate) use solve::Triangular;

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::product::Share;
 use crate::matrix::blocks;
 use crate::scalar::Real;
 use crate::simd::*;
@@ -61,6 +62,16 @@ pub(crate) struct Stripe<'a, T> {
 impl<'a, T> From<&'a Panels<T>> for Stripe<'a, T> {
     fn from(panels: &'a Panels<T>) -> Self {
         Self { panels, first: 0, lanes: panels.lanes }
+    }
+}
+
+impl<T: Real> Stripe<'_, T> {
+    pub fn prefetch(&self, share: Share) {
+        // Each lane takes one step more than the depth.
+        let start = |lane: usize| lane * (self.panels.depth + 1);
+        prefetch(
+            &self.panels.values[share.of(&(start(self.first)..start(self.first + self.lanes)))],
+        );
     }
 }
 

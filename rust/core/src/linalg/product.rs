@@ -1,5 +1,7 @@
 //! The register-blocked loop behind dot products, distances and co-moments.
 
+use std::ops::Range;
+
 use super::panels::{Stripe, panel_width};
 use crate::matrix::blocks;
 use crate::scalar::Real;
@@ -60,6 +62,27 @@ pub(crate) struct Output<'a, T> {
     pub upper_only: bool,
 }
 
+/// A stretch of a product's work, as fractions of [`Share::WHOLE`].
+#[derive(Clone, Copy)]
+pub(crate) struct Share {
+    from: usize,
+    to: usize,
+}
+
+impl Share {
+    const WHOLE: usize = 1 << 16;
+
+    /// The same stretch of `range`.
+    pub fn of(self, range: &Range<usize>) -> Range<usize> {
+        let at = |fraction: usize| range.start + range.len() * fraction / Self::WHOLE;
+        at(self.from)..at(self.to)
+    }
+}
+
+/// Called all through a product, to fetch that share of what the next one will read. Memory then
+/// works while the arithmetic does.
+pub(crate) type Ahead<'a> = Option<&'a dyn Fn(Share)>;
+
 /// Entry (i, j) of `out` is the sum over depth of `term` for lane i of `left` and lane j of `right`.
 pub(crate) fn product<'p, T: Real>(
     term: impl Term<T>,
@@ -67,12 +90,21 @@ pub(crate) fn product<'p, T: Real>(
     right: impl Into<Stripe<'p, T>>,
     out: Output<'_, T>,
 ) {
-    let (left, right) = (left.into(), right.into());
+    product_with(term, left.into(), right.into(), out, None);
+}
+
+pub(crate) fn product_with<T: Real>(
+    term: impl Term<T>,
+    left: Stripe<'_, T>,
+    right: Stripe<'_, T>,
+    out: Output<'_, T>,
+    ahead: Ahead<'_>,
+) {
     // The sums take half of the registers: AVX-512 has 32, narrower sets may have only 16.
     vectorize!(simd => match lanes::<f64, _>(simd) {
-        _ if left.lanes == 1 => in_register_blocks::<T, _, 1>(simd, term, left, right, out),
-        8 => in_register_blocks::<T, _, 8>(simd, term, left, right, out),
-        _ => in_register_blocks::<T, _, 4>(simd, term, left, right, out),
+        _ if left.lanes == 1 => in_register_blocks::<T, _, 1>(simd, term, left, right, out, ahead),
+        8 => in_register_blocks::<T, _, 8>(simd, term, left, right, out, ahead),
+        _ => in_register_blocks::<T, _, 4>(simd, term, left, right, out, ahead),
     });
 }
 
@@ -83,13 +115,22 @@ fn in_register_blocks<T: Real, S: Simd, const ROWS: usize>(
     left: Stripe<'_, T>,
     right: Stripe<'_, T>,
     out: Output<'_, T>,
+    ahead: Ahead<'_>,
 ) {
     let (len, width) = (lanes::<T, S>(simd), panel_width::<T, S>(simd));
+    let count = left.lanes.div_ceil(ROWS) * right.lanes.div_ceil(width);
+    let step =
+        ahead.map_or(0, |_| Share::WHOLE.div_ceil(count.max(1)) << u32::from(out.upper_only));
+    let mut fetched = 0;
     for rows in blocks(0..left.lanes, LEFT_LANES) {
         for col in (0..right.lanes).step_by(width) {
             let end = if out.upper_only { rows.end.min(col + width) } else { rows.end };
             let b = right.panels.panel(simd, right.first + col);
             for row in (rows.start..end).step_by(ROWS) {
+                if let Some(fetch) = ahead.filter(|_| fetched < Share::WHOLE) {
+                    fetch(Share { from: fetched, to: Share::WHOLE.min(fetched + step) });
+                    fetched += step;
+                }
                 let (a, group) = (left.panels.panel(simd, left.first + row), row % width / ROWS);
                 let sums = match right.lanes - col > len {
                     true => register_block::<T, S, ROWS, 2>(simd, term, a, group, b),

@@ -68,15 +68,22 @@ pub(crate) fn store<S: Simd, V: SimdBase<S>>(vector: V, target: &mut [V::Element
     vector.store_slice(&mut target[..V::LEN]);
 }
 
-/// Asks for `values` to be fetched into the cache. Stable Rust can do so on x86 only.
+/// Asks for `values` to be fetched into the cache.
 #[inline(always)]
-pub(crate) fn prefetch<T>(_values: &[T]) {
+pub(crate) fn prefetch<T>(values: &[T]) {
+    let per_line = 64 / size_of::<T>();
     // One line more, since a slice need not start on one.
+    (0..values.len() + per_line - 1).step_by(per_line).for_each(|at| prefetch_at(values, at));
+}
+
+/// Likewise for one cache line, which may lie past the end. Stable Rust can do so on x86 only.
+#[inline(always)]
+pub(crate) fn prefetch_at<T>(_values: &[T], _index: usize) {
     #[cfg(target_arch = "x86_64")]
-    for offset in (0..size_of_val(_values) + 63).step_by(64) {
+    // SAFETY: every x86-64 CPU has the instruction, which is only a hint and never faults.
+    unsafe {
         use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        // SAFETY: every x86-64 CPU has the instruction, which is only a hint and never faults.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(_values.as_ptr().cast::<i8>().wrapping_add(offset)) };
+        _mm_prefetch::<_MM_HINT_T1>(_values.as_ptr().wrapping_add(_index).cast());
     }
 }
 
