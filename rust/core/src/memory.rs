@@ -5,8 +5,6 @@ use crate::reserve::ensure_unspent;
 
 /// Smaller buffers are left to the [`Reserve`](crate::Reserve).
 const MIN_TRIAL_BYTES: f64 = 1e6;
-/// From this size on, a buffer holds at least one whole huge page.
-const HUGE_BYTES: usize = 4 << 20;
 
 /// The memory that work may take beside its input, unless told otherwise: 4 GiB.
 pub(crate) const DEFAULT_BUDGET: f64 = (4_u64 << 30) as f64;
@@ -35,15 +33,17 @@ pub(crate) fn try_zeros<T: Clone + Default>(rows: usize, cols: usize) -> Result<
     // A trial first, since only `vec!` gets pages that are already zero.
     ensure_fits::<T>(rows, cols)?;
     let mut values = vec![T::default(); rows * cols];
-    if size_of_val(&values[..]) >= HUGE_BYTES {
-        prefer_huge_pages(&mut values);
-    }
+    prefer_huge_pages(&mut values);
     Ok(values)
 }
 
 /// Faulting in small pages costs more than most of what is then computed in them.
 #[cfg(target_os = "linux")]
-fn prefer_huge_pages<T>(values: &mut [T]) {
+pub(crate) fn prefer_huge_pages<T>(values: &mut [T]) {
+    // From this size on, a buffer holds at least one whole huge page.
+    if size_of_val(values) < 4 << 20 {
+        return;
+    }
     let start = values.as_mut_ptr().cast::<u8>();
     let skip = start.align_offset(4096).min(size_of_val(values));
     // SAFETY: the range lies within `values`, and the advice changes no contents.
@@ -53,4 +53,4 @@ fn prefer_huge_pages<T>(values: &mut [T]) {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn prefer_huge_pages<T>(_: &mut [T]) {}
+pub(crate) fn prefer_huge_pages<T>(_: &mut [T]) {}

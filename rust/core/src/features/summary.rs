@@ -137,7 +137,7 @@ fn scan_rows<S: Simd, U: Real>(
             for row in rows.clone() {
                 let scale = splat::<f64, S>(simd, row_scale.map_or(1.0, |scale| scale[row]));
                 // The hardware does not follow several streams within one page.
-                prefetch_at(data, (row + BAND) * stride + col);
+                prefetch_at(data.as_ptr(), (row + BAND) * stride + col);
                 let values = load_padded::<f64, S>(simd, &data[row * stride + col..]);
                 add::<S>(&mut found, values * scale - origin);
             }

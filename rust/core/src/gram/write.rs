@@ -12,6 +12,8 @@ use crate::simd::*;
 /// Writing an entry to new memory, page faults included.
 const WRITE_CYCLES: f64 = 1.0;
 const MIRROR_CYCLES: f64 = 1.0;
+/// How far ahead of the stores their cache lines are fetched.
+const ROWS_AHEAD: usize = 2;
 /// Cheap entries go out in long runs, which memory takes fastest.
 const FLAT_TILE: (usize, usize) = (32, 1024);
 
@@ -97,6 +99,7 @@ impl<T: Real> Target<'_, T> {
         let zero = splat::<T, S>(simd, 0.0);
         let mut finite = zero.is_finite();
         for (offset, row) in rows.clone().enumerate() {
+            self.values.prefetch((row + ROWS_AHEAD) * self.width + cols.start, cols.len());
             // SAFETY: this stretch of the row lies within the task's own tile.
             let out = unsafe { self.values.part(row * self.width + cols.start, cols.len()) };
             let values = &data[offset * tile.row_stride..][..cols.len()];
@@ -139,6 +142,7 @@ impl<T: Real> Target<'_, T> {
                         let start = (cols.start + across.start + lane) * self.width
                             + rows.start
                             + down.start;
+                        self.values.prefetch(start + len * self.width, 1);
                         // SAFETY: this stretch lies within the mirror image of the task's own tile.
                         let out = unsafe { self.values.part(start, down.len()) };
                         if down.len() == len {

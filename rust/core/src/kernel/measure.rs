@@ -18,6 +18,8 @@ use crate::simd::*;
 pub(super) const MAX_DIRECT_COLUMNS: usize = 4;
 /// Wider data is shared out by columns too, since it may have too few rows for two tiles.
 const SLAB: usize = 4096;
+/// Shorter products leave no time in which to fetch what follows.
+const MIN_DEPTH_TO_FETCH: usize = 24;
 /// Redoing one pair alone costs about as much as this many entries of a tile of differences.
 const ENTRIES_PER_REPAIR: usize = 48;
 
@@ -194,15 +196,20 @@ impl Pairwise<'_> {
             }
             let [left, right] =
                 [0, used_sides - 1].map(|side| (&sides[side].blocks[places[side]]).into());
-            let fetch = |share| {
-                (0..used_sides)
-                    .for_each(|side| sides[side].prefetch(features[side], index + 1, share))
+            // After the last stretch of columns, the next tile most likely has the following rows.
+            let next_rows = window[1].end..features[1].rows().min(window[1].end + window[1].len());
+            let fetch = |share| match cols.end < slab.end {
+                true => (0..used_sides)
+                    .for_each(|side| sides[side].prefetch(features[side], index + 1, share)),
+                false => features[1].prefetch(&next_rows, &(0..slab.len().min(DEPTH)), share),
             };
-            let ahead = (cols.end < slab.end).then_some(&fetch as &dyn Fn(Share));
+            let has_next = cols.end < slab.end || !next_rows.is_empty();
+            let ahead =
+                (has_next && cols.len() >= MIN_DEPTH_TO_FETCH).then_some(&fetch as &dyn Fn(Share));
             let out = Output { values, stride: *stride, accumulate, upper_only };
             weights.clear();
             if term != Measure::Dot {
-                weights.extend(cols.map(|col| T::from_f64(self.left.column(col).scale)));
+                weights.extend(cols.clone().map(|col| T::from_f64(self.left.column(col).scale)));
             }
             match term {
                 Measure::Dot => product_with(Dot, left, right, out, ahead),

@@ -7,6 +7,7 @@ mod pivots;
 mod pool;
 mod probe;
 mod projection;
+mod prune;
 mod reduced;
 
 pub(crate) use exact::{MAX_EXACT_RANK, worthwhile_rank};

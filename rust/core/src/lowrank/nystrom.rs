@@ -4,6 +4,7 @@ use super::KernelFactor;
 use super::pivots::{Cholesky, Pivoting, checked_diagonal, indefinite};
 use super::probe::{is_hollow, seed_for, shows_indefinite};
 use super::projection::Projection;
+use super::prune::{best_landmarks, oversampled};
 use crate::error::{Error, Result, ensure_equal};
 use crate::gram::{Excerpt, Gram};
 use crate::kernel::Kernel;
@@ -21,7 +22,8 @@ const MIN_SINGLE_PIVOT: f64 = 0.03;
 /// How the landmarks are chosen.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum Landmarks {
-    /// Randomly pivoted Cholesky, which favours the rows that are worst explained so far.
+    /// Randomly pivoted Cholesky, which favours the rows that are worst explained so far. With
+    /// many rows, half as many again are drawn, and those that explain least are dropped.
     #[default]
     Pivoted,
     /// Uniformly, without replacement.
@@ -94,7 +96,17 @@ impl NystromMap {
                 Cholesky::of_rows(&gram, &diagonal, &rows[..rank], tolerance)?
             }
             Landmarks::Pivoted => {
-                pivot(Pivoting::new(&gram, &diagonal, stream), rank, tolerance * sum(&diagonal))?
+                let (mut pivoting, trace) =
+                    (Pivoting::new(&gram, &diagonal, stream), sum(&diagonal));
+                let left = pivot(&mut pivoting, rank, tolerance * trace)?;
+                let drawn = oversampled(rank, n, left / trace);
+                if drawn > rank && left > tolerance * trace {
+                    pivoting.advance(drawn, 0.0)?;
+                    let kept = best_landmarks(&gram, &Self(pivoting.cholesky), rank)?;
+                    Cholesky::of_rows(&gram, &diagonal, &kept, 0.0)?
+                } else {
+                    pivoting.cholesky
+                }
             }
         };
         Ok((cholesky.rank() > 0).then_some(Self(cholesky)))
@@ -170,7 +182,7 @@ impl NystromMap {
         }
     }
 
-    fn project<T: Real>(&self, entries: Excerpt<'_>, out: &mut [T]) -> Result<f64> {
+    pub(super) fn project<T: Real>(&self, entries: Excerpt<'_>, out: &mut [T]) -> Result<f64> {
         let (rank, samples) = entries.shape();
         ensure_equal(samples * rank, out.len(), || {
             "the output needs one value per feature".into()
@@ -203,19 +215,20 @@ fn checked_rank(n: usize, options: &NystromOptions) -> Result<usize> {
     }
 }
 
-fn pivot(mut pivoting: Pivoting<'_>, max_rank: usize, target: f64) -> Result<Cholesky> {
+/// Returns about the trace that is left.
+fn pivot(pivoting: &mut Pivoting<'_>, max_rank: usize, target: f64) -> Result<f64> {
     loop {
         let before = pivoting.cholesky.rank();
         let estimate = pivoting.advance(max_rank, target / 4.0)?;
         let rank = pivoting.cholesky.rank();
         // At the full rank, a pass serves only to find features that the tolerance makes needless.
         if rank == before || (rank == max_rank && estimate > 1e3 * target) {
-            return Ok(pivoting.cholesky);
+            return Ok(estimate);
         }
         let survey = pivoting.survey()?;
         if survey.left <= target || rank == max_rank {
             pivoting.cholesky.truncate(survey.rank_for(target));
-            return Ok(pivoting.cholesky);
+            return Ok(survey.left);
         }
     }
 }

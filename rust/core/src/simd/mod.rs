@@ -10,6 +10,7 @@ pub(crate) use cos::cos_turns;
 pub(crate) use exp::exp_parts;
 pub(crate) use fearless_simd::prelude::*;
 
+use crate::memory::prefer_huge_pages;
 use crate::scalar::Real;
 
 /// The widest vector of `T` that instruction set `S` has.
@@ -73,17 +74,19 @@ pub(crate) fn store<S: Simd, V: SimdBase<S>>(vector: V, target: &mut [V::Element
 pub(crate) fn prefetch<T>(values: &[T]) {
     let per_line = 64 / size_of::<T>();
     // One line more, since a slice need not start on one.
-    (0..values.len() + per_line - 1).step_by(per_line).for_each(|at| prefetch_at(values, at));
+    (0..values.len() + per_line - 1)
+        .step_by(per_line)
+        .for_each(|at| prefetch_at(values.as_ptr(), at));
 }
 
 /// Likewise for one cache line, which may lie past the end. Stable Rust can do so on x86 only.
 #[inline(always)]
-pub(crate) fn prefetch_at<T>(_values: &[T], _index: usize) {
+pub(crate) fn prefetch_at<T>(_start: *const T, _index: usize) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 CPU has the instruction, which is only a hint and never faults.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(_values.as_ptr().wrapping_add(_index).cast());
+        _mm_prefetch::<_MM_HINT_T1>(_start.wrapping_add(_index).cast());
     }
 }
 
@@ -212,6 +215,7 @@ impl<T: Real> Aligned<T> {
     pub fn reserve(&mut self, len: usize) -> &mut [T] {
         if self.storage.len() < self.start + len {
             self.storage = vec![T::default(); len + MAX_LANES];
+            prefer_huge_pages(&mut self.storage);
             self.start = self.storage.as_ptr().align_offset(64).min(MAX_LANES);
         }
         &mut self[..len]
