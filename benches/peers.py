@@ -134,6 +134,18 @@ def feature_cka(x: Array, y: Array) -> float:
     return float((xy / xx) * (xy / yy))
 
 
+def contingency_cka(a: Array, b: Array, permutations: int = 0) -> float:
+    """Of two columns of class numbers. It also tabulates `permutations` shuffles, as a test does."""
+    rng, a_counts, b_counts = np.random.default_rng(0), np.bincount(a), np.bincount(b)
+    expected, cells = np.outer(a_counts, b_counts).ravel() / len(a), a * len(b_counts)
+    orders = (rng.permutation(b) if draw else b for draw in range(1 + permutations))
+    sums = [
+        np.square(np.bincount(cells + z, minlength=expected.size) - expected).sum() for z in orders
+    ]
+    own = (np.linalg.norm(np.diag(c) - np.outer(c, c) / len(a)) for c in (a_counts, b_counts))
+    return float(sums[0] / np.prod(list(own)))
+
+
 def one_hot(labels: Array) -> Array:
     return delta(labels, np.unique(labels))
 

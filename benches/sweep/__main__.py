@@ -22,29 +22,33 @@ SECONDS_TO_SETTLE = 0.12
 
 def best_time(function: Callable[[], Any]) -> float:
     times: list[float] = []
-    while sum(times) < SECONDS_PER_CONTENDER or (len(times) < 3 and sum(times) < 0.4):
+    spent = 0.0
+    while spent < SECONDS_PER_CONTENDER or (len(times) < 3 and spent < 0.4):
         start = time.perf_counter()
         function()
         times.append(time.perf_counter() - start)
+        spent += times[-1]
     return min(times)
 
 
 @cache
-def machine_limits(dtype: np.dtype[Any], threads: int) -> tuple[float, float, float]:
-    """Seconds for one multiply-add, one value read and one written, in BLAS's large products."""
-    square, long, pair = np.ones((2000, 2000), dtype), np.ones(2**25, dtype), np.ones((6000, 2))
-    left, right = pair.astype(dtype), pair.T.astype(dtype, order="C")
-    return (
-        best_time(lambda other=square.copy(): square @ other) / len(square) ** 3,
-        best_time(lambda: long @ long) / long.size,
-        best_time(lambda: left @ right) / len(pair) ** 2,
-    )
+def seconds_per_product(dtype: np.dtype[Any], threads: int) -> float:
+    """For one multiply-add within a large product in BLAS."""
+    square, other = np.ones((2, 1500, 1500), dtype)
+    return best_time(lambda: square @ other) / len(square) ** 3
+
+
+def seconds_in_memory(contest: Contest, dtype: np.dtype[Any]) -> float:
+    """For BLAS to read as many values as the job does, and to write as many to new memory."""
+    read, side = np.ones(int(contest.read), dtype), int(contest.written**0.5)
+    left, right = np.ones((side, 2), dtype), np.ones((2, side), dtype)
+    writers = (lambda: left @ right, lambda: np.ones((side, side), dtype))
+    return best_time(lambda: read @ read) + (min(map(best_time, writers)) if side else 0)
 
 
 def measure(contest: Contest, dtype: np.dtype[Any], threads: int) -> tuple[float, float, float]:
     """Our time, the fastest peer's, and the least that this machine's limits allow."""
     with threadpool_limits(threads):
-        product, read, write = machine_limits(dtype, threads)
         time.sleep(SECONDS_TO_SETTLE)
         ours = best_time(contest.ours)
         theirs = []
@@ -58,8 +62,8 @@ def measure(contest: Contest, dtype: np.dtype[Any], threads: int) -> tuple[float
             if np.isfinite(peer_value).all():
                 scale = np.abs(peer_value).max()
                 np.testing.assert_allclose(ours_value, peer_value, rtol=0, atol=0.02 * scale)
-    floor = max(contest.products * product, contest.read * read + contest.written * write)
-    return ours, min(theirs), floor
+        arithmetic = contest.products * seconds_per_product(dtype, threads)
+        return ours, min(theirs), max(arithmetic, seconds_in_memory(contest, dtype))
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ import independence_peers as tests
 import kernalign as ka
 import kernalign.sklearn
 import numpy as np
+import pandas as pd
 import peers
 from cases import discriminants, layers, search
 from peers import Array, Pairwise
@@ -104,6 +105,19 @@ def cka_of_samples(draw: Draw) -> Contest:
     products = n * d * sides * (min(n, sides * d) if flat else n) / 2
     ours = partial(ka.cka, x, y, kernel=(kernel, "delta" if labelled else kernel))
     return Contest(ours, [peer], products, sides * n * d, comparable=flat or n <= 1000)
+
+
+def categories(draw: Draw) -> Contest:
+    step, kind = draw.pick("cka", "hsic_test"), draw.pick("int", "str", "category")
+    n, _ = draw.shape(lambda n, d: d == 1, rows=(20, 10**6 if step == "cka" else 10**5))
+    classes = draw.count(2, 20)
+    x, y = (pd.Series(codes).astype(kind) for codes in draw.rng.integers(classes, size=(2, n)))
+    ours = partial(ka.cka, x, y, kernel="delta")
+    if step == "hsic_test":
+        ours = partial(ka.hsic_test, x, y, kernel="delta", n_permutations=PERMUTATIONS, rng=0)
+    count = PERMUTATIONS * (step == "hsic_test")
+    peer = [lambda: peers.contingency_cka(pd.factorize(x)[0], pd.factorize(y)[0], count)]
+    return Contest(ours, peer, read=2 * n, comparable=step == "cka")
 
 
 def factor(draw: Draw) -> Contest:
@@ -221,4 +235,5 @@ JOBS = [
     combine_kernels,
     cka_matrix,
     hsic_screen,
+    categories,
 ]
