@@ -135,7 +135,7 @@ def feature_cka(x: Array, y: Array) -> float:
 
 
 def contingency_cka(a: Array, b: Array, permutations: int = 0) -> float:
-    """Of two columns of class numbers. It also tabulates `permutations` shuffles, as a test does."""
+    """Of two columns of class numbers. As a test does, it also tabulates some shuffles."""
     rng, a_counts, b_counts = np.random.default_rng(0), np.bincount(a), np.bincount(b)
     expected, cells = np.outer(a_counts, b_counts).ravel() / len(a), a * len(b_counts)
     orders = (rng.permutation(b) if draw else b for draw in range(1 + permutations))

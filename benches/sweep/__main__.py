@@ -90,10 +90,8 @@ def main() -> None:
     for name, results in by_job.items():
         ratios, shares = np.array(results).T
         spread = " | ".join(f"{ratio:.1f}x" for ratio in np.quantile(ratios, [0, 0.5, 1]))
-        short = ratios < 2
-        print(
-            f"| {name} | {len(ratios)} | {spread} | {short.sum()} | {(shares[short] >= 0.75).sum()} |"
-        )
+        short = shares[ratios < 2]
+        print(f"| {name} | {len(ratios)} | {spread} | {len(short)} | {(short >= 0.75).sum()} |")
 
 
 main()

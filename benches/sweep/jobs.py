@@ -52,6 +52,12 @@ def pair_cost(kernel: str, columns: int) -> float:
     return 100 + columns * (30 if kernel == "laplacian" else 1)
 
 
+def median_products(kernel: str, n: int, columns: int, apart: bool) -> float:
+    """None where the median's distances are all those that the kernel needs anyway."""
+    needed = kernel in ("rbf", "laplacian", "matern") and (apart or n > 1000)
+    return needed * min(n, 1000) ** 2 * columns / 2
+
+
 def kernel_matrix(draw: Draw) -> Contest:
     kernel, is_square = draw.pick(*KERNELS), draw.pick("xx", "xx", "xy") == "xx"
     n, d = draw.shape(lambda n, d: n * n * pair_cost(kernel, d) < 5e9)
@@ -63,7 +69,8 @@ def kernel_matrix(draw: Draw) -> Contest:
         return peer_kernel(kernel, b)(a, b)
 
     ours = partial(ka.kernel_matrix, x, None if is_square else y, kernel=kernel)
-    return Contest(ours, [peer], n * n * d / (1 + is_square), n * d, n * n, comparable=n <= 1000)
+    products = n * n * d / (1 + is_square) + median_products(kernel, n, d, not is_square)
+    return Contest(ours, [peer], products, n * d, n * n, comparable=n <= 1000)
 
 
 def median_bandwidth(draw: Draw) -> Contest:
@@ -103,6 +110,7 @@ def cka_of_samples(draw: Draw) -> Contest:
 
     sides = 2 - labelled
     products = n * d * sides * (min(n, sides * d) if flat else n) / 2
+    products += sides * median_products(kernel, n, d, False)
     ours = partial(ka.cka, x, y, kernel=(kernel, "delta" if labelled else kernel))
     return Contest(ours, [peer], products, sides * n * d, comparable=flat or n <= 1000)
 
@@ -139,7 +147,8 @@ def factor(draw: Draw) -> Contest:
     rivals = [lambda: theirs(gamma=gamma_of(np.asarray(x)), n_components=rank).fit_transform(x)]
     if method == "nystrom" and interface == "function":
         rivals.append(lambda: tests.nystrom(a := np.asarray(x), gamma_of(a), rank))
-    return Contest(ours, rivals, n * rank * d, n * d, n * rank, comparable=False)
+    products = n * rank * d + median_products("rbf", n, d, True)
+    return Contest(ours, rivals, products, n * d, n * rank, comparable=False)
 
 
 def hsic_test(draw: Draw) -> Contest:

@@ -1,5 +1,6 @@
 """From labels and categories of any type to whole numbers that compare the same way."""
 
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ def encode_labels(table: Table) -> _kernalign.Labels:
         raise InvalidInputError(
             f"{table.name} must be one column of class labels, but has {table.shape[1]} columns"
         )
-    column = table.column(0)
+    column = table.column(0) if table.keys is None else table.keys
     if not table.categorical and _has_floats(column):
         return _kernalign.Labels.from_floats(table.numbers(), table.name)
     return _kernalign.Labels(_keys(column))
@@ -24,6 +25,8 @@ def encode_labels(table: Table) -> _kernalign.Labels:
 
 def encode_rows(*tables: Table) -> list[FloatArray]:
     """Numbers for `Delta`, whose rows are equal across all tables where the originals are."""
+    if len(tables) == 1 and tables[0].keys is not None:
+        return [tables[0].keys.astype(np.float64)[:, None]]
     if all(
         table.columns is None and not table.categorical and table.column(0).dtype.kind == "f"
         for table in tables
@@ -38,9 +41,8 @@ def encode_rows(*tables: Table) -> list[FloatArray]:
             first.shape[1],
         )
     columns = [_codes([table.column(j) for table in tables], first.name) for j in range(width)]
-    return np.split(
-        np.array(columns).T, np.cumsum([table.shape[0] for table in tables[:-1]], dtype=int)
-    )
+    stacked, ends = np.array(columns).T, accumulate(table.shape[0] for table in tables)
+    return [stacked[start:end] for start, end in pairwise([0, *ends])]
 
 
 def _codes(parts: list[NDArray[Any]], name: str) -> FloatArray:
@@ -51,6 +53,8 @@ def _codes(parts: list[NDArray[Any]], name: str) -> FloatArray:
     column = np.concatenate(parts)
     if column.dtype.kind == "f":
         return as_floats(column, name)
+    if column.dtype.kind in "iub" and column.min() > -(2**53) and column.max() < 2**53:
+        return column.astype(np.float64)
     codes = _kernalign.Labels(_keys(column)).codes().astype(np.float64)
     if _has_floats(column):
         # Kept for the core to report with their row and column.

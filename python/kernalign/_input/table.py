@@ -14,7 +14,7 @@ FloatArray: TypeAlias = NDArray[np.floating[Any]]
 
 
 class ColumnNames(Sequence[Hashable]):
-    """Those of a pandas frame. Listing them costs more than many calls do, so it waits until needed."""
+    """Those of a pandas frame, listed only when needed: that costs more than many calls do."""
 
     def __init__(self, index: Any) -> None:
         self._index = index
@@ -45,6 +45,7 @@ class Table:
         is_vector: Whether the input was one-dimensional.
         names: A frame's column names.
         columns: A frame's columns, each in its own dtype.
+        keys: For a lone categorical column, whole numbers that are equal where its values are.
     """
 
     name: str
@@ -54,6 +55,7 @@ class Table:
     is_vector: bool = False
     names: Sequence[Hashable] | None = None
     columns: Callable[[int], NDArray[Any]] | None = None
+    keys: NDArray[np.integer[Any]] | None = None
 
     def column(self, index: int) -> NDArray[Any]:
         if self.columns is not None:

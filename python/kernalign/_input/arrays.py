@@ -1,0 +1,114 @@
+"""Reading arrays, lists and tensors."""
+
+import sys
+from decimal import Decimal
+from numbers import Complex, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._errors import InvalidInputError
+from .table import Table
+
+_NUMBER_TYPES = (Real, Decimal, np.bool_)
+
+
+def to_array(value: Any, name: str) -> NDArray[Any]:
+    if type(value) is np.ndarray:
+        return value
+    if isinstance(value, np.ma.MaskedArray) and value.ndim > 0 and not value.dtype.names:
+        refuse_any(np.ma.getmaskarray(value), name, "a masked value")
+    if isinstance(value, list | tuple) and value and isinstance(value[0], np.ma.MaskedArray):
+        return to_array(np.ma.array(value), name)
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InvalidInputError(
+            f"{name} cannot be read as an array ({error}); give rows of equal length"
+        ) from error
+    if not isinstance(value, list | tuple) or not value:
+        return array
+    # NumPy spells out any numbers and NaNs among strings, and rounds whole numbers past int64.
+    rounded = array.dtype == float and all(type(item) is int for item in value)
+    if rounded or array.dtype.kind in "US":
+        return np.array(value, dtype=object)
+    return array
+
+
+def from_tensor(tensor: Any, name: str) -> NDArray[Any]:
+    torch = sys.modules["torch"]
+    if tensor.device.type != "cpu":
+        raise InvalidInputError(f"{name} is on the device {tensor.device}; move it with .cpu()")
+    if tensor.layout != torch.strided:
+        raise InvalidInputError(f"{name} is sparse; make it dense with .to_dense()")
+    if tensor.is_quantized:
+        tensor = tensor.dequantize()
+    if tensor.is_floating_point() and tensor.element_size() < 4:
+        tensor = tensor.detach().float()  # NumPy has no bfloat16.
+    array: NDArray[Any] = tensor.numpy(force=True)
+    return array
+
+
+def from_array(array: NDArray[Any], name: str, declared_categorical: bool = False) -> Table:
+    if array.ndim not in (1, 2):
+        raise InvalidInputError(
+            f"{name} must have one or two dimensions, with samples as rows, but has the shape "
+            f"{array.shape}" + ("; flatten it with .reshape(len(x), -1)" if array.ndim else "")
+        )
+    is_vector = array.ndim == 1
+    if is_vector:
+        array = array[:, None]
+    if array.size == 0:
+        raise InvalidInputError(f"{name} is empty; it needs at least one row and one column")
+    categorical = categorical_columns(array, name)
+    if declared_categorical:
+        refuse_any(array != array, name, "a missing value")
+        categorical = [0]
+    return Table(name, (array.shape[0], array.shape[1]), array, categorical, is_vector)
+
+
+def categorical_columns(array: NDArray[Any], name: str, first_column: int = 0) -> list[int]:
+    """Which columns hold categories. Refuses what is neither a real number nor a category."""
+    kind = array.dtype.kind
+    if kind in "fiub":
+        return []
+    if kind in "US":
+        return list(range(array.shape[1]))
+    if kind == "c":
+        refuse_any(array.imag != 0, name, "a complex number", first_column)
+        raise InvalidInputError(f"{name} has a complex dtype; take its real part with .real")
+    if kind not in "OT":
+        advice = (
+            "select its fields" if kind == "V" else "convert it to numbers in a unit you choose"
+        )
+        place = f" in column {first_column}" if first_column else ""
+        raise InvalidInputError(f"{name} has the dtype {array.dtype}{place}; {advice}")
+    categorical = []
+    for index, column in enumerate(array.T.tolist()):
+        types = set(map(type, column))
+        if not types <= {str, int, bool} and any(map(_is_unusable, column)):
+            unusable = np.vectorize(_is_unusable)(array.astype(object))
+            refuse_any(unusable, name, "a missing, complex or nested value", first_column)
+        if not all(issubclass(kind, _NUMBER_TYPES) for kind in types):
+            categorical.append(index)
+    return categorical
+
+
+def _is_unusable(item: Any) -> bool:
+    if item is None or (isinstance(item, Complex) and not isinstance(item, Real)):
+        return True
+    try:
+        hash(item)
+        return bool(item != item)
+    except TypeError:  # A list has no hash, and pandas.NA no truth value.
+        return True
+
+
+def refuse_any(bad: NDArray[np.bool_], name: str, what: str, first_column: int = 0) -> None:
+    if bad.any():
+        row, column = np.argwhere(bad.reshape(len(bad), -1))[0]
+        raise InvalidInputError(
+            f"{name} contains {what} at row {row}, column {first_column + column}; "
+            "drop or impute such values"
+        )

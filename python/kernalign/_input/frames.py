@@ -1,0 +1,71 @@
+"""Reading frames and Series. Common pandas input skips narwhals, to keep small calls fast."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._errors import InvalidInputError
+from .arrays import categorical_columns, from_array, refuse_any
+from .table import ColumnNames, Table
+
+
+def from_frame(value: Any, name: str) -> Table | None:
+    import narwhals as nw
+
+    names = None
+    if nw.dependencies.is_pandas_series(value):
+        if (table := _from_pandas_series(value, name)) is not None:
+            return table
+    elif nw.dependencies.is_pandas_dataframe(value):
+        names = ColumnNames(value.columns)
+        kinds = {t.kind if isinstance(t, np.dtype) else "O" for t in set(value.dtypes.values)}
+        if kinds <= {"f", "i", "u"} and (array := value.to_numpy()).size:
+            table = Table(name, array.shape, array, names=names)
+            table.columns = lambda index: value.iloc[:, index].to_numpy()
+            return table
+        if len(set(names)) < len(names):  # narwhals refuses repeated names.
+            value = value.set_axis(range(len(names)), axis=1)
+    frame = nw.from_native(value, allow_series=True, pass_through=True)
+    categories = (nw.Categorical, nw.Enum)
+    if isinstance(frame, nw.LazyFrame):
+        raise InvalidInputError(f"{name} is a lazy frame; collect it first")
+    if isinstance(frame, nw.Series):
+        return from_array(frame.to_numpy(), name, isinstance(frame.dtype, categories))
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    if 0 in frame.shape:
+        return from_array(np.empty(0), name)
+
+    @cache
+    def column(index: int) -> NDArray[Any]:
+        array: NDArray[Any] = frame.get_column(keys[index]).to_numpy()
+        return array
+
+    keys, dtypes = frame.columns, frame.collect_schema().dtypes()
+    table = Table(name, frame.shape, None, names=names or keys, columns=column)
+    if all(dtype.is_numeric() for dtype in dtypes) and (array := frame.to_numpy()).dtype != object:
+        table.array = array
+        return table
+    table.categorical = categorical = []
+    for index, dtype in enumerate(dtypes):
+        values = column(index).reshape(len(frame), -1)
+        if values.shape[1] > 1:
+            raise InvalidInputError(f"column {keys[index]!r} of {name} is nested; unnest it")
+        if categorical_columns(values, name, index) or isinstance(dtype, categories):
+            refuse_any(values != values, name, "a missing value", index)
+            categorical.append(index)
+    return table
+
+
+def _from_pandas_series(series: Any, name: str) -> Table | None:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype):
+        return from_array(series.to_numpy(), name)
+    if dtype.name not in ("category", "str", "string") or series.empty:
+        return None
+    keys = series.array.codes if dtype.name == "category" else series.array.factorize()[0]
+    refuse_any(keys < 0, name, "a missing value")
+    values = cache(lambda _: series.to_numpy())
+    return Table(name, (len(keys), 1), None, [0], is_vector=True, columns=values, keys=keys)
