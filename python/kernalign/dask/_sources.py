@@ -94,10 +94,10 @@ def source(value: Any, name: str, dates: bool = False) -> Source:
     are_dates = dates and isinstance(dtype, np.dtype) and dtype.kind in "mM"
     if not (are_dates or (hasattr(value, "chunks") and hasattr(value, "shape"))):
         table = read(value, name)
-        if table.array is None or table.names is not None:
+        if table.names is not None:
             raise InvalidInputError(f"{name} is a frame in memory; convert it with .to_numpy()")
         declared = table.is_vector and bool(table.categorical)
-        values = table.array[:, 0] if table.is_vector else table.array
+        values = table.column(0) if table.is_vector else table.array
         value = da.from_array(values, chunks=-1, name=new_key(name))
     array = da.asanyarray(value)
     if any(map(math.isnan, array.shape)):

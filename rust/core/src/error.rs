@@ -52,5 +52,3 @@ pub(crate) fn ensure_equal(expected: usize, got: usize, what: impl Fn() -> Strin
     }
     Err(Error::DimensionMismatch { what: what(), expected, got })
 }
-
-pub(crate) use crate::memory::try_zeros;

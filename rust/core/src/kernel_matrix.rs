@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 
-use crate::error::{Error, Result, try_zeros};
+use crate::error::{Error, Result};
 use crate::gram::{Form, Gram, kernel_matrix_into};
 use crate::kernel::Kernel;
 use crate::labels::Labels;
 use crate::matrix::Matrix;
+use crate::memory::try_zeros;
 
 const NAME: &str = "the kernel matrix";
 

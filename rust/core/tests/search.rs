@@ -30,7 +30,9 @@ fn rbf(rows: Vec<Vec<f64>>) -> impl Fn(&[f64]) -> Result<KernelMatrix> {
     }
 }
 
-fn line(scale: f64) -> Result<(impl Fn(&[f64]) -> Result<KernelMatrix>, KernelMatrix)> {
+type Built = Result<KernelMatrix>;
+
+fn line(scale: f64) -> Result<(impl Fn(&[f64]) -> Built, KernelMatrix)> {
     let rows = [0.0, 1.0, 3.0, 4.0].map(|value| vec![scale * value]).to_vec();
     Ok((rbf(rows), KernelMatrix::from_labels(&[0.0, 0.0, 1.0, 1.0])?))
 }

@@ -7,10 +7,11 @@ use super::factored::{
 };
 use super::many::{ManySums, Pairs};
 use super::sums::Sums;
-use crate::error::{Result, try_zeros};
+use crate::error::Result;
 use crate::exec::{Job, checkpoint};
 use crate::gram::{Factor, Gram};
 use crate::matrix::blocks;
+use crate::memory::try_zeros;
 use crate::moments::Columns;
 use crate::scalar::Precision;
 use crate::simd::{MAX_LANES, dot};

@@ -9,10 +9,11 @@ use super::reading::Reading;
 use super::sums::{Centring, Side};
 use super::symmetry::probe_weights;
 use super::tiled::{in_memory_order, stored, suspect, vet};
-use crate::error::{Result, try_zeros};
+use crate::error::Result;
 use crate::exec::{Grid, Job};
 use crate::gram::{Gram, TileSpace};
 use crate::matrix::{Matrix, nth_block, with_values};
+use crate::memory::try_zeros;
 use crate::scalar::Real;
 use crate::simd::*;
 
