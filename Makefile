@@ -73,12 +73,13 @@ check-source: dist
 	$(CHECK_INSTALL) dist/*.tar.gz
 
 # SSE4.2 alone, then AVX2 without AVX-512. Needs qemu-user. OpenBLAS must see the emulated CPU too.
+# NumPy's own AVX2 code is off, because its argsort crashes QEMU 7.2 on a gather instruction.
 CPUS ?= Nehalem Haswell
 
 check-cpus: dist
 	for cpu in $(CPUS); do \
-		env -u OPENBLAS_CORETYPE $(CHECK_INSTALL) dist/*.whl \
-			--emulator "qemu-x86_64 -cpu $$cpu" || exit; \
+		env -u OPENBLAS_CORETYPE NPY_DISABLE_CPU_FEATURES=X86_V3 $(CHECK_INSTALL) dist/*.whl \
+			--emulator "qemu-x86_64 -cpu $$cpu,check=off" || exit; \
 	done
 
 # Needs qemu-user, gcc-aarch64-linux-gnu and Rust's standard library for the target.
