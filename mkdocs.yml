@@ -3,6 +3,7 @@ site_description: Kernel alignment, independence tests and discriminants on a Ru
 
 nav:
   - index.md
+  - installing.md
   - Guides:
       - scores.md
       - independence-tests.md

@@ -24,7 +24,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        targets: [test lint test-torch, check-source]
+        targets: [test lint docs test-torch, check-source]
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
