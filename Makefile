@@ -5,7 +5,7 @@ BIN := $(abspath $(VENV))/bin
 
 export PYO3_PYTHON := $(BIN)/python
 
-.PHONY: demo test test-torch lint bench bench-dask simulations docs build
+.PHONY: demo test test-torch lint bench sweep bench-dask simulations docs build
 .PHONY: dist notices check-wheel check-source check-cpus test-aarch64
 .PRECIOUS: $(VENV)/.group-%
 
@@ -31,6 +31,13 @@ lint: $(VENV)/.group-lint build
 bench: $(VENV)/.group-bench build
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
 		$(BIN)/pytest benches -q --benchmark-quiet -k "$(K)"
+
+# Drawn cases, ranked by ratio: `make sweep SEED=1`. Then how time and memory grow with the rows.
+SEED ?= 0
+
+sweep: $(VENV)/.group-bench build
+	cd benches && env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m sweep --seed $(SEED)
+	$(BIN)/python benches/growth.py
 
 # `make bench-dask K=scaling` selects parts.
 bench-dask: $(VENV)/.group-test build

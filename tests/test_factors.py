@@ -285,3 +285,18 @@ def test_a_frame_with_other_columns_is_refused(factor, rng):
     frame = pd.DataFrame(rng.normal(size=(20, 3)), columns=["a", "b", "c"])
     with pytest.raises(ka.InvalidInputError, match=r"lacks the columns \['b'\]"):
         factor(frame[["a", "b"]]).transform(frame[["a", "c"]])
+
+
+def test_with_many_rows_and_columns_pivoted_landmarks_leave_less_than_uniform_ones(rng):
+    x = rng.normal(size=(12_000, 16))
+    pivoted, uniform = (
+        np.mean(
+            [ka.nystrom_factor(x, rank=60, landmarks=kind, rng=seed).error for seed in range(4)]
+        )
+        for kind in ("pivoted", "uniform")
+    )
+    assert pivoted < uniform
+    factor = ka.nystrom_factor(x, rank=60, rng=0)
+    expected = reference.nystrom_factor(x, landmarks=factor.landmarks).features
+    assert factor.rank == 60
+    np.testing.assert_allclose(factor.features, expected, atol=1e-10)

@@ -112,3 +112,17 @@ def test_numpy_makes_no_copy_of_a_contiguous_matrix(kernel, order, dtype, rng):
     finally:
         tracemalloc.stop()
     assert peak < matrix.nbytes / 2
+
+
+@pytest.mark.parametrize("dtype", ["category", "str", "string", object])
+def test_pandas_labels_compare_by_value_and_name_a_missing_one(dtype, rng):
+    codes, x = rng.integers(3, size=40), rng.normal(size=(40, 2))
+    words = np.array(["b", "a", "c"], dtype=object)[codes]
+    labels = pd.Series(words).astype(dtype)
+    assert ka.cka(x, labels, kernel="rbf") == ka.cka(x, codes, kernel=("rbf", "delta"))
+    assert ka.LdaModel.fit(x, labels).classes.tolist() == ["a", "b", "c"]
+    others = pd.Series(["c", "z"]).astype(dtype)
+    np.testing.assert_array_equal(ka.kernel_matrix(others, labels), [words == "c", words == "z"])
+    labels[7] = None
+    with pytest.raises(ka.InvalidInputError, match=r"missing.* at row 7"):
+        ka.cka(x, labels, kernel="rbf")

@@ -100,3 +100,36 @@ def test_one_row():
     assert ka.kernel_matrix([[1.0, 2.0]]).tolist() == [[1.0]]
     assert ka.kta([[2.0]], [[3.0]]) == close(1)
     assert ka.hsic([[2.0]], [[3.0]]) == 0
+
+
+@each_dtype
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
+@pytest.mark.parametrize("order", "CF")
+def test_distances_kept_from_the_median_serve_every_job(kernel, order, dtype):
+    x, y = (np.asarray(z, order=order) for z in dependent_samples(270, 300, 260, dtype))
+    assert_scores_match(x, y, kernel, dtype)
+    assert_kernel_matrix_matches(x, kernel=kernel, dtype=dtype)
+    result = ka.hsic_test(x, y, kernel=kernel, n_permutations=20, rng=0)
+    assert_close(result.statistic, reference.hsic(x, y, kernel=kernel, unbiased=True), dtype)
+    k, l = (
+        ka.kernel_matrix(z.astype(float), kernel=used)
+        for z, used in zip((x, y), result.kernels, strict=True)
+    )
+    stored = ka.hsic_test(k, l, kernel="precomputed", n_permutations=20, rng=0)
+    assert_close(result.null_distribution, stored.null_distribution)
+    approximate = ka.hsic_test(x, y, kernel=kernel, method="nystrom", rank=270, n_permutations=1)
+    assert approximate.statistic == close(result.statistic, rel=1e-8)
+
+
+@each_dtype
+def test_long_rows_stay_packed_along_a_band_of_tiles(dtype):
+    x, y = dependent_samples(1100, 150, 150, dtype)
+    assert_kernel_matrix_matches(x[:300], y, kernel=ka.RBF(12.0), dtype=dtype)
+
+
+@each_dtype
+@pytest.mark.parametrize("columns", [1, 2, 3, 4, 5, 14, 15])
+@pytest.mark.parametrize("order", "CF")
+def test_narrow_features_across_blocks_of_rows(columns, order, dtype):
+    x, y = (np.asarray(z, order=order) for z in dependent_samples(1101, columns, 1, dtype))
+    assert_scores_match(x + 3, y, "linear", dtype)

@@ -1,7 +1,6 @@
-"""Rows for comparing layers. Those against PyTorch need `torch` and `pytorch-cka`."""
+"""Rows for comparing layers."""
 
 from functools import partial
-from importlib.util import find_spec
 from typing import Any
 
 import kernalign as ka
@@ -102,9 +101,9 @@ SPEED = [
     matrix_case(6, 500, 4096),
     matrix_case(8, 50_000, 64),
     matrix_case(4, 200, 32),
+    minibatch_case(768, count=20),
+    minibatch_case(8192, count=10),
 ]
-if find_spec("torch") and find_spec("cka"):
-    SPEED += [minibatch_case(768, count=20), minibatch_case(8192, count=10)]
 
 MEMORY = [
     MemoryCase(
