@@ -16,7 +16,7 @@ use crate::simd::*;
 const TILE: usize = 128;
 /// With up to this many entries in the results, threads share out the rows, each summing its own
 /// copy. With more, they pack a chunk of rows together and then share out the tiles.
-const MAX_COPIED_ENTRIES: usize = 12 * TILE * TILE;
+const MAX_COPIED_ENTRIES: usize = 4 * TILE * TILE;
 /// Rows are summed in working precision over this many packed blocks, and from there in `f64`.
 const CHUNK_BLOCKS: usize = 8;
 /// Sets of up to this many columns are multiplied along their rows, [`NARROW_ROWS`] at a time.
@@ -138,14 +138,11 @@ impl<'p> Plan<'p> {
                 set.features.pack(Lanes::Columns, rows, set.range.clone(), panels);
             };
             let add = |index: usize, packed: &[Panels<T>], values: &mut Aligned<T>| {
-                // Alone, each tile fetches its part of the next chunk.
-                let (tile, part) = (&self.tiles[index], DEPTH.div_ceil(self.tiles.len()));
-                let part = nth_block(index, part, (rows.end - chunk.end).min(DEPTH));
-                let next = chunk.end + part.start..chunk.end + part.end;
+                // Alone, each of the first tiles fetches the next chunk of one set.
+                let (tile, next) = (&self.tiles[index], chunk.end..rows.end.min(chunk.end + DEPTH));
+                let set = self.sets.get(index).filter(|_| chunk_blocks == 1 && !next.is_empty());
                 let after = |share| {
-                    for set in self.sets.iter().filter(|_| chunk_blocks == 1 && !next.is_empty()) {
-                        set.features.prefetch(&next, &set.range, share);
-                    }
+                    set.iter().for_each(|set| set.features.prefetch(&next, &set.range, share))
                 };
                 let stride = self.multiply(tile, packed, values, &after);
                 let mut band =

@@ -57,29 +57,26 @@ struct Entries<'t, T> {
     stride: usize,
 }
 
-impl<'t, T: Real> Entries<'t, T> {
-    #[inline(always)]
-    fn new(data: &'t [T], tile: Matrix<'_>, (rows, cols): (usize, usize)) -> Self {
-        assert!((rows - 1) * tile.row_stride + cols <= data.len());
-        Self { data, stride: tile.row_stride }
+impl<T: Real> Entries<'_, T> {
+    /// How many of the first rows can be read as `padded` values, whole vectors, within the data.
+    fn roomy_rows(self, padded: usize) -> usize {
+        self.data.len().checked_sub(padded).map_or(0, |room| room / self.stride + 1)
     }
 
-    /// Eight bounds checks a step would cost as much as the arithmetic.
+    /// With `ROOMY`, it makes no bounds check: eight a step would cost as much as the arithmetic.
     ///
     /// # Safety
-    /// The whole vector must lie within the shape given to `new`.
+    /// With `ROOMY`, the row must be one of the `roomy_rows`, and the vector within its padded width.
     #[inline(always)]
-    unsafe fn whole<S: Simd>(self, simd: S, row: usize, col: usize) -> S::f64s {
+    unsafe fn load<S: Simd, const ROOMY: bool>(self, simd: S, row: usize, col: usize) -> S::f64s {
         let start = row * self.stride + col;
-        // SAFETY: `new` checked that the shape lies within the data.
+        if !ROOMY {
+            return load_padded::<f64, S>(simd, &self.data[start..]);
+        }
+        // SAFETY: the caller's promise puts the vector within the data.
         load::<f64, S>(simd, unsafe {
             self.data.get_unchecked(start..start + lanes::<f64, S>(simd))
         })
-    }
-
-    #[inline(always)]
-    fn padded<S: Simd>(self, simd: S, row: usize, col: usize) -> S::f64s {
-        load_padded::<f64, S>(simd, &self.data[row * self.stride + col..])
     }
 }
 
@@ -98,8 +95,8 @@ fn add_tiles<S: Simd, A: Real, B: Real, const PROBE: bool>(
     let [row_weights, [u, v]] = pair.probe.unwrap_or_default();
     let mut pass = Pass::<S, A, B, PROBE> {
         simd,
-        a: Entries::new(a, pair.tiles[0], (height, width)),
-        b: Entries::new(b, pair.tiles[1], (height, width)),
+        a: Entries { data: a, stride: pair.tiles[0].row_stride },
+        b: Entries { data: b, stride: pair.tiles[1].row_stride },
         width,
         diagonal: pair.diagonal,
         shifts: [splat::<f64, S>(simd, pair.shifts[0]), splat::<f64, S>(simd, pair.shifts[1])],
@@ -110,13 +107,15 @@ fn add_tiles<S: Simd, A: Real, B: Real, const PROBE: bool>(
         squares: [[zero; 2]; 2],
         skew: [zero; 2],
     };
-    for row in (0..height / ROWS * ROWS).step_by(ROWS) {
-        // SAFETY: these rows end at or before `height`.
-        unsafe { pass.add_rows::<ROWS>(row, &mut lines.rows) };
+    let grouped =
+        height.min(pass.a.roomy_rows(padded)).min(pass.b.roomy_rows(padded)) / ROWS * ROWS;
+    for row in (0..grouped).step_by(ROWS) {
+        // SAFETY: these rows are roomy in both tiles.
+        unsafe { pass.add_rows::<ROWS, true>(row, &mut lines.rows) };
     }
-    for row in height / ROWS * ROWS..height {
-        // SAFETY: likewise.
-        unsafe { pass.add_rows::<1>(row, &mut lines.rows) };
+    for row in grouped..height {
+        // SAFETY: nothing is promised of them.
+        unsafe { pass.add_rows::<1, false>(row, &mut lines.rows) };
     }
     let Pass { cross, squares: [k, l], skew, .. } = pass;
     Totals {
@@ -145,9 +144,13 @@ struct Pass<'t, S: Simd, A, B, const PROBE: bool> {
 
 impl<S: Simd, A: Real, B: Real, const PROBE: bool> Pass<'_, S, A, B, PROBE> {
     /// # Safety
-    /// Rows `first..first + R` must lie within the tiles.
+    /// With `ROOMY`, rows `first..first + R` must be roomy in both tiles.
     #[inline(always)]
-    unsafe fn add_rows<const R: usize>(&mut self, first: usize, row_sums: &mut [&mut [f64]; 2]) {
+    unsafe fn add_rows<const R: usize, const ROOMY: bool>(
+        &mut self,
+        first: usize,
+        row_sums: &mut [&mut [f64]; 2],
+    ) {
         let simd = self.simd;
         let (len, zero) = (lanes::<f64, S>(simd), splat::<f64, S>(simd, 0.0));
         let (mut sums, mut weights) = ([[zero; R]; 2], [[0.0; R]; 2]);
@@ -157,32 +160,46 @@ impl<S: Simd, A: Real, B: Real, const PROBE: bool> Pass<'_, S, A, B, PROBE> {
             }
         }
         let diagonal = self.diagonal + first as isize;
-        let mut col = 0;
+        let (a, b, shifts) = (self.a, self.b, self.shifts);
+        // Plain vectors have a loop of their own, which then keeps all its values in registers.
+        let (whole, mut col) = (self.width / len * len, 0);
+        let before_diagonal = (diagonal.max(0) as usize / len * len).min(whole);
         while col < self.width {
+            let plain_end =
+                if col as isize >= diagonal + R as isize { whole } else { before_diagonal };
             let mut values = [[zero; R]; 2];
-            let meets_diagonal =
-                ((col + len - 1) as isize - diagonal).cast_unsigned() < len + R - 1;
-            if col + len <= self.width && !meets_diagonal {
+            while col < plain_end {
                 for r in 0..R {
-                    // SAFETY: the caller vouches for the row, and the test above for the columns.
+                    // SAFETY: the caller vouches for the row, and the column is within the width.
                     let (a, b) = unsafe {
-                        (self.a.whole(simd, first + r, col), self.b.whole(simd, first + r, col))
+                        (
+                            a.load::<S, ROOMY>(simd, first + r, col),
+                            b.load::<S, ROOMY>(simd, first + r, col),
+                        )
                     };
-                    (values[0][r], values[1][r]) = (a - self.shifts[0], b - self.shifts[1]);
+                    (values[0][r], values[1][r]) = (a - shifts[0], b - shifts[1]);
                 }
-            } else {
+                self.add(values, col, &weights, &mut sums);
+                col += len;
+            }
+            if col < self.width {
                 let index = lane_numbers::<f64, S>(simd) + col as f64;
                 let (inside, offset) = (index.simd_lt(self.width as f64), index - diagonal as f64);
                 for r in 0..R {
+                    // SAFETY: likewise.
+                    let (a, b) = unsafe {
+                        (
+                            a.load::<S, ROOMY>(simd, first + r, col),
+                            b.load::<S, ROOMY>(simd, first + r, col),
+                        )
+                    };
                     let used = inside & offset.simd_ne(r as f64);
-                    values[0][r] =
-                        used.select(self.a.padded(simd, first + r, col) - self.shifts[0], zero);
-                    values[1][r] =
-                        used.select(self.b.padded(simd, first + r, col) - self.shifts[1], zero);
+                    values[0][r] = used.select(a - shifts[0], zero);
+                    values[1][r] = used.select(b - shifts[1], zero);
                 }
+                self.add(values, col, &weights, &mut sums);
+                col += len;
             }
-            self.add(values, col, &weights, &mut sums);
-            col += len;
         }
         for side in 0..2 {
             for (total, sum) in row_sums[side][first..first + R].iter_mut().zip(sums[side]) {
