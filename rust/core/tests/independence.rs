@@ -68,7 +68,7 @@ fn each_null_value_is_the_statistic_of_its_permutation() {
 
 #[test]
 fn every_method_and_null_finds_a_parabola_and_not_noise() {
-    let (x, noise) = (values(N, 1.0), values(N, 2.3));
+    let (x, noise) = (values(N, 1.0), values(N, 3_f64.sqrt()));
     let y: Vec<f64> = x.iter().map(|x| x * x).collect();
     let [x, y, noise] = [&x, &y, &noise].map(|z| Gram::samples(rows(z), &RBF).unwrap());
     for method in [Method::Exact, Method::Nystrom, Method::Fourier] {

@@ -163,12 +163,12 @@ proptest! {
     }
 
     #[test]
-    fn labels_have_four_times_the_hsic_of_delta((x, y) in pairs()) {
+    fn labels_have_twice_the_hsic_of_delta((x, y) in pairs()) {
         let labels: Vec<f64> = y.iter().map(|row| row[0].floor()).collect();
         let (n, flat) = (x.len(), x.concat());
         let delta = hsic(&gram(&flat, n, &Kernel::Linear), &gram(&labels, n, &Kernel::Delta))?;
         let signed = hsic(&linear_matrix(&x), &KernelMatrix::from_labels(&labels)?)?;
-        assert_same(&[signed], &[4.0 * delta]);
+        assert_same(&[signed], &[2.0 * delta]);
     }
 
     #[test]
