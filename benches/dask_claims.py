@@ -17,7 +17,7 @@ import dask.array as da
 import kernalign as ka
 import kernalign.dask as kd
 import numpy as np
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, wait
 
 WORKER_BYTES = 400_000_000
 CHUNK_ROWS, COLUMNS, CLASSES = 25_000, 100, 10
@@ -38,12 +38,8 @@ def cluster(workers: int, folder: Path, memory_limit: int = 0) -> Iterator[Clien
         ) as processes,
         Client(processes) as client,
     ):
-        client.run(warm_up)
+        client.run(lambda: kd.__name__)
         yield client
-
-
-def warm_up() -> None:
-    kd.cka  # noqa: B018  Unpickling this function imports the package.
 
 
 def read_chunk(path: Path, width: int, dtype: str, block_id: Any = None) -> Any:
@@ -187,10 +183,14 @@ def rates(folder: Path) -> Iterator[str]:
     yield "|---|--:|"
     with cluster(2, folder):
         x, y = (random.normal(size=(rows, 10), chunks=(125_000, 10)).persist() for _ in range(2))
-        (x + y).sum().compute()
+        wide = random.normal(size=(rows, COLUMNS), chunks=(125_000, COLUMNS)).persist()
+        labels = random.integers(CLASSES, size=rows, chunks=125_000).persist()
+        wait([x, y, wide, labels])
         cases = {
             "`hsic_test`, exact, one column each": lambda: kd.hsic_test(x[:, 0], y[:, 0], rng=0),
             "`hsic_test`, Nyström, ten columns each": lambda: kd.hsic_test(x, y, rng=0),
+            f"`fit_lda`, {COLUMNS} columns": lambda: kd.fit_lda(wide, labels),
+            f"`fit_qda`, {COLUMNS} columns": lambda: kd.fit_qda(wide, labels),
         }
         for name, work in cases.items():
             yield f"| {name} | {timed(work)[0]:.1f} s |"

@@ -21,6 +21,12 @@ def assert_same_scores(x, y, scores=("cka", "hsic"), **options):
         assert getattr(kd, name)(*chunked(x, y), **options) == close(expected)
 
 
+class DaskFrame:
+    """Enough of one: the real thing needs PyArrow."""
+
+    iloc = to_dask_array = None
+
+
 def reads_of(values, chunks):
     """A Dask array, and the list to which each read of a chunk adds."""
     reads = []
@@ -214,6 +220,7 @@ def test_other_errors_are_those_in_memory(x, y, options):
         (da.arange(30) % 2 / 2, None, "may hold measurements"),
         (ka.KernelMatrix.identity(30), "rbf", "is a KernelMatrix"),
         (pd.DataFrame({"u": range(30)}), "rbf", "to_numpy"),
+        (DaskFrame(), "rbf", "to_dask_array"),
         (da.zeros((10**9, 2), chunks=(10**7, 2)), "rbf", "out of reach"),
     ],
 )

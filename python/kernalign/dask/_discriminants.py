@@ -70,10 +70,9 @@ def fit_qda(
 def _fit(
     model: type[M], x: Any, y: Any, weights: Any, options: Options, progress: bool | None
 ) -> M:
-    ensure_same_row_order(x, y, ("x", "y"))
-    ensure_same_row_order(y, weights, ("y", "sample_weight"))
     rows, labels = source(x, "x"), source(y, "y", dates=True)
     ensure_same_rows(rows, labels, "y needs one label per row of x")
+    ensure_same_row_order(x, y, ("x", "y"))
     # In the order in which a fit in memory finds their faults.
     sources = [labels, rows]
     if weights is None:
@@ -81,6 +80,7 @@ def _fit(
     else:
         sources.insert(1, source(weights, "sample_weight"))
         ensure_same_rows(rows, sources[1], "sample_weight needs one weight per row of x")
+        ensure_same_row_order(y, weights, ("y", "sample_weight"))
     parts = each_block("moments", partial(_block_moments, model._pooled), sources)
     moments = fetch(total(parts, partial(_merged, model._pooled), progress))
     return model._of(moments._gathered, options)

@@ -87,8 +87,8 @@ def hsic_test(
         )
     # The core checks the options against each other; a trivial test has it do so before any pass.
     tested(np.zeros(4), np.zeros(4), "delta", options, False)
-    ensure_same_row_order(x, y, ("x", "y"))
     sources = source(x, "x"), source(y, "y")
+    ensure_same_row_order(x, y, ("x", "y"))
     ensure_same_rows(*sources)
     pair = [_variable(*each, progress) for each in zip(sources, kernel_pair(kernel), strict=True)]
     if sources[0].n > _kernalign.WHOLE_TEST_ROWS:

@@ -67,8 +67,8 @@ def hsic(
 def _variables(
     a: Any, b: Any, kernel: KernelChoice, unbiased: bool, progress: bool | None
 ) -> list[Variable]:
-    ensure_same_row_order(a, b, ("a", "b"))
     sources, kernels = (source(a, "a"), source(b, "b")), kernel_pair(kernel)
+    ensure_same_row_order(a, b, ("a", "b"))
     ensure_same_rows(*sources)
     _kernalign.check_score((bool(unbiased), False), sources[0].n)
     return [Variable.of(*each, progress) for each in zip(sources, kernels, strict=True)]

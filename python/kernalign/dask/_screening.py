@@ -45,10 +45,10 @@ def hsic_screen(
         >>> np.flatnonzero(kd.hsic_screen(x, x[:, 3] ** 2 + x[:, 7], rng=0).selected)
         array([3, 7])
     """
-    ensure_same_row_order(y, groups, ("y", "groups"))
     columns, kernels = source(x, "x"), kernel_pair(kernel)
     work = partial(_block, kernels, resolution(correction, alpha, columns.width), seed_from(rng))
     inputs = [_whole(y, "y", columns), _whole(groups, "groups", columns)]
+    ensure_same_row_order(y, groups, ("y", "groups"))
     fitting = chunk_bytes() // (columns.n * columns.row_bytes // columns.width)
     most = min(fitting, max(MIN_COLUMNS, -(-columns.width // USUAL_BLOCKS)))
     widths = [piece for width in _stripes(columns, most) for piece in cut(width, most)]
