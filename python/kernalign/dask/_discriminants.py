@@ -95,7 +95,12 @@ def _ensure_classes(labels: Source) -> None:
 
 
 def _all_differ(labels: Block) -> bool:
-    return len(sorted_classes(labels)[0]) == len(labels)
+    return len(sorted_classes(_as_vector(labels))[0]) == len(labels)
+
+
+def _as_vector(labels: Block) -> Block:
+    """Dates are labels only in one dimension. Several columns are left for the fit to refuse."""
+    return labels[:, 0] if labels.shape[1] == 1 else labels
 
 
 def _block_moments(pooled: bool, first_row: int, y: Block, *others: Block) -> ClassMoments:
@@ -104,7 +109,7 @@ def _block_moments(pooled: bool, first_row: int, y: Block, *others: Block) -> Cl
     # Other arrays would be converted in pieces, whose errors count rows from the start of each.
     values = table.numbers()
     values = np.require(values, requirements=["A"] if values.flags.forc else ["A", "C"])
-    return ClassMoments(pooled=pooled).update(values, y, *weights)
+    return ClassMoments(pooled=pooled).update(values, _as_vector(y), *weights)
 
 
 def _bytes(moments: ClassMoments) -> int:

@@ -67,7 +67,7 @@ def _stripes(columns: Source, most: int) -> list[int]:
 def _whole(value: Any, name: str, x: Source) -> Task:
     if not dask.is_dask_collection(value):
         return shared(value)
-    given = source(value, name)
+    given = source(value, name, dates=name == "groups")
     ensure_same_rows(x, given, "groups needs one label per row" if name == "groups" else None)
     return given.whole()
 
