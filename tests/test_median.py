@@ -56,3 +56,12 @@ def test_equal_rows_have_no_median_and_a_kernel_of_ones(lib, columns):
 def test_the_median_comes_from_the_second_argument(rng):
     train = rng.normal(size=(40, 3))
     assert_close(ka.kernel_matrix(train[:5], train), ka.kernel_matrix(train)[:5])
+
+
+@each_dtype
+def test_the_rule_takes_the_same_rows_in_either_order(dtype, rng):
+    x = rng.normal(size=(2500, 7)).astype(dtype)
+    assert ka.median_bandwidth(np.asfortranarray(x)) == close(reference.median_bandwidth(x), 1e-6)
+    rare = np.zeros((5000, 2), dtype, order="F")
+    rare[4321] = 3, 4
+    assert ka.median_bandwidth(rare) == 5

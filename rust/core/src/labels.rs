@@ -92,7 +92,11 @@ impl Labels {
             None => Row(&stack[0], row),
             Some(row) => Row(&stack[1], row),
         };
-        Self::try_new((0..stack.iter().map(|matrix| matrix.rows).sum()).map(row))
+        let rows = (0..stack.iter().map(|matrix| matrix.rows).sum()).map(row);
+        match stack[0].cols {
+            1 => Self::try_new(rows.map(|Row(matrix, row)| key(matrix.get(row, 0)))),
+            _ => Self::try_new(rows),
+        }
     }
 
     /// The class number of each row.

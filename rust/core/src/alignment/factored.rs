@@ -206,7 +206,7 @@ fn features_with_classes(features: &Features<'_>, labels: &Labels) -> Result<f64
     Ok(sum(&parts))
 }
 
-/// Σ (observed - expected)² over the cells of the contingency table, without visiting empty ones.
+/// Σ (observed - expected)² over the cells of the contingency table, which is never larger than n.
 fn classes_with_classes(a: &Labels, b: &Labels) -> Result<f64> {
     let n = a.codes().len() as i128;
     // Times n², every term is a whole number below 2n⁴, so the sum is exact.
@@ -217,6 +217,13 @@ fn classes_with_classes(a: &Labels, b: &Labels) -> Result<f64> {
     if std::ptr::eq(a, b) {
         total +=
             a.counts().iter().enumerate().map(|(i, &count)| visited(i, i, count)).sum::<i128>();
+    } else if a.counts().len() <= a.codes().len() / b.counts().len() {
+        let width = b.counts().len();
+        let mut cells: Vec<usize> = try_zeros(a.counts().len(), width)?;
+        a.codes().iter().zip(b.codes()).for_each(|(i, j)| cells[i * width + j] += 1);
+        let terms =
+            cells.iter().enumerate().map(|(at, &count)| visited(at / width, at % width, count));
+        total += terms.sum::<i128>();
     } else {
         let pairs = || a.codes().iter().copied().zip(b.codes().iter().copied());
         let (cells, mut next) = (Labels::try_new(pairs())?, 0);

@@ -8,13 +8,15 @@ use super::{Measure, Pairwise, Profile};
 use crate::error::{Error, Result};
 use crate::exec::Grid;
 use crate::features::{Features, Summary};
-use crate::matrix::{Matrix, with_values};
-use crate::memory::ensure_fits;
+use crate::matrix::{Matrix, Values, with_values};
+use crate::memory::{ensure_fits, try_zeros};
 use crate::scalar::{Precision, Real, binary_exponent, times_power_of_two};
 use crate::simd::*;
 
 /// With more rows and more than one column, the median is that of this many.
 pub(crate) const MAX_ROWS: usize = 1000;
+/// A copy of those rows then takes at most 32 MiB.
+const MAX_GATHERED_COLUMNS: usize = 4096;
 /// Fewer pairs than this bracket too little to be worth drawing.
 const MIN_PILOT: usize = 50;
 
@@ -121,7 +123,21 @@ fn median_between_rows(
 ) -> Result<(f64, Option<Memo>)> {
     let size = x.rows.min(MAX_ROWS);
     let chosen: Vec<usize> = (0..size).map(|draw| spread_index(draw, size, x.rows)).collect();
-    let features = Features { subset: (size < x.rows).then_some(&chosen), ..Features::raw(x) };
+    let mut features = Features { subset: (size < x.rows).then_some(&chosen), ..Features::raw(x) };
+    let (single, double): (Vec<f32>, Vec<f64>);
+    if size < x.rows && !x.is_row_major() && x.cols <= MAX_GATHERED_COLUMNS {
+        // Every tile would gather these rows from all over the columns again.
+        features = Features::raw(match x.values {
+            Values::Single(data) => {
+                single = gather(data, x, &chosen)?;
+                Matrix::column_major(&single, size, x.cols)?
+            }
+            Values::Double(data) => {
+                double = gather(data, x, &chosen)?;
+                Matrix::column_major(&double, size, x.cols)?
+            }
+        });
+    }
     let exponent = binary_exponent(
         typical_difference(x, &chosen, summary).unwrap_or(summary.largest_spread()),
     );
@@ -138,7 +154,7 @@ fn median_between_rows(
         middle = select_middle(&pairs)?;
     }
     let [low, high] = middle.unwrap_or_else(|| {
-        pairs.left.subset = None;
+        (pairs.left.data, pairs.left.subset) = (x, None);
         let distances = (0..x.rows).map(|row| pairs.distance(chosen[0], row).to_bits());
         let mut bits: Vec<u64> = distances.filter(|&bits| bits != 0).collect();
         let count = bits.len();
@@ -146,6 +162,15 @@ fn median_between_rows(
     });
     let distance = |value: f64| if measure == Measure::L1 { value } else { value.sqrt() };
     Ok((times_power_of_two(distance(low).midpoint(distance(high)), exponent), pairs.memo))
+}
+
+/// Some rows of a column-major matrix, in the same order.
+fn gather<T: Real>(data: &[T], x: Matrix<'_>, rows: &[usize]) -> Result<Vec<T>> {
+    let mut values = try_zeros(rows.len(), x.cols)?;
+    for (out, column) in values.chunks_exact_mut(rows.len()).zip(data.chunks(x.col_stride)) {
+        out.iter_mut().zip(rows).for_each(|(out, &row)| *out = column[row]);
+    }
+    Ok(values)
 }
 
 /// A unit in which typical squared distances neither overflow nor vanish, whatever the outliers.

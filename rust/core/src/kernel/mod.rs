@@ -145,6 +145,20 @@ impl Kernel {
         }
     }
 
+    /// The same kernel at another bandwidth, if it has one.
+    pub(crate) fn with_bandwidth(&self, bandwidth: Bandwidth) -> Self {
+        match *self {
+            Self::Rbf(_) => Self::Rbf(bandwidth),
+            Self::Laplacian(_) => Self::Laplacian(bandwidth),
+            Self::Matern(order, _) => Self::Matern(order, bandwidth),
+            Self::Linear
+            | Self::Cosine
+            | Self::Polynomial { .. }
+            | Self::Delta
+            | Self::Distance => self.clone(),
+        }
+    }
+
     /// Checks the parameters, and gives the recipe.
     pub(crate) fn recipe(&self) -> Result<Recipe<'_>> {
         let radial = |measure, factor, bandwidth, profile| {

@@ -154,12 +154,7 @@ impl<'a> BandwidthSearch<'a> {
     }
 
     fn kernel_with(&self, sigma: &[f64]) -> Kernel {
-        let bandwidth = Bandwidth::PerColumn(sigma.to_vec());
-        match *self.kernel {
-            Kernel::Laplacian(_) => Kernel::Laplacian(bandwidth),
-            Kernel::Matern(smoothness, _) => Kernel::Matern(smoothness, bandwidth),
-            _ => Kernel::Rbf(bandwidth),
-        }
+        self.kernel.with_bandwidth(Bandwidth::PerColumn(sigma.to_vec()))
     }
 
     /// The measure t falls as this power of the bandwidth.
