@@ -1,24 +1,20 @@
 //! The median rule for bandwidths.
 
-use std::ops::RangeInclusive;
-
 use super::median_1d::median_difference;
 use super::memo::Memo;
+use super::middle::{middle_of, select_middle};
+use super::spread::spread_index;
 use super::{Measure, Pairwise, Profile};
 use crate::error::{Error, Result};
-use crate::exec::Grid;
 use crate::features::{Features, Summary};
-use crate::matrix::{Matrix, Values, with_values};
+use crate::matrix::{Matrix, Values};
 use crate::memory::{ensure_fits, try_zeros};
 use crate::scalar::{Precision, Real, binary_exponent, times_power_of_two};
-use crate::simd::*;
 
 /// With more rows and more than one column, the median is that of this many.
 pub(crate) const MAX_ROWS: usize = 1000;
 /// A copy of those rows then takes at most 32 MiB.
 const MAX_GATHERED_COLUMNS: usize = 4096;
-/// Fewer pairs than this bracket too little to be worth drawing.
-const MIN_PILOT: usize = 50;
 
 /// The median of the non-zero Euclidean distances between the rows of `x`.
 ///
@@ -95,26 +91,6 @@ fn median_and_memo(
     Ok(Some((median, memo)))
 }
 
-/// One index from stretch `draw` of `0..count` cut into `size`. Its place within the stretch follows
-/// the golden ratio, since even steps would see only one phase of periodic data.
-pub(crate) fn spread_index(draw: usize, size: usize, count: usize) -> usize {
-    let start = |draw: usize| count / size * draw + count % size * draw / size;
-    let phase = u128::from(golden_phase(draw));
-    start(draw) + ((phase * (start(draw + 1) - start(draw)) as u128) >> 32) as usize
-}
-
-/// The fractional part of `draw` times the golden ratio, in 32 bits.
-pub(super) fn golden_phase(draw: usize) -> u32 {
-    (draw as u32).wrapping_mul(2_654_435_761)
-}
-
-/// The values of ranks `first` and `last`, equal or adjacent, among the bits of non-negative floats.
-pub(super) fn middle_of(bits: &mut [u64], first: usize, last: usize) -> [f64; 2] {
-    let (smaller, &mut high, _) = bits.select_nth_unstable(last);
-    let low = if first == last { high } else { smaller.iter().copied().fold(0, u64::max) };
-    [low, high].map(f64::from_bits)
-}
-
 fn median_between_rows(
     x: Matrix<'_>,
     summary: &Summary,
@@ -187,104 +163,4 @@ fn typical_difference(x: Matrix<'_>, rows: &[usize], summary: &Summary) -> Optio
     let mut gaps: Vec<f64> = pairs.map(widest).filter(|&gap| gap > 0.0).collect();
     gaps.sort_unstable_by(f64::total_cmp);
     gaps.get(gaps.len().saturating_sub(1) / 2).copied()
-}
-
-/// The two middle non-zero measures; `None` if there are none.
-fn select_middle(pairs: &Pairwise<'_>) -> Result<Option<[f64; 2]>> {
-    for bracket in pilot_bracket(pairs).into_iter().chain([0.0..=f64::INFINITY]) {
-        let Tally { non_zero, below, mut inside } = tally(pairs, &bracket)?;
-        if non_zero == 0 {
-            break;
-        }
-        let (first, last) = ((non_zero - 1) / 2, non_zero / 2);
-        if below <= first && last < below + inside.len() {
-            return Ok(Some(middle_of(&mut inside, first - below, last - below)));
-        }
-    }
-    Ok(None)
-}
-
-/// A range that almost surely holds the median, from a few pairs. Only what falls in it is stored.
-fn pilot_bracket(pairs: &Pairwise<'_>) -> Option<RangeInclusive<f64>> {
-    let n = pairs.left.rows();
-    // One pair alone costs as much as a few dozen in a tile.
-    let size = Some(n * n / (256 + 12 * pairs.left.cols())).filter(|&size| size >= MIN_PILOT)?;
-    let pair = |draw| spread_index(draw, size, n * n);
-    let distances = (0..size).map(pair).map(|pair| pairs.distance(pair / n, pair % n).to_bits());
-    let mut sample: Vec<u64> = distances.filter(|&bits| bits != 0).collect();
-    let (middle, margin) = (sample.len() / 2, 7 * sample.len().isqrt() / 4);
-    (margin < middle / 2).then(|| {
-        let mut at = |rank| f64::from_bits(*sample.select_nth_unstable(rank).1);
-        // Widened, since tiles round differently and ties may lie on either end.
-        at(middle - margin) * (1.0 - 1e-4)..=at(middle + margin) * (1.0 + 1e-4)
-    })
-}
-
-#[derive(Default)]
-struct Tally {
-    non_zero: usize,
-    /// Not zero, and below the bracket.
-    below: usize,
-    inside: Vec<u64>,
-}
-
-fn tally(pairs: &Pairwise<'_>, bracket: &RangeInclusive<f64>) -> Result<Tally> {
-    let grid = Grid::half(pairs.left.rows(), pairs.tile_side(), pairs.cycles_per_entry() + 0.5);
-    let mut total = Tally::default();
-    grid.job().fold(
-        |workspace, task| {
-            let (mut tally, (rows, tiles)) = (Tally::default(), grid.task(task));
-            for cols in tiles {
-                let diagonal = rows == cols;
-                let tile = pairs.tile(workspace, rows.clone(), cols)?;
-                with_values!(tile, data => vectorize!(simd => tally.add(simd, data, tile, diagonal, bracket)));
-            }
-            Ok(tally)
-        },
-        |_, part| {
-            total.non_zero += part.non_zero;
-            total.below += part.below;
-            total.inside.extend(part.inside);
-        },
-    )?;
-    Ok(total)
-}
-
-impl Tally {
-    #[inline(always)]
-    fn add<T: Real, S: Simd>(
-        &mut self,
-        simd: S,
-        data: &[T],
-        tile: Matrix<'_>,
-        diagonal: bool,
-        bracket: &RangeInclusive<f64>,
-    ) {
-        let (len, zero) = (lanes::<T, S>(simd), splat::<T, S>(simd, 0.0));
-        let (low, high) =
-            (splat::<T, S>(simd, *bracket.start()), splat::<T, S>(simd, *bracket.end()));
-        let mut kept = vec![T::default(); tile.cols + len];
-        let (mut non_zero, mut not_below) = (0, 0);
-        for row in 0..tile.rows {
-            let (values, mut count) = (&data[row * tile.row_stride..], 0);
-            for col in (if diagonal { row + 1 } else { 0 }..tile.cols).step_by(len) {
-                let mut vector = load_padded::<T, S>(simd, &values[col..]);
-                if col + len > tile.cols {
-                    let used = splat::<T, S>(simd, (tile.cols - col) as f64);
-                    vector = lane_numbers::<T, S>(simd).simd_lt(used).select(vector, zero);
-                }
-                let positive = vector.simd_gt(zero);
-                let reaches = positive & vector.simd_ge(low);
-                let inside = reaches & vector.simd_le(high);
-                store(vector.compress(inside), &mut kept[count..]);
-                count += inside.to_bitmask().count_ones() as usize;
-                non_zero += positive.to_bitmask().count_ones() as usize;
-                not_below += reaches.to_bitmask().count_ones() as usize;
-            }
-            self.inside
-                .extend(kept[..count].iter().map(|&value| Into::<f64>::into(value).to_bits()));
-        }
-        self.non_zero += non_zero;
-        self.below += non_zero - not_below;
-    }
 }

@@ -1,6 +1,7 @@
 //! The exact median distance within one column, without forming the pairs.
 
-use super::median::{golden_phase, middle_of};
+use super::middle::middle_of;
+use super::spread::golden_phase;
 use crate::error::Result;
 use crate::exec::{checkpoint, sort_by};
 

@@ -4,16 +4,19 @@ mod measure;
 mod median;
 mod median_1d;
 mod memo;
+mod middle;
 mod pairwise;
 mod profile;
+mod spread;
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
 pub(crate) use measure::Measure;
 pub use median::median_bandwidth;
-pub(crate) use median::{MAX_ROWS as MEDIAN_ROWS, no_median, spread_index};
+pub(crate) use median::{MAX_ROWS as MEDIAN_ROWS, no_median};
 pub(crate) use pairwise::{Pairwise, Workspace};
 pub(crate) use profile::Profile;
+pub(crate) use spread::spread_index;
 
 use crate::error::{Error, Result, ensure_equal};
 use crate::features::Summary;

@@ -1,0 +1,121 @@
+//! The middle of all pairwise measures, found without storing most of them.
+
+use std::ops::RangeInclusive;
+
+use super::Pairwise;
+use super::spread::spread_index;
+use crate::error::Result;
+use crate::exec::Grid;
+use crate::matrix::{Matrix, with_values};
+use crate::scalar::Real;
+use crate::simd::*;
+
+/// Fewer pairs than this bracket too little to be worth drawing.
+const MIN_PILOT: usize = 50;
+
+/// The values of ranks `first` and `last`, equal or adjacent, among the bits of non-negative floats.
+pub(super) fn middle_of(bits: &mut [u64], first: usize, last: usize) -> [f64; 2] {
+    let (smaller, &mut high, _) = bits.select_nth_unstable(last);
+    let low = if first == last { high } else { smaller.iter().copied().fold(0, u64::max) };
+    [low, high].map(f64::from_bits)
+}
+
+/// The two middle non-zero measures; `None` if there are none.
+pub(super) fn select_middle(pairs: &Pairwise<'_>) -> Result<Option<[f64; 2]>> {
+    for bracket in pilot_bracket(pairs).into_iter().chain([0.0..=f64::INFINITY]) {
+        let Tally { non_zero, below, mut inside } = tally(pairs, &bracket)?;
+        if non_zero == 0 {
+            break;
+        }
+        let (first, last) = ((non_zero - 1) / 2, non_zero / 2);
+        if below <= first && last < below + inside.len() {
+            return Ok(Some(middle_of(&mut inside, first - below, last - below)));
+        }
+    }
+    Ok(None)
+}
+
+/// A range that almost surely holds the median, from a few pairs. Only what falls in it is stored.
+fn pilot_bracket(pairs: &Pairwise<'_>) -> Option<RangeInclusive<f64>> {
+    let n = pairs.left.rows();
+    // One pair alone costs as much as a few dozen in a tile.
+    let size = Some(n * n / (256 + 12 * pairs.left.cols())).filter(|&size| size >= MIN_PILOT)?;
+    let pair = |draw| spread_index(draw, size, n * n);
+    let distances = (0..size).map(pair).map(|pair| pairs.distance(pair / n, pair % n).to_bits());
+    let mut sample: Vec<u64> = distances.filter(|&bits| bits != 0).collect();
+    let (middle, margin) = (sample.len() / 2, 7 * sample.len().isqrt() / 4);
+    (margin < middle / 2).then(|| {
+        let mut at = |rank| f64::from_bits(*sample.select_nth_unstable(rank).1);
+        // Widened, since tiles round differently and ties may lie on either end.
+        at(middle - margin) * (1.0 - 1e-4)..=at(middle + margin) * (1.0 + 1e-4)
+    })
+}
+
+#[derive(Default)]
+struct Tally {
+    non_zero: usize,
+    /// Not zero, and below the bracket.
+    below: usize,
+    inside: Vec<u64>,
+}
+
+fn tally(pairs: &Pairwise<'_>, bracket: &RangeInclusive<f64>) -> Result<Tally> {
+    let grid = Grid::half(pairs.left.rows(), pairs.tile_side(), pairs.cycles_per_entry() + 0.5);
+    let mut total = Tally::default();
+    grid.job().fold(
+        |workspace, task| {
+            let (mut tally, (rows, tiles)) = (Tally::default(), grid.task(task));
+            for cols in tiles {
+                let diagonal = rows == cols;
+                let tile = pairs.tile(workspace, rows.clone(), cols)?;
+                with_values!(tile, data => vectorize!(simd => tally.add(simd, data, tile, diagonal, bracket)));
+            }
+            Ok(tally)
+        },
+        |_, part| {
+            total.non_zero += part.non_zero;
+            total.below += part.below;
+            total.inside.extend(part.inside);
+        },
+    )?;
+    Ok(total)
+}
+
+impl Tally {
+    #[inline(always)]
+    fn add<T: Real, S: Simd>(
+        &mut self,
+        simd: S,
+        data: &[T],
+        tile: Matrix<'_>,
+        diagonal: bool,
+        bracket: &RangeInclusive<f64>,
+    ) {
+        let (len, zero) = (lanes::<T, S>(simd), splat::<T, S>(simd, 0.0));
+        let (low, high) =
+            (splat::<T, S>(simd, *bracket.start()), splat::<T, S>(simd, *bracket.end()));
+        let mut kept = vec![T::default(); tile.cols + len];
+        let (mut non_zero, mut not_below) = (0, 0);
+        for row in 0..tile.rows {
+            let (values, mut count) = (&data[row * tile.row_stride..], 0);
+            for col in (if diagonal { row + 1 } else { 0 }..tile.cols).step_by(len) {
+                let mut vector = load_padded::<T, S>(simd, &values[col..]);
+                if col + len > tile.cols {
+                    let used = splat::<T, S>(simd, (tile.cols - col) as f64);
+                    vector = lane_numbers::<T, S>(simd).simd_lt(used).select(vector, zero);
+                }
+                let positive = vector.simd_gt(zero);
+                let reaches = positive & vector.simd_ge(low);
+                let inside = reaches & vector.simd_le(high);
+                store(vector.compress(inside), &mut kept[count..]);
+                count += inside.to_bitmask().count_ones() as usize;
+                non_zero += positive.to_bitmask().count_ones() as usize;
+                not_below += reaches.to_bitmask().count_ones() as usize;
+            }
+            self.inside
+                .extend(kept[..count].iter().map(|&value| Into::<f64>::into(value).to_bits()));
+        }
+        self.non_zero += non_zero;
+        self.below += non_zero - not_below;
+    }
+}

@@ -1,0 +1,14 @@
+//! The fixed rule that spreads a sample over the rows.
+
+/// One index from stretch `draw` of `0..count` cut into `size`. Its place within the stretch follows
+/// the golden ratio, since even steps would see only one phase of periodic data.
+pub(crate) fn spread_index(draw: usize, size: usize, count: usize) -> usize {
+    let start = |draw: usize| count / size * draw + count % size * draw / size;
+    let phase = u128::from(golden_phase(draw));
+    start(draw) + ((phase * (start(draw + 1) - start(draw)) as u128) >> 32) as usize
+}
+
+/// The fractional part of `draw` times the golden ratio, in 32 bits.
+pub(super) fn golden_phase(draw: usize) -> u32 {
+    (draw as u32).wrapping_mul(2_654_435_761)
+}
