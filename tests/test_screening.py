@@ -212,3 +212,14 @@ def test_score_functions_drive_the_selectors():
     assert SelectKBest(hsic_classif, k=1).fit(x, classes).get_support(indices=True).tolist() == [0]
     assert SelectFdr(hsic_regression).fit(x, y).get_support(indices=True).tolist() == [0]
     assert_close(hsic_classif(x, classes)[0], column_scores(x, classes, ("rbf", "delta"))[1])
+
+
+@pytest.mark.parametrize("row", [0, 1, 499_999])
+def test_one_odd_row_among_many_is_nothing_without_the_diagonal(row, rng):
+    x, y = np.zeros(500_000), rng.normal(size=500_000)
+    x[row] = 3.0
+    assert ka.hsic(x, y, kernel="linear", unbiased=True) == 0
+    assert ka.hsic_screen(x, y > 0).pvalue == [1]
+    expected = 9 * (y[row] - y.mean()) ** 2 / len(y) ** 2
+    biased = ka.hsic_test(x, y, kernel="linear", unbiased=False, null="spectral", n_permutations=9)
+    assert biased.statistic == close(expected, rel=1e-8)

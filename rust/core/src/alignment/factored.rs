@@ -56,16 +56,16 @@ impl<'g> Pair<'g> {
     }
 
     pub fn is_accurate(&self, sums: &Sums<'_>, request: Request, max_cancellation: f64) -> bool {
-        let keeps_digits = |(factor, side): (&Factor<'_>, &Side<'_>)| {
-            let exact =
-                request.centring != Centring::Unbiased || matches!(factor, Factor::Classes { .. });
+        let keeps_digits = |side: &Side<'_>| {
+            // Where the noise is known, a norm is either above it or zero.
+            let exact = request.centring != Centring::Unbiased || side.noise > 0.0;
             let finite = side.square.is_finite();
             finite
                 && (exact
                     || side.energy(Centring::Biased)
                         <= max_cancellation * side.norm(sums.n, request.centring))
         };
-        sums.cross.is_finite() && self.factors.iter().zip(&sums.sides).all(keeps_digits)
+        sums.cross.is_finite() && sums.sides.iter().all(keeps_digits)
     }
 
     fn sums_in(&self, precision: Precision, request: Request) -> Result<Sums<'g>> {
@@ -89,7 +89,13 @@ impl<'g> Pair<'g> {
         }
         if request.centring == Centring::Unbiased {
             side.diagonal = match factor {
-                Factor::Features(features) => features.squared_norms()?,
+                Factor::Features(features) => {
+                    // U-centring leaves nothing of these, whatever rounding suggests.
+                    if features.all_rows_but_one_are_equal() {
+                        side.noise = square / 2.0;
+                    }
+                    features.squared_norms()?
+                }
                 Factor::Classes { labels, gap } => {
                     side.noise = CLASS_NOISE * square;
                     class_diagonal(labels, gap)

@@ -56,6 +56,14 @@ impl Features<'_> {
         Ok(norms)
     }
 
+    pub fn all_rows_but_one_are_equal(&self) -> bool {
+        let entry = |row: usize, col: usize| self.data.get(self.source_row(row), col);
+        let differ =
+            |a: usize, b: usize| (0..self.cols()).any(|col| entry(a, col) != entry(b, col));
+        let usual = if self.rows() > 2 && differ(0, 1) { 2 } else { 0 };
+        (0..self.rows()).filter(|&row| differ(row, usual)).nth(1).is_none()
+    }
+
     /// zᵢ·zᵢ for each row.
     pub fn squared_norms(&self) -> Result<Vec<f64>> {
         self.per_row(|panels, _, totals| panels.add_squares(totals))
