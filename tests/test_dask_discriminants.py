@@ -3,6 +3,7 @@
 import kernalign as ka
 import kernalign.dask as kd
 import numpy as np
+import pandas as pd
 import pytest
 from dask_support import assert_same_error, assert_same_model, chunked, in_this_thread, ragged
 
@@ -61,3 +62,11 @@ def test_errors_are_those_in_memory(fit, model, data, fault):
         lambda: model.fit(x, y, sample_weight=weights),
         lambda: fit(*chunked(x, y), sample_weight=weights),
     )
+
+
+def test_categorical_series(fit, model, data):
+    x, y = data
+    months = pd.Series(pd.Categorical.from_codes(y, pd.date_range("2020", periods=6, freq="MS")))
+    assert_same_model(fit(ragged(x, 0.3), months), model.fit(x, months))
+    codes = pd.Series(np.arange(400) % 7, dtype="category")
+    assert_same_error(lambda: model.fit(codes, y), lambda: fit(codes, ragged(y, 0.3)))

@@ -4,6 +4,7 @@ import dask.array as da
 import kernalign as ka
 import kernalign.dask as kd
 import numpy as np
+import pandas as pd
 import pytest
 from dask_support import (
     assert_same_error,
@@ -172,3 +173,18 @@ def test_screen_names_the_first_bad_value(rng, bad):
         x[40, 2] = x[12, 21] = np.nan
     y[33, 1] = np.inf if bad == "y" else 0
     assert_same_error(lambda: ka.hsic_screen(x, y), lambda: kd.hsic_screen(*chunked(x, y)))
+
+
+@pytest.mark.parametrize(
+    "categories",
+    [np.arange(30) ** 2, pd.date_range("2020", periods=30), pd.interval_range(0, 30)],
+    ids=["numbers", "dates", "intervals"],
+)
+def test_a_categorical_series_holds_categories_whatever_their_type(rng, categories):
+    codes = rng.integers(1, 30, size=400)
+    x, y = pd.Series(pd.Categorical.from_codes(codes, categories)), codes % 2 + rng.random(400)
+    assert_same_screen(kd.hsic_screen(x, ragged(y, 0.3), rng=0), ka.hsic_screen(x, y, rng=0))
+    for kernel in None, ("precomputed", "rbf"):
+        options = {"kernel": kernel, "null": "spectral", "rng": 0}
+        expected = ka.hsic_test(x, y, **options)
+        assert kd.hsic_test(x, ragged(y, 0.3), **options).statistic == close(expected.statistic)

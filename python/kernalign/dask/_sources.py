@@ -13,7 +13,7 @@ from dask.utils import parse_bytes
 from numpy.typing import NDArray
 
 from .._errors import DimensionMismatchError, InvalidInputError
-from .._input import Table, read
+from .._input import Table, encode_labels, read
 from .._operands import Prepared
 from ._failures import Failure
 from ._tasks import Task, attempt, fetch, new_key, task, total
@@ -29,13 +29,11 @@ class Source:
         name: For messages.
         array: Its values, with rows and columns.
         is_vector: Whether it was given with one dimension.
-        declared: Whether it was given as a categorical, whatever its values look like.
     """
 
     name: str
     array: Any
     is_vector: bool
-    declared: bool = False
 
     @property
     def n(self) -> int:
@@ -60,9 +58,7 @@ class Source:
         """A table without values that knows its categorical columns; and if all are boolean."""
         kind = self.array.dtype.kind
         categorical, boolean = set(range(self.width) if kind in "US" else ()), kind == "b"
-        if self.declared:
-            categorical = {0}
-        elif kind in "OT":
+        if kind in "OT":
             # Only the values can tell.
             parts = each_block("types", partial(_column_types, self.name), [self])
             merged = total(parts, lambda a, b: (a[0] | b[0], a[1] and b[1]), progress)
@@ -85,7 +81,6 @@ def source(value: Any, name: str, dates: bool = False) -> Source:
             f"{name} is a {type(value).__name__}, which kernalign.dask does not take; pass the "
             "samples, or a factor's .features with the linear kernel"
         )
-    declared = False
     if hasattr(value, "to_dask_array"):
         raise InvalidInputError(
             f"{name} is a Dask frame or series; convert it with .to_dask_array(lengths=True)"
@@ -96,8 +91,10 @@ def source(value: Any, name: str, dates: bool = False) -> Source:
         table = read(value, name)
         if table.names is not None:
             raise InvalidInputError(f"{name} is a frame in memory; convert it with .to_numpy()")
-        declared = table.is_vector and bool(table.categorical)
-        values = table.column(0) if table.is_vector else table.array
+        values: Any = table.array
+        if table.is_vector:
+            values = _spelled_codes(table) if table.categorical and not dates else table.column(0)
+        are_dates = values.dtype.kind in "mM"
         value = da.from_array(values, chunks=-1, name=new_key(name))
     array = da.asanyarray(value)
     if any(map(math.isnan, array.shape)):
@@ -107,10 +104,16 @@ def source(value: Any, name: str, dates: bool = False) -> Source:
     stand_in = np.broadcast_to(np.zeros((), int if are_dates else array.dtype), array.shape)
     read(stand_in[:1, ...][..., :1] if array.ndim in (1, 2) else stand_in, name)
     if array.ndim == 2:
-        return Source(name, array, False, declared)
+        return Source(name, array, False)
     chunks, meta = (array.chunks[0], (1,)), np.empty((0, 0), array.dtype)
     column = array.map_blocks(_as_column, new_axis=1, chunks=chunks, meta=meta)
-    return Source(name, column, True, declared)
+    return Source(name, column, True)
+
+
+def _spelled_codes(table: Table) -> Block:
+    """Strings stay categories in every block, as a categorical's numbers or dates would not."""
+    codes = encode_labels(table).codes()
+    return np.array([b"%d" % code for code in range(codes.max() + 1)])[codes]
 
 
 def _as_column(block: Block) -> Block:
