@@ -72,3 +72,14 @@ def test_it_never_imports_the_extension():
     ours = {name.partition(".")[2].split(".")[0] for name in imported if "kernalign" in name}
     # Descriptions of kernels, results and errors are shared; nothing that computes is.
     assert ours <= {"reference", "_errors", "_kernels", "_results", "_search_results"}
+
+
+@pytest.mark.filterwarnings("error")
+def test_matern_of_a_far_outlier_is_zero():
+    k = reference.kernel_matrix([0.0, 1e200], kernel=ka.Matern(bandwidth=1.0))
+    assert k.tolist() == [[1.0, 0.0], [0.0, 1.0]]
+
+
+def test_a_score_of_values_that_overflow_is_an_error():
+    with np.errstate(all="ignore"), pytest.raises(ka.NumericalError, match="overflow"):
+        reference.cka(X * 1e200, Y, kernel="polynomial")

@@ -100,6 +100,7 @@ def _numeric_kernel_matrix(x: Floats, y: Floats, kernel: Kernel) -> Floats:
         return np.exp(-_distances_in_bandwidths(x, y, kernel))
     if isinstance(kernel, Matern):
         s = math.sqrt(2 * kernel.nu) * _distances_in_bandwidths(x, y, kernel)
+        s = np.minimum(s, 1e3)  # The value is 0 by then; farther out it would be ∞ times 0.
         factor = {0.5: np.ones_like(s), 1.5: 1 + s, 2.5: 1 + s + s**2 / 3}[kernel.nu]
         return np.asarray(factor * np.exp(-s))
     if isinstance(kernel, Linear):

@@ -131,6 +131,8 @@ def _u_center(k: Floats) -> Floats:
 
 
 def _alignment(products: _Products) -> AlignmentResult:
+    if not math.isfinite(products.norms):
+        raise NumericalError("the kernel values overflow float64; rescale the input")
     if products.norms == 0:
         raise NumericalError("the score is 0/0; check for a constant variable or kernel matrix")
     return AlignmentResult(
