@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from functools import cache, cached_property
+from functools import cache
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ._cached import cached
 from ._errors import InvalidInputError
 from ._parameters import real_number
 from ._stored import Stored
@@ -36,7 +37,7 @@ class Kernel(Stored):
             object.__setattr__(self, "bandwidth", _plain_bandwidth(self.bandwidth))
         _ = self._core
 
-    @cached_property
+    @cached
     def _core(self) -> _kernalign.Kernel:
         # Imported here so that the reference, which shares these classes, does not depend on it.
         from . import _kernalign

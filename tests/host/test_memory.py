@@ -1,6 +1,7 @@
 import contextlib
 import os
 from functools import lru_cache, partial
+from itertools import takewhile
 
 import kernalign as ka
 import numpy as np
@@ -17,6 +18,8 @@ pytestmark = linux_only
 LEAK_SECONDS = float(os.environ.get("KERNALIGN_LEAK_SECONDS", 0.2))
 
 TALL, BROAD, PAIRED = (partial(Data, *shape) for shape in [(100_000, 6), (20, 30_000), (30_000, 6)])
+
+VERY_TALL = partial(Data, 9_000_000, 1)
 
 TOO_LARGE = {
     "kernel_matrix rows": (TALL, lambda d: ka.kernel_matrix(d.x)),
@@ -69,6 +72,25 @@ def test_no_cap_aborts_the_process_or_leaves_the_library_unusable(entry, made):
         return plain(short())
 
     assert in_child(raise_the_cap_until_it_runs) == plain(short())
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda d: ka.cka(d.x, d.y, kernel=ka.Laplacian(1.0)),
+        lambda d: ka.cka_matrix([d.x, d.y], unbiased=True),
+        lambda d: ka.nystrom_factor(d.x, kernel="linear", rank=1),
+    ],
+    ids=["tiles", "layers", "factor"],
+)
+def test_vectors_too_long_for_the_reserve_are_checked(call, made):
+    data = made(VERY_TALL)
+
+    def refusals():
+        caps = range(40 * MIB, 600 * MIB, 75 * MIB)
+        return len(list(takewhile(lambda spare: is_refused(partial(call, data), spare, 0.5), caps)))
+
+    assert in_child(refusals) > 0
 
 
 def test_a_full_heap_is_an_error_and_passes():

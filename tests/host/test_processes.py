@@ -56,6 +56,26 @@ def test_fork_while_another_thread_computes(calls, assert_as_here):
     assert_as_here(in_child(call_all, calls))
 
 
+@linux_only
+def test_fork_while_another_thread_builds_a_kernel():
+    inside, go_on = threading.Event(), threading.Event()
+
+    class Slow(float):
+        def __float__(self):
+            inside.set()
+            go_on.wait(2 * TIMEOUT)
+            return 1.0
+
+    thread = threading.Thread(target=ka.RBF, kwargs={"gamma": Slow(1)})
+    thread.start()
+    try:
+        assert inside.wait(TIMEOUT)
+        assert in_child(ka.RBF, 2.0) == ka.RBF(2.0)
+    finally:
+        go_on.set()
+        thread.join()
+
+
 def test_spawn(calls, assert_as_here):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         assert_as_here(list(pool.map(call, calls, timeout=TIMEOUT)))

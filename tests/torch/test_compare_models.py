@@ -194,3 +194,18 @@ def test_the_examples_run(tmp_path, monkeypatch):
     names = {}
     exec(block, names)
     assert names["result"].values.shape == (2, 3)
+
+
+class WithPositions(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words, self.positions = torch.nn.Embedding(9, 4), torch.nn.Embedding(16, 4)
+
+    def forward(self, ids):
+        return self.words(ids) + self.positions(torch.arange(16))
+
+
+@pytest.mark.parametrize("rows", [32, 40])
+def test_sequences_as_long_as_the_batch_do_not_turn_positions_into_samples(rows):
+    model, ids = WithPositions(), torch.arange(rows * 16).reshape(rows, 16) % 9
+    assert compare_models(model, model, ids.split(16)).rows == ("words",)

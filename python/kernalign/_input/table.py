@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._cached import cached
 from .._errors import InvalidInputError
 
 FloatArray: TypeAlias = NDArray[np.floating[Any]]
@@ -19,7 +19,7 @@ class ColumnNames(Sequence[Hashable]):
     def __init__(self, index: Any) -> None:
         self._index = index
 
-    @cached_property
+    @cached
     def _names(self) -> list[Hashable]:
         return list(self._index.tolist())
 

@@ -1,7 +1,6 @@
 """What the two discriminant estimators share."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -10,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from .._cached import cached
 from .._discriminant.classes import joined_classes, sorted_classes
 from .._discriminant.models import Model
 from .._discriminant.moments import ClassMoments, Gathered
@@ -38,18 +38,18 @@ class Fit(Stored, Generic[M]):
 
     @property
     def model(self) -> M:
-        # Python 3.11's `cached_property` would make all estimators wait for one another's solve.
+        # A field, so that it is pickled and need not be solved again.
         model = self._model or self.kind._of(self.moments._gathered, self.options)
         object.__setattr__(self, "_model", model)
         return model
 
-    @cached_property
+    @cached
     def covariances(self) -> NDArray[np.float64]:
         gathered = self.moments._gathered
         flat = gathered.core.covariances(self.options.for_core(gathered), self.kind._pooled)
         return flat.reshape(-1, gathered.core.n_features, gathered.core.n_features)
 
-    @cached_property
+    @cached
     def spectra(self) -> tuple[NDArray[Any], NDArray[Any]]:
         values, vectors = np.linalg.eigh(self.covariances)
         return values[:, ::-1], vectors[:, :, ::-1]

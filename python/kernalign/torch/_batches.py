@@ -1,7 +1,7 @@
 """Feeding a loader's batches to a model."""
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
@@ -27,19 +27,28 @@ def copy_for(model: Any, batch: Any) -> Any:
     weights = chain(model.parameters(), model.buffers())
     like = next((weight for weight in weights if weight.is_floating_point()), None)
 
-    def copy(value: Any) -> Any:
-        if isinstance(value, torch.Tensor):
-            if like is None:
-                return value.clone()
-            dtype = like.dtype if value.is_floating_point() else value.dtype
-            return value.to(like.device, dtype, copy=True)
-        if isinstance(value, Mapping):
-            return {key: copy(item) for key, item in value.items()}
-        if isinstance(value, tuple | list):
-            return getattr(value, "_make", type(value))(map(copy, value))
-        return value
+    def copy(tensor: Any) -> Any:
+        if like is None:
+            return tensor.clone()
+        dtype = like.dtype if tensor.is_floating_point() else tensor.dtype
+        return tensor.to(like.device, dtype, copy=True)
 
-    return copy(batch)
+    return _mapped(copy, batch)
+
+
+def shortened(batch: Any, size: int) -> Any:
+    """The batch without its last sample."""
+    return _mapped(lambda tensor: tensor[:-1] if tensor.shape[:1] == (size,) else tensor, batch)
+
+
+def _mapped(change: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return change(value)
+    if isinstance(value, Mapping):
+        return {key: _mapped(change, item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return getattr(value, "_make", type(value))(_mapped(change, item) for item in value)
+    return value
 
 
 def feed(model: Any, batch: Any) -> None:

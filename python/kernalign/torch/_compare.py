@@ -11,7 +11,7 @@ from .._errors import InvalidInputError
 from .._kernels import KernelLike
 from .._minibatch import MinibatchCKA
 from .._progress import Bar
-from ._batches import copy_for, feed, tensors_in, torch
+from ._batches import copy_for, feed, shortened, tensors_in, torch
 from ._recorder import Recorder
 
 
@@ -71,10 +71,23 @@ def compare_models(
     with _evaluating(model_a, model_b), closing(Bar(bool(progress))) as bar:
         for done, batch in enumerate(loader, start=1):
             with torch.no_grad():
+                if done == 1 and forward is None and (size := _ambiguous_size(batch)):
+                    for recorder in recorders:
+                        if recorder.names is None:
+                            activations(recorder, shortened(batch, size))
                 cka.update(*(activations(recorder, batch) for recorder in recorders))
             if total and (progress is None or progress):
                 bar.show(min(done / total, 1.0))
     return cka.result()
+
+
+def _ambiguous_size(batch: Any) -> int | None:
+    """The batch size, if sequences are just as long. A layer that runs over positions would then
+    pass for one that runs over samples, so the default layers are chosen on a shorter batch."""
+    first = next(tensors_in(batch), None)
+    if first is None or first.dim() not in (2, 3):
+        return None
+    return len(first) if first.shape[1] == len(first) > 2 else None
 
 
 @contextmanager

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::exec::{Job, checkpoint};
 use crate::gram::{Factor, Gram};
 use crate::matrix::blocks;
-use crate::memory::try_zeros;
+use crate::memory::{ensure_fits, try_zeros};
 use crate::moments::Columns;
 use crate::scalar::Precision;
 use crate::simd::{MAX_LANES, dot};
@@ -67,6 +67,7 @@ impl<'s, 'g> Factors<'s, 'g> {
         for (index, own) in self.own.iter().enumerate() {
             let mut side = own.side(0, cross[index * count + index], request)?;
             side.square -= dot(&side.diagonal, &side.diagonal);
+            ensure_fits::<f64>(side.diagonal.len(), 6)?;
             let alone = Sums { n, cross: side.square, sides: [side.clone(), side.clone()] };
             if !own.is_accurate(&alone, request, max_cancellation) {
                 return Ok(None);
