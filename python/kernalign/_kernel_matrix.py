@@ -87,6 +87,8 @@ class KernelMatrix(Prepared, Stored):
             return float(data[i, j])
         return 1.0 if data.same_class(i % n, j % n) else -1.0 if form == "target" else 0.0
 
+    __iter__ = None  # Python would otherwise try k[0], k[1] and so on.
+
     def __getitem__(self, index: tuple[int, int]) -> float:
         if not isinstance(index, tuple) or len(index) != 2:
             raise TypeError("index a KernelMatrix as k[i, j]; for rows or slices use np.asarray(k)")
