@@ -15,6 +15,7 @@ nav:
       - scikit-learn.md
       - dask.md
   - Reference:
+      - performance.md
       - api.md
       - definitions.md
       - migrating.md
