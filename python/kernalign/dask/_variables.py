@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _kernalign
+from .._cached import cached
 from .._errors import InvalidInputError
 from .._input import FloatArray, encode_rows, read
 from .._kernels import Cosine, Delta, Kernel, KernelLike, Linear, as_kernel
@@ -82,7 +83,7 @@ class Variable:
         """Whether the rows are the kernel's features."""
         return isinstance(self.kernel, Linear | Cosine)
 
-    @cached_property
+    @cached
     def classes(self) -> Block | None:
         """The distinct rows, by one pass; `None` if they are too many for indicators."""
         name = self.source.name
