@@ -17,7 +17,7 @@ test: $(VENV)/.group-test build
 	$(BIN)/pytest
 
 test-torch: $(VENV)/.group-torch build
-	$(BIN)/pytest tests/torch
+	$(BIN)/pytest tests/pytorch
 
 # mypy reads the types of the run-time dependencies, which `build` installs.
 lint: $(VENV)/.group-lint build

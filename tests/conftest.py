@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-# PyTorch is a large download, so its tests run only when named: `pytest tests/torch`.
-collect_ignore = ["torch"]
+# PyTorch is a large download, so its tests run only when named: `pytest tests/pytorch`.
+# The folder must not be called torch, or it would be imported in place of the missing package.
+collect_ignore = ["pytorch"]
 
 pytest.register_assert_rewrite("support")
 

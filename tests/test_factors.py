@@ -297,6 +297,7 @@ def test_with_many_rows_and_columns_pivoted_landmarks_leave_less_than_uniform_on
     )
     assert pivoted < uniform
     factor = ka.nystrom_factor(x, rank=60, rng=0)
-    expected = reference.nystrom_factor(x, landmarks=factor.landmarks).features
+    columns = reference.kernel_matrix(x, x[factor.landmarks], kernel=factor.kernel)
+    lower = np.linalg.cholesky(columns[factor.landmarks])
     assert factor.rank == 60
-    np.testing.assert_allclose(factor.features, expected, atol=1e-10)
+    np.testing.assert_allclose(factor.features @ lower.T, columns, atol=1e-12)
