@@ -133,3 +133,12 @@ def test_long_rows_stay_packed_along_a_band_of_tiles(dtype):
 def test_narrow_features_across_blocks_of_rows(columns, order, dtype):
     x, y = (np.asarray(z, order=order) for z in dependent_samples(1101, columns, 1, dtype))
     assert_scores_match(x + 3, y, "linear", dtype)
+
+
+@each_dtype
+@pytest.mark.parametrize("n", [1000, 1003, 1300])
+def test_wide_columns_on_both_sides_of_the_median_s_sample(n, dtype):
+    x, y = dependent_samples(n, 270, 1, dtype)
+    by_columns = np.asfortranarray(x)
+    assert_close(ka.kernel_matrix(by_columns), ka.kernel_matrix(x), dtype)
+    assert_close(ka.cka(by_columns, y, kernel="rbf"), ka.cka(x, y, kernel="rbf"), dtype)

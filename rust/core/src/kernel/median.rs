@@ -119,7 +119,8 @@ fn median_between_rows(
     );
     let scale = |_| times_power_of_two(1.0, -exponent);
     let mut pairs = Pairwise::radial(features, None, summary, scale, (measure, Profile::Identity));
-    if remember {
+    // A memo of a sample would be no use for the other rows.
+    if remember && size == x.rows {
         pairs.remember()?;
     }
 
