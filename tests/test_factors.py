@@ -301,3 +301,12 @@ def test_with_many_rows_and_columns_pivoted_landmarks_leave_less_than_uniform_on
     lower = np.linalg.cholesky(columns[factor.landmarks])
     assert factor.rank == 60
     np.testing.assert_allclose(factor.features @ lower.T, columns, atol=1e-12)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "linear", "polynomial", "distance"])
+@pytest.mark.parametrize("order", "CF")
+def test_landmarks_among_few_long_rows(kernel, order, rng):
+    x = np.asarray(rng.normal(size=(150, 200)) + 1, order=order)
+    factor = ka.nystrom_factor(x, kernel=kernel, rank=40, rng=0)
+    expected = reference.nystrom_factor(x, kernel=kernel, landmarks=factor.landmarks).features
+    np.testing.assert_allclose(factor.features, expected, atol=1e-10 * np.abs(expected).max())

@@ -79,7 +79,7 @@ impl<'g> Plan<'g> {
         has_room
             && match options.method {
                 Method::Auto | Method::Exact => true,
-                Method::Nystrom => n / 6 <= rank,
+                Method::Nystrom => NystromOptions::rereads_entries(n, rank),
                 Method::Fourier => false,
             }
     }

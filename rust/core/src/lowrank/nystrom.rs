@@ -56,6 +56,11 @@ impl NystromOptions {
     pub fn default_rank(n: usize) -> usize {
         ((2.0 * (n as f64).sqrt()).ceil() as usize).clamp(50, 200)
     }
+
+    /// Whether pivoting and then writing the features cost more than computing every entry once.
+    pub(crate) fn rereads_entries(n: usize, rank: usize) -> bool {
+        n / 6 <= rank
+    }
 }
 
 /// Chosen landmarks, which map any row to its Nyström features.
@@ -80,7 +85,10 @@ impl NystromMap {
         let (n, tolerance) = (gram.n(), options.tolerance);
         let rank = checked_rank(n, options)?;
         ensure_fits::<f64>(n + 3 * rank, rank)?;
-        let gram = gram.clone().uncentred().in_precision(Precision::Double);
+        let mut gram = gram.clone().uncentred().in_precision(Precision::Double);
+        if options.landmarks == Landmarks::Pivoted && NystromOptions::rereads_entries(n, rank) {
+            gram.remember()?;
+        }
         let diagonal = checked_diagonal(&gram)?;
         if is_hollow(&gram, &diagonal) {
             return Err(indefinite(&gram));
