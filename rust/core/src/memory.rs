@@ -1,5 +1,7 @@
 //! Large buffers.
 
+use bytemuck::{Zeroable, try_zeroed_vec};
+
 use crate::error::{Error, Result};
 use crate::reserve::ensure_unspent;
 
@@ -10,18 +12,28 @@ const MIN_TRIAL_BYTES: f64 = 1e6;
 pub(crate) const DEFAULT_BUDGET: f64 = (4_u64 << 30) as f64;
 
 /// Fails if `rows` × `cols` values could not be allocated now, where `vec!` would abort the process.
+///
+/// Another thread may take the room next, so tasks get buffers that may outgrow the
+/// [`Reserve`](crate::Reserve) from `try_zeros` instead.
 pub fn ensure_fits<T>(rows: usize, cols: usize) -> Result<()> {
     let (mut trial, count) = (Vec::<T>::new(), rows.saturating_mul(cols));
-    let bytes = rows as f64 * cols as f64 * size_of::<T>() as f64;
-    if bytes >= MIN_TRIAL_BYTES && trial.try_reserve_exact(count).is_err() {
-        return Err(Error::OutOfMemory(format!(
-            "{rows} × {cols} values need {:.2} GiB, which cannot be allocated; ask for less",
-            gibibytes(bytes)
-        )));
+    if bytes::<T>(rows, cols) >= MIN_TRIAL_BYTES && trial.try_reserve_exact(count).is_err() {
+        return Err(refusal::<T>(rows, cols));
     }
     // An allocation that is never used may be optimised away.
     drop(std::hint::black_box(trial));
     ensure_unspent()
+}
+
+fn bytes<T>(rows: usize, cols: usize) -> f64 {
+    rows as f64 * cols as f64 * size_of::<T>() as f64
+}
+
+fn refusal<T>(rows: usize, cols: usize) -> Error {
+    Error::OutOfMemory(format!(
+        "{rows} × {cols} values need {:.2} GiB, which cannot be allocated; ask for less",
+        gibibytes(bytes::<T>(rows, cols))
+    ))
 }
 
 pub(crate) fn gibibytes(bytes: f64) -> f64 {
@@ -29,10 +41,12 @@ pub(crate) fn gibibytes(bytes: f64) -> f64 {
 }
 
 /// A `rows` × `cols` buffer of zeros, or an error where `vec!` would abort the process.
-pub(crate) fn try_zeros<T: Clone + Default>(rows: usize, cols: usize) -> Result<Vec<T>> {
-    // A trial first, since only `vec!` gets pages that are already zero.
-    ensure_fits::<T>(rows, cols)?;
-    let mut values = vec![T::default(); rows * cols];
+pub(crate) fn try_zeros<T: Zeroable>(rows: usize, cols: usize) -> Result<Vec<T>> {
+    // A reserve that has been spent is for the work in progress to end on.
+    ensure_unspent()?;
+    let mut values =
+        try_zeroed_vec(rows.saturating_mul(cols)).map_err(|()| refusal::<T>(rows, cols))?;
+    ensure_unspent()?;
     prefer_huge_pages(&mut values);
     Ok(values)
 }

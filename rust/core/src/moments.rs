@@ -8,7 +8,7 @@ use crate::exec::{Job, Progress, checkpoint};
 use crate::features::{Features, Lanes};
 use crate::linalg::{DEPTH, Dot, Output, Panels, Share, add_column_products, padded, product_with};
 use crate::matrix::{blocks, nth_block};
-use crate::memory::ensure_fits;
+use crate::memory::{ensure_fits, try_zeros};
 use crate::scalar::{Precision, Real};
 use crate::simd::*;
 
@@ -116,11 +116,10 @@ impl<'p> Plan<'p> {
         scratch: &mut Scratch<T>,
     ) -> Result<Vec<Vec<f64>>> {
         let width = |set: usize| self.sets[set].range.len();
-        let results: usize = self.pairs.iter().map(|&(a, b)| width(a) * width(b)).sum();
+        let totals = self.pairs.iter().map(|&(a, b)| try_zeros(width(a), width(b)));
+        let mut totals = totals.collect::<Result<Vec<Vec<f64>>>>()?;
         let lanes: usize = (0..self.sets.len()).map(width).sum();
-        ensure_fits::<f64>(results + lanes * rows.len().min(chunk_blocks * DEPTH), 1)?;
-        let mut totals: Vec<_> =
-            self.pairs.iter().map(|&(a, b)| vec![0.0; width(a) * width(b)]).collect();
+        ensure_fits::<f64>(lanes, rows.len().min(chunk_blocks * DEPTH))?;
         let bands = totals.iter_mut().zip(self.pairs).map(|(total, &(_, b))| {
             total.chunks_mut(TILE * width(b)).map(Mutex::new).collect::<Vec<_>>()
         });

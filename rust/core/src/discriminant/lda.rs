@@ -119,7 +119,7 @@ impl Fit for LinearTerms {
         let (weights, axes) =
             (weights_of(&whitened, classes)?, weights_of(&axes, explained_variance_ratio.len())?);
         Ok(Solution {
-            rule: Rule::linear(centre, deviations, weights, &axes, priors.clone()),
+            rule: Rule::linear(centre, deviations, weights, &axes, priors.clone())?,
             terms: Self { coef, intercept, explained_variance_ratio },
             kept: selection.kept,
             shrinkage: vec![factor.shrinkage],

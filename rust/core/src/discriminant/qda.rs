@@ -7,7 +7,7 @@ use super::rule::Rule;
 use crate::error::{Error, Result};
 use crate::exec::Job;
 use crate::linalg::Projection;
-use crate::memory::{ensure_fits, try_zeros};
+use crate::memory::try_zeros;
 
 /// Gaussian classes, each with its own covariance.
 ///
@@ -95,10 +95,9 @@ fn whitener(problem: &Problem<'_>, class: usize, kept: &[usize]) -> Result<(Proj
             return Err(overflow());
         }
     }
-    ensure_fits::<f64>(kept.len(), cols)?;
     let log_scales: f64 = inputs.iter().map(|(_, scale)| scale.ln()).sum();
     Ok((
-        Projection::new(&weights, cols),
+        Projection::new(&weights, cols)?,
         factor.whitening.log_det - 2.0 * log_scales,
         factor.shrinkage,
     ))

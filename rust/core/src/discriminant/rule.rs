@@ -51,7 +51,7 @@ impl Rule {
         weights: Vec<f64>,
         axes: &[f64],
         priors: Vec<f64>,
-    ) -> Self {
+    ) -> Result<Self> {
         let cols = centre.cols;
         let distances: Vec<f64> =
             deviations.chunks(cols).zip(weights.chunks(cols)).map(|(a, b)| dot(a, b)).collect();
@@ -60,9 +60,10 @@ impl Rule {
             .zip(&distances)
             .map(|(prior, distance)| prior.ln() - 0.5 * distance)
             .collect();
-        let (maps, axes) = (vec![Projection::new(&weights, cols)], Projection::new(axes, cols));
+        let (maps, axes) = (vec![Projection::new(&weights, cols)?], Projection::new(axes, cols)?);
         let reach = distances.into_iter().fold(0.0, f64::max);
-        Self::new(centre, maps, offsets, Some(Linear { deviations, weights, priors, axes, reach }))
+        let linear = Linear { deviations, weights, priors, axes, reach };
+        Ok(Self::new(centre, maps, offsets, Some(linear)))
     }
 
     pub(super) fn quadratic(means: Points, whiteners: Vec<Projection>, offsets: Vec<f64>) -> Self {
@@ -267,10 +268,14 @@ impl Rule {
             let (deviations, weights) =
                 (take("deviations", &[classes, cols])?, take("weights", &[classes, cols])?);
             let (axes, priors) = (take("axes", &[depth, cols])?, take("priors", &[classes])?);
-            return Ok(Self::linear(centres, deviations, weights, &axes, priors));
+            return Self::linear(centres, deviations, weights, &axes, priors);
         }
         let weights = take("weights", &[classes, depth, cols])?;
         let whiteners = weights.chunks(depth * cols).map(|weights| Projection::new(weights, cols));
-        Ok(Self::quadratic(centres, whiteners.collect(), take("offsets", &[classes])?))
+        Ok(Self::quadratic(
+            centres,
+            whiteners.collect::<Result<_>>()?,
+            take("offsets", &[classes])?,
+        ))
     }
 }

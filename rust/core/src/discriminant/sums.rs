@@ -150,8 +150,7 @@ impl Sums {
         Job { tasks: segments.len(), cycles }.fold(
             |scratch: &mut Aligned<f64>, task| {
                 let rows = segments[task].1;
-                ensure_fits::<f64>(rows.len(), cols)?;
-                let deviations = scratch.reserve(rows.len() * cols);
+                let deviations = scratch.try_reserve(rows.len() * cols)?;
                 for (rows, out) in
                     rows.chunks(BAND_ROWS).zip(deviations.chunks_mut(BAND_ROWS * cols))
                 {

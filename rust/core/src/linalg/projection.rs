@@ -4,6 +4,7 @@
 //! wastes nothing on a single row. A row gives the same bits alone as in a block.
 
 use super::panels::panel_width;
+use crate::error::Result;
 use crate::matrix::{Matrix, with_values};
 use crate::scalar::Real;
 use crate::simd::*;
@@ -44,7 +45,7 @@ struct Panel {
 
 impl Projection {
     /// From the rows of W, one after another.
-    pub fn new(weights: &[f64], cols: usize) -> Self {
+    pub fn new(weights: &[f64], cols: usize) -> Result<Self> {
         let width = vectorize!(simd => panel_width::<f64, _>(simd));
         let depth = |rows: &[f64]| {
             let ends = rows.chunks(cols).filter_map(|row| row.iter().rposition(|&w| w != 0.0));
@@ -59,14 +60,14 @@ impl Projection {
             size += first * width;
         }
         let mut values = Aligned::default();
-        let packed = values.reserve(size);
+        let packed = values.try_reserve(size)?;
         for (output, row) in weights.chunks(cols).enumerate() {
             let Panel { start, depths } = panels[output / width];
             for (col, &weight) in row[..depths[0]].iter().enumerate() {
                 packed[start + col * width + output % width] = weight;
             }
         }
-        Self { values, panels, outputs: weights.len() / cols, cols }
+        Ok(Self { values, panels, outputs: weights.len() / cols, cols })
     }
 
     /// The rows of W, one after another.

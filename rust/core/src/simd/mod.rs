@@ -10,7 +10,8 @@ pub(crate) use cos::cos_turns;
 pub(crate) use exp::exp_parts;
 pub(crate) use fearless_simd::prelude::*;
 
-use crate::memory::prefer_huge_pages;
+use crate::error::Result;
+use crate::memory::{prefer_huge_pages, try_zeros};
 use crate::scalar::Real;
 
 /// The widest vector of `T` that instruction set `S` has.
@@ -214,11 +215,22 @@ impl<T: Real> Aligned<T> {
     /// Makes room for `len` values, whose content is unspecified.
     pub fn reserve(&mut self, len: usize) -> &mut [T] {
         if self.storage.len() < self.start + len {
-            self.storage = vec![T::default(); len + MAX_LANES];
+            *self = Self::of(vec![T::default(); len + MAX_LANES]);
             prefer_huge_pages(&mut self.storage);
-            self.start = self.storage.as_ptr().align_offset(64).min(MAX_LANES);
         }
         &mut self[..len]
+    }
+
+    /// Likewise, for a length that grows with the input.
+    pub fn try_reserve(&mut self, len: usize) -> Result<&mut [T]> {
+        if self.storage.len() < self.start + len {
+            *self = Self::of(try_zeros(len + MAX_LANES, 1)?);
+        }
+        Ok(&mut self[..len])
+    }
+
+    fn of(storage: Vec<T>) -> Self {
+        Self { start: storage.as_ptr().align_offset(64).min(MAX_LANES), storage }
     }
 }
 
