@@ -1,6 +1,7 @@
 //! The packed layout from which products read.
 
 use std::ops::Range;
+use std::slice::ChunksExact;
 
 use super::product::Share;
 use crate::matrix::blocks;
@@ -65,7 +66,22 @@ impl<'a, T> From<&'a Panels<T>> for Stripe<'a, T> {
     }
 }
 
-impl<T: Real> Stripe<'_, T> {
+impl<'a, T: Real> Stripe<'a, T> {
+    /// Without its first `count` lanes, so that it may start within a panel.
+    #[inline(always)]
+    pub(super) fn after(self, count: usize) -> Self {
+        Self { first: self.first + count, lanes: self.lanes - count, ..self }
+    }
+
+    /// The first `depth` steps. Each starts at the first lane, and holds the rest of that panel.
+    #[inline(always)]
+    pub(super) fn steps<S: Simd>(self, simd: S, depth: usize) -> ChunksExact<'a, T> {
+        let width = panel_width::<T, S>(simd);
+        // The last step may reach into the extra one.
+        let start = self.first / width * self.panels.pitch + self.first % width;
+        self.panels.values[start..][..depth * width].chunks_exact(width)
+    }
+
     pub fn prefetch(&self, share: Share) {
         // Each lane takes one step more than the depth.
         let start = |lane: usize| lane * (self.panels.depth + 1);

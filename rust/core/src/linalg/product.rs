@@ -12,9 +12,14 @@ pub(crate) const DEPTH: usize = 128;
 
 /// This many lanes of the left operand stay in the second-level cache.
 const LEFT_LANES: usize = 128;
+/// Its steps are fetched this far ahead, since the hardware does so too late.
+const STEPS_AHEAD: usize = 6;
 
 /// What one depth step adds to the entry of a pair of lanes.
 pub(crate) trait Term<T: Real>: Copy {
+    /// The vectors of the right operand in a register block: three leave no register to spare.
+    const VECTORS: usize = 2;
+
     fn add<S: Simd>(self, step: usize, a: Vector<T, S>, b: Vector<T, S>, sum: &mut Vector<T, S>);
 }
 
@@ -31,6 +36,8 @@ pub(crate) struct SquaredDifference<'a, T>(pub &'a [T]);
 pub(crate) struct AbsoluteDifference<'a, T>(pub &'a [T]);
 
 impl<T: Real> Term<T> for Dot {
+    const VECTORS: usize = 3;
+
     #[inline(always)]
     fn add<S: Simd>(self, _: usize, a: Vector<T, S>, b: Vector<T, S>, sum: &mut Vector<T, S>) {
         *sum = a.mul_add(b, *sum);
@@ -93,81 +100,117 @@ pub(crate) fn product<'p, T: Real>(
     product_with(term, left.into(), right.into(), out, None);
 }
 
-pub(crate) fn product_with<T: Real>(
-    term: impl Term<T>,
+pub(crate) fn product_with<T: Real, F: Term<T>>(
+    term: F,
     left: Stripe<'_, T>,
     right: Stripe<'_, T>,
     out: Output<'_, T>,
     ahead: Ahead<'_>,
 ) {
-    // The sums take half of the registers: AVX-512 has 32, narrower sets may have only 16.
+    // The sums take three quarters of the registers: AVX-512 has 32, others may have only 16.
     vectorize!(simd => match lanes::<f64, _>(simd) {
-        _ if left.lanes == 1 => in_register_blocks::<T, _, 1>(simd, term, left, right, out, ahead),
-        8 => in_register_blocks::<T, _, 8>(simd, term, left, right, out, ahead),
-        _ => in_register_blocks::<T, _, 4>(simd, term, left, right, out, ahead),
+        _ if left.lanes == 1 => in_register_blocks::<T, _, F, 1>(simd, term, left, right, out, ahead),
+        8 => in_register_blocks::<T, _, F, 8>(simd, term, left, right, out, ahead),
+        _ => in_register_blocks::<T, _, F, 4>(simd, term, left, right, out, ahead),
     });
 }
 
 #[inline(always)]
-fn in_register_blocks<T: Real, S: Simd, const ROWS: usize>(
+fn in_register_blocks<T: Real, S: Simd, F: Term<T>, const ROWS: usize>(
     simd: S,
-    term: impl Term<T>,
+    term: F,
     left: Stripe<'_, T>,
     right: Stripe<'_, T>,
-    out: Output<'_, T>,
+    mut out: Output<'_, T>,
     ahead: Ahead<'_>,
 ) {
-    let (len, width) = (lanes::<T, S>(simd), panel_width::<T, S>(simd));
-    let count = left.lanes.div_ceil(ROWS) * right.lanes.div_ceil(width);
+    let len = lanes::<T, S>(simd);
+    let vectors = right.lanes.div_ceil(len);
+    let count = left.lanes.div_ceil(ROWS) * vectors.div_ceil(F::VECTORS);
     let step =
         ahead.map_or(0, |_| Share::WHOLE.div_ceil(count.max(1)) << u32::from(out.upper_only));
     let mut fetched = 0;
     for rows in blocks(0..left.lanes, LEFT_LANES) {
-        for col in (0..right.lanes).step_by(width) {
-            let end = if out.upper_only { rows.end.min(col + width) } else { rows.end };
-            let b = right.panels.panel(simd, right.first + col);
+        for group in vector_groups(vectors, F::VECTORS) {
+            let end = if out.upper_only { rows.end.min(group.end * len) } else { rows.end };
             for row in (rows.start..end).step_by(ROWS) {
                 if let Some(fetch) = ahead.filter(|_| fetched < Share::WHOLE) {
                     fetch(Share { from: fetched, to: Share::WHOLE.min(fetched + step) });
                     fetched += step;
                 }
-                let (a, group) = (left.panels.panel(simd, left.first + row), row % width / ROWS);
-                let sums = match right.lanes - col > len {
-                    true => register_block::<T, S, ROWS, 2>(simd, term, a, group, b),
-                    false => register_block::<T, S, ROWS, 1>(simd, term, a, group, b),
-                };
-                for (offset, sums) in sums.into_iter().enumerate() {
-                    let target = &mut out.values[(row + offset) * out.stride + col..][..width];
-                    for (half, mut sum) in sums.into_iter().enumerate() {
-                        if out.accumulate {
-                            sum += load::<T, S>(simd, &target[half * len..]);
-                        }
-                        store(sum, &mut target[half * len..]);
+                let first = if out.upper_only { group.start.max(row / len) } else { group.start };
+                let (a, b) = (left.after(row), right.after(first * len));
+                let (at, depth) = (row * out.stride + first * len, left.panels.depth);
+                match group.end - first {
+                    1 => out.put(simd, at, register_block::<T, S, ROWS, 1>(simd, term, a, b, depth)),
+                    3 if F::VECTORS == 3 => {
+                        out.put(simd, at, register_block::<T, S, ROWS, 3>(simd, term, a, b, depth))
                     }
+                    _ => out.put(simd, at, register_block::<T, S, ROWS, 2>(simd, term, a, b, depth)),
                 }
+            }
+        }
+    }
+    // The spare half of the last panel.
+    if vectors % 2 == 1 && !out.accumulate {
+        for row in 0..left.lanes.next_multiple_of(ROWS) {
+            store(splat::<T, S>(simd, 0.0), &mut out.values[row * out.stride + vectors * len..]);
+        }
+    }
+}
+
+/// Cuts `count` vectors into groups of up to `size`. Where it can, it leaves no vector alone.
+#[inline(always)]
+pub(super) fn vector_groups(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
+    let whole = if size == 3 && count % 3 == 1 { count.saturating_sub(4) } else { count };
+    blocks(0..whole, size).chain(blocks(whole..count, 2))
+}
+
+impl<T: Real> Output<'_, T> {
+    #[inline(always)]
+    fn put<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &mut self,
+        simd: S,
+        at: usize,
+        sums: [[Vector<T, S>; VECTORS]; ROWS],
+    ) {
+        let len = lanes::<T, S>(simd);
+        let (stride, accumulate) = (self.stride, self.accumulate);
+        let values = &mut self.values[at..];
+        for row in 0..ROWS {
+            let target = &mut values[row * stride..][..VECTORS * len];
+            for vector in 0..VECTORS {
+                let (mut sum, target) = (sums[row][vector], &mut target[vector * len..]);
+                if accumulate {
+                    sum += load::<T, S>(simd, target);
+                }
+                store(sum, target);
             }
         }
     }
 }
 
-/// The `group`th `ROWS` lanes of panel `a` against the first `HALVES` of panel `b`.
+/// The first `ROWS` lanes of `a` against the first `VECTORS` of `b`, over the first `depth` steps.
 #[inline(always)]
-pub(super) fn register_block<T: Real, S: Simd, const ROWS: usize, const HALVES: usize>(
+pub(super) fn register_block<T: Real, S: Simd, const ROWS: usize, const VECTORS: usize>(
     simd: S,
     term: impl Term<T>,
-    a: &[T],
-    group: usize,
-    b: &[T],
-) -> [[Vector<T, S>; 2]; ROWS] {
+    a: Stripe<'_, T>,
+    b: Stripe<'_, T>,
+    depth: usize,
+) -> [[Vector<T, S>; VECTORS]; ROWS] {
     let (len, width) = (lanes::<T, S>(simd), panel_width::<T, S>(simd));
-    let mut sums = [[splat::<T, S>(simd, 0.0); 2]; ROWS];
-    for (step, (a, b)) in a.chunks_exact(width).zip(b.chunks_exact(width)).enumerate() {
-        let b = [load::<T, S>(simd, b), load::<T, S>(simd, &b[len..])];
-        let a = &a[group * ROWS..][..ROWS];
+    let mut sums = [[splat::<T, S>(simd, 0.0); VECTORS]; ROWS];
+    // Always three, since only a zip of a fixed length needs no bounds checks.
+    let (second, last) = (b.after(len * usize::from(VECTORS > 1)), b.after(len * (VECTORS - 1)));
+    let b = b.steps(simd, depth).zip(second.steps(simd, depth)).zip(last.steps(simd, depth));
+    for (step, (a, ((b0, b1), b2))) in a.steps(simd, depth).zip(b).enumerate() {
+        let b = [load::<T, S>(simd, b0), load::<T, S>(simd, b1), load::<T, S>(simd, b2)];
+        prefetch_near(a.as_ptr(), STEPS_AHEAD * width);
         for row in 0..ROWS {
             let a = Vector::<T, S>::splat(simd, a[row]);
-            for half in 0..HALVES {
-                term.add::<S>(step, a, b[half], &mut sums[row][half]);
+            for vector in 0..VECTORS {
+                term.add::<S>(step, a, b[vector], &mut sums[row][vector]);
             }
         }
     }

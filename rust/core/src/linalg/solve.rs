@@ -1,7 +1,7 @@
 //! Forward substitution on packed rows.
 
-use super::panels::{Axis, Panels, panel_width};
-use super::product::{Dot, register_block};
+use super::panels::{Axis, Panels, padded, panel_width};
+use super::product::{Dot, register_block, vector_groups};
 use crate::error::Result;
 use crate::memory::try_zeros;
 use crate::scalar::Real;
@@ -41,32 +41,41 @@ impl<T: Real> Triangular<T> {
 
     #[inline(always)]
     fn solve_in_groups<S: Simd, const ROWS: usize>(&self, simd: S, block: &mut Panels<T>) {
+        let len = lanes::<T, S>(simd);
+        // Whole panels leave no vector alone.
+        for group in vector_groups(padded::<T, S>(simd, block.lanes) / len, 3) {
+            match group.len() {
+                3 => self.solve_vectors::<S, ROWS, 3>(simd, block, group.start * len),
+                _ => self.solve_vectors::<S, ROWS, 2>(simd, block, group.start * len),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn solve_vectors<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        simd: S,
+        block: &mut Panels<T>,
+        first_lane: usize,
+    ) {
         let (len, width, rank) = (lanes::<T, S>(simd), panel_width::<T, S>(simd), block.depth);
-        for lane in (0..block.lanes).step_by(width) {
-            let panel = block.panel_mut(simd, lane);
-            for first in (0..rank).step_by(ROWS) {
-                let (solved, pending) = panel.split_at_mut(first * width);
-                let (earlier, own) = self.rows.panel(simd, first).split_at(first * width);
-                let mut sums = register_block::<T, S, ROWS, 2>(
-                    simd,
-                    Dot,
-                    earlier,
-                    first % width / ROWS,
-                    solved,
-                );
-                for row in 0..ROWS {
-                    if first + row >= rank {
-                        break;
-                    }
-                    let column = &own[row * width + first % width..][..ROWS];
-                    let target = &mut pending[row * width..][..width];
-                    for half in 0..2 {
-                        let remainder = load::<T, S>(simd, &target[half * len..]) - sums[row][half];
-                        let value = remainder * self.inverse_diagonal[first + row];
-                        store(value, &mut target[half * len..]);
-                        for later in row + 1..ROWS {
-                            sums[later][half] = value.mul_add(column[later], sums[later][half]);
-                        }
+        for first in (0..rank).step_by(ROWS) {
+            let (rows, solved) =
+                (self.rows.stripe(first..rank), block.stripe(first_lane..first_lane + VECTORS * len));
+            let mut sums = register_block::<T, S, ROWS, VECTORS>(simd, Dot, rows, solved, first);
+            let own = &self.rows.panel(simd, first)[first * width + first % width..];
+            for row in 0..ROWS {
+                if first + row >= rank {
+                    break;
+                }
+                let (column, inverse) = (&own[row * width..][..ROWS], self.inverse_diagonal[first + row]);
+                for vector in 0..VECTORS {
+                    let lane = first_lane + vector * len;
+                    let target = &mut block.panel_mut(simd, lane)[(first + row) * width + lane % width..];
+                    let value = (load::<T, S>(simd, target) - sums[row][vector]) * inverse;
+                    store(value, target);
+                    for later in row + 1..ROWS {
+                        sums[later][vector] = value.mul_add(column[later], sums[later][vector]);
                     }
                 }
             }

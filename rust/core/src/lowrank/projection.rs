@@ -10,8 +10,8 @@ use crate::matrix::{blocks, nth_block, with_values};
 use crate::scalar::Real;
 use crate::simd::{MAX_LANES, sum};
 
-/// Rows solved at a time: whole panels on every instruction set.
-const BLOCK: usize = 4 * MAX_LANES;
+/// Rows solved at a time: whole panels and register blocks on every instruction set.
+const BLOCK: usize = 6 * MAX_LANES;
 const TASK_CYCLES: f64 = 2e6;
 
 /// The cost of one row's features.

@@ -80,14 +80,25 @@ pub(crate) fn prefetch<T>(values: &[T]) {
         .for_each(|at| prefetch_at(values.as_ptr(), at));
 }
 
-/// Likewise for one cache line, which may lie past the end. Stable Rust can do so on x86 only.
+/// Likewise for one cache line, which may lie past the end.
 #[inline(always)]
-pub(crate) fn prefetch_at<T>(_start: *const T, _index: usize) {
+pub(crate) fn prefetch_at<T>(start: *const T, index: usize) {
+    hint::<2>(start.wrapping_add(index).cast());
+}
+
+/// Likewise, into the first-level cache.
+#[inline(always)]
+pub(crate) fn prefetch_near<T>(start: *const T, index: usize) {
+    hint::<3>(start.wrapping_add(index).cast());
+}
+
+/// Stable Rust can prefetch on x86 only.
+#[inline(always)]
+fn hint<const LOCALITY: i32>(_line: *const i8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 CPU has the instruction, which is only a hint and never faults.
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(_start.wrapping_add(_index).cast());
+        std::arch::x86_64::_mm_prefetch::<LOCALITY>(_line);
     }
 }
 
