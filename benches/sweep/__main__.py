@@ -35,7 +35,7 @@ def best_time(function: Callable[[], Any]) -> float:
 def seconds_per_product(dtype: np.dtype[Any], threads: int) -> float:
     """For one multiply-add within a large product in BLAS."""
     square, other = np.ones((2, 1500, 1500), dtype)
-    return best_time(lambda: square @ other) / len(square) ** 3
+    return min(best_time(lambda: square @ other) for _ in range(3)) / len(square) ** 3
 
 
 def seconds_in_memory(contest: Contest, dtype: np.dtype[Any]) -> float:
@@ -78,7 +78,10 @@ def main() -> None:
         for case in range(options.cases if options.only in job.__name__ else 0):
             draw = Draw(np.random.default_rng([options.seed, number, case]), [job.__name__])
             threads = int(draw.pick("1-thread", "2-threads")[0])
-            ours, theirs, floor = measure(job(draw), draw.dtype, threads)
+            contest = job(draw)
+            ours, theirs, floor = first = measure(contest, draw.dtype, threads)
+            if theirs < 2 * ours:  # All three again, since a busy host slows some calls by half.
+                ours, theirs, floor = map(min, first, measure(contest, draw.dtype, threads))
             if np.isfinite(theirs):
                 rows.append((theirs / ours, " ".join(draw.words), ours, theirs, floor / ours))
                 by_job[job.__name__].append((theirs / ours, floor / ours))

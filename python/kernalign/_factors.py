@@ -13,7 +13,7 @@ from . import _kernalign
 from ._errors import DimensionMismatchError, InvalidInputError
 from ._input import FloatArray, Table, encode_rows, ensure_same_names, read
 from ._kernels import Delta, Kernel, KernelLike, as_kernel
-from ._operands import PRECOMPUTED, Prepared, is_precomputed, operand, resolved_samples
+from ._operands import PRECOMPUTED, Prepared, is_precomputed, kernel_and_rows, operand, with_median
 from ._parameters import one_of, real_number, seed_from, whole_number
 from ._stored import Stored
 
@@ -143,13 +143,14 @@ def nystrom_factor(
         source = operand(x, "x", kernel)
     else:
         table = read(x, "x")
-        used, rows = resolved_samples(kernel, table)
+        used, [rows] = kernel_and_rows(kernel, table)
         source = used._core, rows
-    features, chosen, triangle, error = _kernalign.nystrom_factor(
+    features, chosen, triangle, error, median = _kernalign.nystrom_factor(
         source, (*options, seed_from(rng)), _landmark_choice(landmarks), progress
     )
     arrays: tuple[NDArray[Any], ...] = (triangle,)
-    if table is not None:
+    if table is not None and isinstance(used, Kernel):
+        used = with_median(used, median)
         arrays += (_take_rows(table, chosen) if isinstance(used, Delta) else rows[chosen],)
     indices = np.array(chosen, dtype=np.intp)
     return KernelFactor(
@@ -188,11 +189,17 @@ def rff_features(
             "Fourier features need samples, but x is a kernel matrix; use nystrom_factor"
         )
     rank, table = whole_number(rank, "rank"), read(x, "x")
-    used, rows = resolved_samples(kernel, table)
-    arrays = _kernalign.fourier_map(rows, used._core, rank, seed_from(rng))
+    used, [rows] = kernel_and_rows(kernel, table)
+    arrays, median = _kernalign.fourier_map(rows, used._core, rank, seed_from(rng))
     features = _kernalign.fourier_transform(rows, arrays, progress)
     return KernelFactor(
-        features, "rff", used, None, None, _arrays=tuple(arrays), _columns=_names(table)
+        features,
+        "rff",
+        with_median(used, median),
+        None,
+        None,
+        _arrays=tuple(arrays),
+        _columns=_names(table),
     )
 
 

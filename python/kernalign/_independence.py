@@ -14,9 +14,9 @@ from ._operands import (
     KernelChoice,
     Prepared,
     is_precomputed,
-    kernel_and_rows,
     kernel_pair,
     operand,
+    samples_operand,
     with_median,
 )
 from ._parameters import one_of, real_number, seed_from, whole_number
@@ -158,8 +158,7 @@ def variable(value: Any, name: str, kernel: KernelLike | None) -> tuple[Kernel |
         used = value.kernel if isinstance(value, KernelFactor) else PRECOMPUTED
         return used, operand(value, name, kernel)
     table = read(value, name)
-    chosen, [rows] = kernel_and_rows(default_kernel(table) if kernel is None else kernel, table)
-    return chosen, (chosen._core, rows)
+    return samples_operand(default_kernel(table) if kernel is None else kernel, table)
 
 
 def default_kernel(table: Table) -> str:

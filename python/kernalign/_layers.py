@@ -10,7 +10,7 @@ from ._cka_matrix import CKAMatrix
 from ._errors import InvalidInputError
 from ._input import ensure_same_row_order, read
 from ._kernels import Kernel, KernelLike
-from ._operands import KernelChoice, Prepared, is_precomputed, kernel_and_rows, kernel_pair, operand
+from ._operands import KernelChoice, Prepared, is_precomputed, kernel_pair, operand, samples_operand
 
 if TYPE_CHECKING:
     from ._kernalign import _Operand
@@ -106,5 +106,4 @@ def describe(argument: str, name: Hashable) -> str:
 def _layer(value: Any, name: str, kernel: KernelLike | None) -> tuple[str, _Operand]:
     if kernel is None or is_precomputed(kernel) or isinstance(value, Prepared):
         return name, operand(value, name, kernel)
-    used, [rows] = kernel_and_rows(kernel, read(value, name, flatten=True))
-    return name, (used._core, rows)
+    return name, samples_operand(kernel, read(value, name, flatten=True))[1]

@@ -53,8 +53,18 @@ def operand(value: Any, name: str, kernel: KernelLike | None) -> _Operand:
     if isinstance(value, Prepared):
         as_kernel(kernel)  # Unused, but a misspelt name is still an error.
         return value._operand
-    used, [rows] = kernel_and_rows(kernel, read(value, name))
-    return used._core, rows
+    return samples_operand(kernel, read(value, name))[1]
+
+
+def samples_operand(kernel: KernelLike, table: Table) -> tuple[Kernel, _Operand]:
+    """The kernel that applies to these samples, and its matrix."""
+    used = as_kernel(kernel)
+    if not (table.categorical or isinstance(used, Delta)):
+        return used, (used._core, table.numbers())
+    if table.shape[1] == 1 and (table.categorical or table.column(0).dtype.kind in "iub"):
+        return as_kernel("delta"), ("delta", encode_labels(table))
+    used, [rows] = kernel_and_rows(used, table)
+    return used, (used._core, rows)
 
 
 def kernel_and_rows(kernel: KernelLike, *tables: Table) -> tuple[Kernel, list[FloatArray]]:
@@ -63,12 +73,6 @@ def kernel_and_rows(kernel: KernelLike, *tables: Table) -> tuple[Kernel, list[Fl
     if isinstance(kernel, Delta) or all(table.is_categorical() for table in tables):
         return as_kernel("delta"), encode_rows(*tables)
     return kernel, [table.numbers() for table in tables]
-
-
-def resolved_samples(kernel: KernelLike, table: Table) -> tuple[Kernel, FloatArray]:
-    """Likewise for one table, with a median bandwidth replaced by its value where it has one."""
-    used, [rows] = kernel_and_rows(kernel, table)
-    return with_median(used, used._core.median_for(rows, table.name)), rows
 
 
 def with_median(kernel: Kernel, median: float | None) -> Kernel:

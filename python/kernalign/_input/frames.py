@@ -10,6 +10,9 @@ from .._errors import InvalidInputError
 from .arrays import categorical_columns, from_array, refuse_any
 from .table import ColumnNames, Table
 
+# Listing a frame's dtypes costs more than many calls on this few values do.
+MAX_TRIED_VALUES = 20_000
+
 
 def from_frame(value: Any, name: str) -> Table | None:
     import narwhals as nw
@@ -20,8 +23,7 @@ def from_frame(value: Any, name: str) -> Table | None:
             return table
     elif nw.dependencies.is_pandas_dataframe(value):
         names = ColumnNames(value.columns)
-        kinds = {t.kind if isinstance(t, np.dtype) else "O" for t in set(value.dtypes.values)}
-        if kinds <= {"f", "i", "u"} and (array := value.to_numpy()).size:
+        if (array := _pandas_numbers(value)) is not None and array.size:
             table = Table(name, array.shape, array, names=names)
             table.columns = lambda index: value.iloc[:, index].to_numpy()
             return table
@@ -57,6 +59,20 @@ def from_frame(value: Any, name: str) -> Table | None:
             refuse_any(values != values, name, "a missing value", index)
             categorical.append(index)
     return table
+
+
+def _pandas_numbers(frame: Any) -> NDArray[Any] | None:
+    """The values, if every column has a NumPy dtype of numbers."""
+    rows, columns = frame.shape
+    array: NDArray[Any] | None = None
+    if columns > 1 and rows * columns <= MAX_TRIED_VALUES:
+        array = frame.to_numpy()
+        # pandas returns a read-only view when one array holds all columns, and else a copy.
+        if array.dtype.kind in "fiu" and not array.flags.writeable:
+            return array
+    if all(isinstance(each, np.dtype) and each.kind in "fiu" for each in set(frame.dtypes.values)):
+        return frame.to_numpy() if array is None else array
+    return None
 
 
 def _from_pandas_series(series: Any, name: str) -> Table | None:

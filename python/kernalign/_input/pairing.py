@@ -12,10 +12,11 @@ def ensure_same_row_order(a: Any, b: Any, names: tuple[str, str]) -> None:
     """Refuse pandas inputs whose indexes hold the same labels in different orders."""
     if not (hasattr(a, "iloc") and hasattr(b, "iloc")):
         return
+    ours, theirs = a.index, b.index
     if (
-        len(a) == len(b)
-        and not a.index.equals(b.index)
-        and _reordered(a.index.tolist(), b.index.tolist())
+        len(ours) == len(theirs)
+        and not ours.equals(theirs)
+        and _reordered(ours.tolist(), theirs.tolist())
     ):
         first, second = names
         raise InvalidInputError(
@@ -26,7 +27,9 @@ def ensure_same_row_order(a: Any, b: Any, names: tuple[str, str]) -> None:
 
 def ensure_same_columns(x: Table, y: Table) -> None:
     """Refuse frames that hold the same columns in different orders."""
-    if x.names is not None and y.names is not None and _reordered(list(x.names), list(y.names)):
+    if x.names is None or y.names is None or x is y:
+        return
+    if _reordered(list(x.names), list(y.names)):
         raise InvalidInputError(
             f"{x.name} and {y.name} hold the same columns in different orders; "
             f"put those of {x.name} in the order {list(y.names)[:10]}"

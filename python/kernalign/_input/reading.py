@@ -17,8 +17,10 @@ def read(value: Any, name: str, *, flatten: bool = False) -> Table:
 
     With `flatten`, all axes after the first become the columns.
     """
+    if type(value) is np.ndarray and value.ndim == 2 and value.dtype.kind == "f" and value.size:
+        return Table(name, value.shape, value)
     if not isinstance(value, np.ndarray | list | tuple):
-        if hasattr(value, "nnz"):
+        if hasattr(type(value), "nnz"):
             raise InvalidInputError(f"{name} is sparse; make it dense with .toarray()")
         if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
             value = from_tensor(value, name)

@@ -16,7 +16,7 @@ from .._errors import InvalidInputError
 from .._factors import KernelFactor, nystrom_factor
 from .._input import FloatArray, read
 from .._kernels import RBF, Kernel, KernelLike, Laplacian, Polynomial
-from .._operands import is_precomputed, resolved_samples
+from .._operands import is_precomputed, kernel_and_rows, with_median
 from .._parameters import seed_from
 from ._stored import StoredEstimator
 from ._validation import as_known_samples, as_samples, record_features
@@ -214,9 +214,11 @@ class FourierFeatures(_KernelFeatures):
         """Draw the frequencies and phases."""
         self._validate_params()
         X, rank = as_samples(self, X), int(self.n_components)
-        kernel, rows = resolved_samples(self._kernel(), read(X, "x"))
+        kernel, [rows] = kernel_and_rows(self._kernel(), read(X, "x"))
+        # Apart from the draw, so that its absence gets the message that scikit-learn checks for.
+        kernel = with_median(kernel, kernel._core.median_for(rows, "x"))
         _ensure_resolved(kernel, len(X))
-        arrays = tuple(_kernalign.fourier_map(rows, kernel._core, rank, seed_from(self._rng())))
+        arrays = tuple(_kernalign.fourier_map(rows, kernel._core, rank, seed_from(self._rng()))[0])
         unfilled = KernelFactor(rows[:0], "rff", kernel, None, None, _arrays=arrays, _columns=None)
         self._keep(X, unfilled, rank)
         return self

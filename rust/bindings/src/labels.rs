@@ -15,7 +15,7 @@ impl Labels {
     #[new]
     fn new(py: Python<'_>, keys: PyReadonlyArray1<'_, i64>) -> PyResult<Self> {
         let keys = keys.as_slice()?;
-        run(py, SILENT, || kernalign::Labels::try_new(keys.iter().copied())).map(Self)
+        run(py, SILENT, || kernalign::Labels::from_integers(keys)).map(Self)
     }
 
     #[staticmethod]

@@ -11,13 +11,15 @@ use crate::kernel::Kernel;
 
 type Floats<'py> = Bound<'py, PyArray1<f64>>;
 
+/// The features, the landmarks, their Cholesky triangle, the error and the median.
+type Nystrom<'py> = (Bound<'py, PyAny>, Vec<usize>, Floats<'py>, f64, Option<f64>);
+
 #[derive(FromPyObject)]
 enum LandmarkChoice {
     Uniform(bool),
     Given(Vec<usize>),
 }
 
-/// Returns the features, the landmarks, their Cholesky triangle and the error.
 #[pyfunction]
 fn nystrom_factor<'py>(
     py: Python<'py>,
@@ -25,7 +27,7 @@ fn nystrom_factor<'py>(
     options: (Option<usize>, f64, u64),
     landmarks: LandmarkChoice,
     progress: Option<bool>,
-) -> PyResult<(Bound<'py, PyAny>, Vec<usize>, Floats<'py>, f64)> {
+) -> PyResult<Nystrom<'py>> {
     let (rank, tolerance, seed) = options;
     let landmarks = match landmarks {
         LandmarkChoice::Uniform(true) => Landmarks::Uniform,
@@ -40,7 +42,8 @@ fn nystrom_factor<'py>(
     let features = filled!(py, progress, shape, widest(x.matrix()), |out| map
         .write(&gram, out)
         .map(|left| error = left))?;
-    Ok((features, map.landmarks().to_vec(), map.triangle().to_vec().into_pyarray(py), error))
+    let triangle = map.triangle().to_vec().into_pyarray(py);
+    Ok((features, map.landmarks().to_vec(), triangle, error, gram.median_bandwidth()))
 }
 
 /// `basis` holds the landmark rows and the kernel; without it, `x` holds the kernel values.
@@ -63,7 +66,7 @@ fn nystrom_transform<'py>(
     })
 }
 
-/// Returns the frequencies, flat, the phases and the centre.
+/// Returns the frequencies, flat, the phases and the centre; and the median.
 #[pyfunction]
 fn fourier_map<'py>(
     py: Python<'py>,
@@ -71,10 +74,10 @@ fn fourier_map<'py>(
     kernel: &Kernel,
     rank: usize,
     seed: u64,
-) -> PyResult<[Floats<'py>; 3]> {
+) -> PyResult<([Floats<'py>; 3], Option<f64>)> {
     let x = x.matrix("x");
-    let map = run(py, SILENT, || FourierMap::draw(x, &kernel.0, rank, seed))?;
-    Ok([map.frequencies, map.phases, map.centre].map(|values| values.into_pyarray(py)))
+    let (map, median) = run(py, SILENT, || FourierMap::draw(x, &kernel.0, rank, seed))?;
+    Ok(([map.frequencies, map.phases, map.centre].map(|values| values.into_pyarray(py)), median))
 }
 
 #[pyfunction]

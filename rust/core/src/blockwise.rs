@@ -21,23 +21,18 @@
 pub use crate::alignment::blockwise::{
     BlockReading, BlockSummary, CoMoments, Part, Score, TileSums, Verdict,
 };
+pub use crate::features::spread_rows;
 pub use crate::independence::blockwise::{
     EXACT_RANK, SPECTRUM_ROWS, WHOLE_TEST_ROWS, default_rank, diagonal_marks, fourier_map,
     spectral_test, unexplained,
 };
-use crate::kernel::spread_index;
 use crate::labels::Labels;
 use crate::matrix::Matrix;
 
 /// How many [`spread_rows`] give the median bandwidth of several columns.
 pub const MEDIAN_ROWS: usize = crate::kernel::MEDIAN_ROWS;
 /// How many [`spread_rows`] give the centre of Fourier features.
-pub const CENTRE_ROWS: usize = crate::lowrank::CENTRE_ROWS;
-
-/// Up to `size` rows, ascending, spread over `n` by the rule that work in memory follows.
-pub fn spread_rows(size: usize, n: usize) -> Vec<usize> {
-    (0..size.min(n)).map(|draw| spread_index(draw, size.min(n), n)).collect()
-}
+pub const CENTRE_ROWS: usize = crate::features::CENTRE_ROWS;
 
 /// The classes that [`Kernel::Delta`](crate::Kernel::Delta) sees in `x`.
 pub fn distinct_rows(x: Matrix<'_>) -> crate::Result<Labels> {

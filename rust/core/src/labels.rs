@@ -8,10 +8,13 @@ use rustc_hash::FxHashMap;
 use crate::error::Result;
 use crate::exec::{checkpoint_at, sort_by};
 use crate::matrix::Matrix;
-use crate::memory::ensure_fits;
+use crate::memory::{ensure_fits, try_zeros};
+use crate::simd::vectorize;
 
 /// Float labels closer than this are one class.
 const FLOAT_TOLERANCE: f64 = 1e-10;
+/// A table of this many classes stays in the cache.
+const MAX_TABLE: usize = 1 << 16;
 
 /// The class of each row. Classes are numbered in order of first appearance.
 ///
@@ -41,6 +44,27 @@ impl Labels {
             full_table.map_or(Ok(()), |classes| ensure_fits::<(K, usize)>(classes, 4))?;
             checkpoint_at(row)
         })
+    }
+
+    /// [`Self::try_new`] for whole numbers, which need no hashing where they lie close together.
+    pub fn from_integers(keys: &[i64]) -> Result<Self> {
+        let widen = |(least, most): (i64, i64), &key: &i64| (least.min(key), most.max(key));
+        let (least, most) = vectorize!(_ => keys.iter().fold((i64::MAX, i64::MIN), widen));
+        if most.abs_diff(least) >= keys.len().min(MAX_TABLE) as u64 {
+            return Self::try_new(keys.iter().copied());
+        }
+        let mut table = vec![usize::MAX; (most - least) as usize + 1];
+        let (mut codes, mut counts) = (try_zeros(keys.len(), 1)?, Vec::new());
+        for (code, key) in codes.iter_mut().zip(keys) {
+            let known = &mut table[(key - least) as usize];
+            if *known == usize::MAX {
+                *known = counts.len();
+                counts.push(0);
+            }
+            *code = *known;
+            counts[*known] += 1;
+        }
+        Ok(Self { codes, counts })
     }
 
     /// `before` sees each row's number and, if the table of classes may have to grow, its size.

@@ -104,6 +104,13 @@ impl<'a> Matrix<'a> {
         }
     }
 
+    pub(crate) fn row(&self, row: usize) -> Vec<f64> {
+        with_values!(self, data => {
+            let values = &data[row * self.row_stride..];
+            (0..self.cols).map(|col| Into::<f64>::into(values[col * self.col_stride])).collect()
+        })
+    }
+
     pub(crate) fn doubles(&self) -> Option<&'a [f64]> {
         if let Values::Double(values) = self.values { Some(values) } else { None }
     }

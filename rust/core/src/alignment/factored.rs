@@ -1,5 +1,7 @@
 //! The factored route. For HKH = AAᵀ and HLH = BBᵀ, ⟨HKH, HLH⟩ = ‖AᵀB‖², which is linear in n.
 
+use std::ops::Range;
+
 use super::Request;
 use super::sums::{Centring, Side, Sums};
 use crate::error::Result;
@@ -21,6 +23,9 @@ pub(super) const MAX_SINGLE_CANCELLATION: f64 = 10.0;
 pub(super) const MAX_DOUBLE_CANCELLATION: f64 = 1e4;
 /// Counts are exact, so all that cancellation can leave of the norm of classes is this share.
 pub(super) const CLASS_NOISE: f64 = 1e-12;
+/// The sums by class that one task keeps, and the entries that it reads.
+const CLASS_SUMS: usize = 1 << 15;
+const CLASS_TASK_ENTRIES: usize = 1 << 18;
 
 /// Two operands that both have a factor.
 pub(super) struct Pair<'g> {
@@ -187,29 +192,55 @@ fn features_with_classes(features: &Features<'_>, labels: &Labels) -> Result<f64
     if classes == 1 {
         return Ok(0.0);
     }
-    // Each task keeps one sum per class and column, so many classes get few columns.
-    let task_cols = if classes > 4096 { MAX_LANES } else { 4 * MAX_LANES };
-    let job = Job { tasks: d.div_ceil(task_cols), cycles: n as f64 * d as f64 };
-    let parts = job.collect(|panels: &mut Panels<f64>, task| {
-        let cols = nth_block(task, task_cols, d);
-        let stride = cols.len().next_multiple_of(MAX_LANES);
-        let mut sums = try_zeros(classes, stride)?;
-        for rows in blocks(0..n, DEPTH) {
-            checkpoint()?;
-            features.pack(Lanes::Columns, rows.clone(), cols.clone(), panels);
-            vectorize!(simd => {
-                let width = panel_width::<f64, _>(simd);
-                for first in (0..cols.len()).step_by(width) {
-                    let steps = panels.panel(simd, first).chunks_exact(width);
-                    for (row, code) in steps.zip(&labels.codes()[rows.clone()]) {
-                        add_to(&mut sums[code * stride + first..][..width], row);
+    // Each task keeps one sum per class and column, so many classes get few columns and many rows.
+    let task_cols = (CLASS_SUMS / classes).max(1).next_multiple_of(MAX_LANES).min(MAX_COLUMNS);
+    let task_rows = (CLASS_TASK_ENTRIES / task_cols.min(d)).max(16 * classes);
+    let (down, mut sums, mut total) = (n.div_ceil(task_rows), Vec::new(), 0.0);
+    Job { tasks: d.div_ceil(task_cols) * down, cycles: n as f64 * d as f64 }.fold(
+        |panels, task| {
+            let (rows, cols) =
+                (nth_block(task % down, task_rows, n), nth_block(task / down, task_cols, d));
+            class_sums(features, labels, rows, cols, panels)
+        },
+        |task, part| {
+            match task % down {
+                0 => sums = part,
+                _ => add_to(&mut sums, &part),
+            }
+            total += if task % down == down - 1 { dot(&sums, &sums) } else { 0.0 };
+        },
+    )?;
+    Ok(total)
+}
+
+/// One row of sums for each class, padded with zeros.
+fn class_sums(
+    features: &Features<'_>,
+    labels: &Labels,
+    rows: Range<usize>,
+    cols: Range<usize>,
+    panels: &mut Panels<f64>,
+) -> Result<Vec<f64>> {
+    let stride = cols.len().next_multiple_of(MAX_LANES);
+    let mut sums = try_zeros(labels.counts().len(), stride)?;
+    for rows in blocks(rows, DEPTH) {
+        checkpoint()?;
+        features.pack(Lanes::Columns, rows.clone(), cols.clone(), panels);
+        vectorize!(simd => {
+            let (len, width) = (lanes::<f64, _>(simd), panel_width::<f64, _>(simd));
+            for first in (0..cols.len()).step_by(width) {
+                let steps = panels.panel(simd, first).chunks_exact(width);
+                for (row, code) in steps.zip(&labels.codes()[rows.clone()]) {
+                    let sums = &mut sums[code * stride + first..][..width];
+                    for half in [0, len] {
+                        let sum = load::<f64, _>(simd, &sums[half..]) + load::<f64, _>(simd, &row[half..]);
+                        store(sum, &mut sums[half..]);
                     }
                 }
-            });
-        }
-        Ok(dot(&sums, &sums))
-    })?;
-    Ok(sum(&parts))
+            }
+        });
+    }
+    Ok(sums)
 }
 
 /// Σ (observed - expected)² over the cells of the contingency table, which is never larger than n.

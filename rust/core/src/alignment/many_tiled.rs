@@ -12,7 +12,8 @@ use super::tiled::{in_memory_order, stored, suspect, vet};
 use crate::error::Result;
 use crate::exec::{Grid, Job};
 use crate::gram::{Gram, TileSpace};
-use crate::matrix::{Matrix, nth_block, with_values};
+use crate::linalg::{DOT_BLOCK, Runs, dot_block, panel_width};
+use crate::matrix::{Matrix, blocks, nth_block, with_values};
 use crate::memory::try_zeros;
 use crate::scalar::Real;
 use crate::simd::*;
@@ -20,10 +21,11 @@ use crate::simd::*;
 /// The flat tiles of one thread hold at most this many entries, unless tiles would be tiny.
 const MAX_FLAT_ENTRIES: usize = 1 << 22;
 const MIN_SIDE: usize = 32;
-/// This many operands meet as many others in registers.
-const BLOCK: usize = 3;
-/// This much of every flat tile stays in the second-level cache while the blocks read it.
-const RUN: usize = 2048;
+/// Beside stored matrices they are cut to about this, which stays in the second-level cache.
+const CACHED_FLAT_ENTRIES: usize = 1 << 16;
+/// This much of three flat tiles stays in the first-level cache while the others pass.
+const RUN: usize = 512;
+const TASK_RUNS: usize = 8;
 
 pub(super) fn cycles(grams: &[&Gram<'_>], pairs: Pairs) -> f64 {
     grid(grams, pairs).job().cycles
@@ -38,7 +40,10 @@ fn grid(grams: &[&Gram<'_>], pairs: Pairs) -> Grid {
         side /= 2;
     }
     match grams.iter().any(|gram| stored(gram).is_some()) {
-        true => Grid::full((n, n), (side / 4, side * 4), cycles),
+        true => {
+            let height = (CACHED_FLAT_ENTRIES / (count * n.min(4 * side))).clamp(8, side);
+            Grid::full((n, n), (height, 4 * side), cycles)
+        }
         false => Grid::half(n, side, cycles),
     }
 }
@@ -105,7 +110,7 @@ struct Scratch {
     spaces: Mutex<Vec<TileSpace>>,
 }
 
-type BlockSums = [[f64; BLOCK]; BLOCK];
+type BlockSums = [[f64; DOT_BLOCK]; DOT_BLOCK];
 
 /// One operand's sums over one task.
 #[derive(Clone)]
@@ -147,17 +152,17 @@ impl<'p, 'g> Pass<'p, 'g> {
     ) -> Self {
         let count = grams.len();
         let wanted = |&(g, h): &(usize, usize)| {
-            let members = |block| nth_block(block, BLOCK, count);
+            let members = |block| nth_block(block, DOT_BLOCK, count);
             members(g).any(|i| members(h).any(|j| pairs.include(i, j)))
         };
-        let blocks = Pairs::All.among(count.div_ceil(BLOCK)).filter(wanted);
+        let blocks = Pairs::All.among(count.div_ceil(DOT_BLOCK)).filter(wanted);
         let probed = grams.iter().any(|gram| suspect(gram, centring).is_some());
         Self {
             grams,
             readings,
             centring,
             grid: grid(grams, pairs),
-            blocks: blocks.map(|(g, h)| (g * BLOCK, h * BLOCK)).collect(),
+            blocks: blocks.map(|(g, h)| (g * DOT_BLOCK, h * DOT_BLOCK)).collect(),
             weights: if probed { probe_weights(grams[0].n()) } else { Vec::new() },
         }
     }
@@ -237,8 +242,9 @@ impl<'p, 'g> Pass<'p, 'g> {
                 spaces().push(space);
                 Ok(())
             })?;
-            Job { tasks: len.div_ceil(RUN), cycles: (len * self.blocks.len()) as f64 }.fold(
-                |(), run| Ok(self.dot_blocks(flat, pitch, nth_block(run, RUN, len))),
+            let (size, cycles) = (TASK_RUNS * RUN, (len * self.blocks.len()) as f64);
+            Job { tasks: len.div_ceil(size), cycles }.fold(
+                |(), task| Ok(self.dot_blocks(flat, pitch, nth_block(task, size, len))),
                 |_, part| add_blocks(&mut products, &part),
             )?;
         }
@@ -266,14 +272,22 @@ impl<'p, 'g> Pass<'p, 'g> {
         Ok(())
     }
 
-    fn dot_blocks(&self, flat: &[f64], pitch: usize, run: Range<usize>) -> Vec<BlockSums> {
-        // A short last block repeats its last operand.
-        let members = |first: usize| {
-            let last = self.grams.len() - 1;
-            std::array::from_fn(|step| &flat[(first + step).min(last) * pitch..][run.clone()])
-        };
-        let block = |&(i, j)| vectorize!(simd => dot_block(simd, members(i), members(j)));
-        self.blocks.iter().map(block).collect()
+    fn dot_blocks(&self, flat: &[f64], pitch: usize, entries: Range<usize>) -> Vec<BlockSums> {
+        let (mut totals, last) =
+            (vec![BlockSums::default(); self.blocks.len()], self.grams.len() - 1);
+        vectorize!(simd => for run in blocks(entries, RUN) {
+            let width = panel_width::<f64, _>(simd);
+            // A short last block repeats its last operand.
+            let members = |first: usize| {
+                let tile = |step: usize| &flat[(first + step).min(last) * pitch + run.start..];
+                Runs { columns: std::array::from_fn(tile), pitch: width }
+            };
+            for (total, &(i, j)) in totals.iter_mut().zip(&self.blocks) {
+                let sums: BlockSums = dot_block(simd, members(i), members(j), run.len() / width);
+                add_to(total.as_flattened_mut(), sums.as_flattened());
+            }
+        });
+        totals
     }
 }
 
@@ -294,65 +308,38 @@ fn flatten<S: Simd>(
     lines: &mut Lines,
 ) {
     let (len, zero) = (lanes::<f64, S>(simd), splat::<f64, S>(simd, 0.0));
+    let (u, v) = probe.map_or((&[][..], &[][..]), |weights| weights.split_at(weights.len() / 2));
     let mut skew = zero;
     for row in 0..tile.rows {
-        let (kept, source) = (window.kept(row), &data[row * tile.row_stride..][..tile.cols]);
+        let (kept, source) = (window.kept(row), &data[row * tile.row_stride..]);
         let out = flat.split_off_mut(..kept.len()).expect("sized for the window");
-        let (entries, spare) = out.split_at_mut(tile.cols - kept.start);
-        for (out, &value) in entries.iter_mut().zip(&source[kept.start..]) {
-            *out = value.into() - shift;
-        }
-        spare.fill(0.0);
-        match (window.rows.start + row).checked_sub(window.cols.start + kept.start) {
-            Some(diagonal) if window.triangular => entries[..=diagonal].fill(0.0),
-            Some(diagonal) if diagonal < entries.len() => entries[diagonal] = 0.0,
-            _ => {}
-        }
-        let (col_sums, mut row_sum) = (&mut lines.cols[window.offset..][kept], zero);
-        for (values, col_sum) in out.chunks_exact(len).zip(col_sums.chunks_exact_mut(len)) {
-            let values = load::<f64, S>(simd, values);
+        let diagonal = (window.rows.start + row) as f64 - window.cols.start as f64;
+        let least = if window.triangular { diagonal } else { 0.0 };
+        let mut index = lane_numbers::<f64, S>(simd) + kept.start as f64;
+        let (col_sums, [mut row_sum, mut with_u, mut with_v]) =
+            (&mut lines.cols[window.offset..][kept.clone()], [zero; 3]);
+        let targets = out.chunks_exact_mut(len).zip(col_sums.chunks_exact_mut(len));
+        for (step, (out, col_sum)) in targets.enumerate() {
+            let col = kept.start + step * len;
+            prefetch_at(source.as_ptr(), col + 2 * tile.row_stride);
+            let used =
+                index.simd_ge(least) & index.simd_ne(diagonal) & index.simd_lt(tile.cols as f64);
+            let values = load_padded::<f64, S>(simd, source.get(col..).unwrap_or_default());
+            let values = used.select(values - shift, zero);
+            store(values, out);
             store(load::<f64, S>(simd, col_sum) + values, col_sum);
-            row_sum += values;
+            (row_sum, index) = (row_sum + values, index + len as f64);
+            if probe.is_some() {
+                with_u =
+                    values.mul_add(load::<f64, S>(simd, &u[window.cols.start + col..]), with_u);
+                with_v =
+                    values.mul_add(load::<f64, S>(simd, &v[window.cols.start + col..]), with_v);
+            }
         }
         lines.rows[row] += row_sum.reduce_sum();
-        if let Some((u, v)) = probe.map(|weights| weights.split_at(weights.len() / 2)) {
-            let [u_cols, v_cols] = [&u[window.cols.start..], &v[window.cols.start..]];
-            let (mut with_u, mut with_v) = (zero, zero);
-            let weights = u_cols.chunks_exact(len).zip(v_cols.chunks_exact(len));
-            for (values, (u, v)) in out.chunks_exact(len).zip(weights) {
-                let values = load::<f64, S>(simd, values);
-                with_u = values.mul_add(load::<f64, S>(simd, u), with_u);
-                with_v = values.mul_add(load::<f64, S>(simd, v), with_v);
-            }
+        if probe.is_some() {
             skew += with_v * u[window.rows.start + row] - with_u * v[window.rows.start + row];
         }
     }
     lines.skew += skew.reduce_sum();
-}
-
-/// Each of `left` with each of `right`. All have the same length, in whole vectors.
-#[inline(always)]
-fn dot_block<S: Simd>(simd: S, left: [&[f64]; BLOCK], right: [&[f64]; BLOCK]) -> BlockSums {
-    let (len, zero) = (lanes::<f64, S>(simd), splat::<f64, S>(simd, 0.0));
-    let mut sums = [[zero; BLOCK]; BLOCK];
-    let [a0, a1, a2] = left;
-    let [b0, b1, b2] = right;
-    let left = a0.chunks_exact(len).zip(a1.chunks_exact(len)).zip(a2.chunks_exact(len));
-    let right = b0.chunks_exact(len).zip(b1.chunks_exact(len)).zip(b2.chunks_exact(len));
-    for (((a0, a1), a2), ((b0, b1), b2)) in left.zip(right) {
-        let (a, b) = ([a0, a1, a2], [b0, b1, b2]);
-        for i in 0..BLOCK {
-            for j in 0..BLOCK {
-                sums[i][j] =
-                    load::<f64, S>(simd, a[i]).mul_add(load::<f64, S>(simd, b[j]), sums[i][j]);
-            }
-        }
-    }
-    let mut totals = BlockSums::default();
-    for i in 0..BLOCK {
-        for j in 0..BLOCK {
-            totals[i][j] = sums[i][j].reduce_sum();
-        }
-    }
-    totals
 }

@@ -1,18 +1,24 @@
 //! Samples as products read them: centred and scaled block by block, never copied whole.
 
 mod rows;
+mod spread;
 mod summary;
 
 use std::ops::Range;
 
 pub(crate) use rows::Rows;
-pub(crate) use summary::Summary;
+pub use spread::spread_rows;
+pub(crate) use spread::{golden_phase, spread_index};
+pub(crate) use summary::{CENTRE_ROWS, Summary};
 
 use crate::error::Result;
 use crate::linalg::{Axis, Panels, Share, panel_width};
 use crate::matrix::{Matrix, with_values};
 use crate::scalar::{Precision, Real, times_power_of_two};
 use crate::simd::*;
+
+/// A matrix this small is still in the cache from the pass before.
+const CACHED_ENTRIES: usize = 1 << 16;
 
 /// What is done to one column: z = (x - centre)·scale - residual.
 #[derive(Debug, Clone, Copy)]
@@ -67,22 +73,22 @@ impl<'a> Features<'a> {
 
     /// Subtracts the means of `summary`, then multiplies column `c` by `scale(c)`.
     pub fn centred(self, summary: &Summary, scale: impl Fn(usize) -> f64) -> Self {
-        let map = |col: usize| {
-            let (origin, drift, scale) = (summary.origin[col], summary.drift[col], scale(col));
-            let centre = match self.data.precision() {
-                Precision::Single => f64::from((origin + drift) as f32),
-                Precision::Double => origin + drift,
-            };
+        let is_single = self.data.precision() == Precision::Single;
+        let map = |(col, (origin, drift)): (usize, (&f64, &f64))| {
+            let (mean, scale) = (origin + drift, scale(col));
+            let centre = if is_single { f64::from(mean as f32) } else { mean };
             ColumnMap { centre, scale, residual: ((origin - centre) + drift) * scale }
         };
-        Self { columns: Some((0..self.data.cols).map(map).collect()), ..self }
+        let columns = summary.origin.iter().zip(&summary.drift).enumerate().map(map);
+        Self { columns: Some(columns.collect()), ..self }
     }
 
     /// Centres the columns and divides them all by the one `2^exponent` that brings them near 1.
     /// Returns that exponent too.
     pub fn normalised(self, summary: &Summary) -> (Self, i32) {
         let exponent = summary.exponent();
-        (self.centred(summary, |_| times_power_of_two(1.0, -exponent)), exponent)
+        let scale = times_power_of_two(1.0, -exponent);
+        (self.centred(summary, |_| scale), exponent)
     }
 
     /// The given rows of features that have no subset yet, or all of them.
@@ -119,9 +125,11 @@ impl<'a> Features<'a> {
         if self.data.precision() == Precision::Double {
             return Precision::Double;
         }
-        let column_scales = self.columns.iter().flatten().map(|column| &column.scale);
-        let mut factors = column_scales.chain(self.row_scale.iter().flatten());
-        let fits = factors.all(|&factor| factor == 0.0 || (1e-30..1e30).contains(&factor));
+        let fits = |factor: f64| (factor == 0.0) | (1e-30..1e30).contains(&factor);
+        let columns = self.columns.as_deref().unwrap_or_default();
+        let rows = self.row_scale.as_deref().unwrap_or_default();
+        let fits = columns.iter().fold(true, |all, column| all & fits(column.scale))
+            && rows.iter().fold(true, |all, &scale| all & fits(scale));
         if fits { Precision::Single } else { Precision::Double }
     }
 
@@ -142,6 +150,9 @@ impl<'a> Features<'a> {
     /// Asks for a share of the stored block to be fetched into the cache.
     pub fn prefetch(&self, rows: &Range<usize>, cols: &Range<usize>, share: Share) {
         let Matrix { row_stride, col_stride, .. } = self.data;
+        if self.data.rows * self.data.cols <= CACHED_ENTRIES {
+            return;
+        }
         with_values!(self.data, data => if self.data.is_row_major() {
             for row in share.of(rows) {
                 prefetch(&data[self.source_row(row) * row_stride..][cols.clone()]);

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use super::{Features, Lanes, spread_rows};
 use crate::error::{Error, Result};
 use crate::exec::Job;
+use crate::linalg::Panels;
 use crate::matrix::{Matrix, blocks, nth_block, with_values};
 use crate::memory::ensure_fits;
 use crate::scalar::{Real, binary_exponent};
@@ -17,6 +19,7 @@ const MAX_WIDTH: usize = 1024;
 const MIN_WIDTH: usize = 64;
 /// Rows whose sums stay in registers.
 const BAND: usize = 8;
+pub(crate) const CENTRE_ROWS: usize = 31;
 
 /// Per-column statistics, relative to the first row so that a large offset costs no digits.
 #[derive(Debug, Clone)]
@@ -35,7 +38,8 @@ impl Summary {
         // These three vectors, and the scales and centres that callers derive from them.
         ensure_fits::<f64>(x.cols, 12)?;
         let first_scale = row_scale.map_or(1.0, |scale| scale[0]);
-        let origin: Vec<f64> = (0..x.cols).map(|col| x.get(0, col) * first_scale).collect();
+        let mut origin = x.row(0);
+        origin.iter_mut().for_each(|value| *value *= first_scale);
         let mut total = Partial::zeros(x.cols);
 
         let width = if x.is_row_major() { MAX_WIDTH } else { TASK_ENTRIES.div_ceil(x.rows) };
@@ -51,19 +55,21 @@ impl Summary {
             |task, part: Partial| total.add(cols_of(task), &part.sum, &part.spread),
         )?;
         let Partial { sum: mut drift, spread } = total;
-        if drift.iter().any(|sum| !sum.is_finite()) {
+        if !vectorize!(_ => drift.iter().fold(true, |all, sum| all & sum.is_finite())) {
             x.locate_non_finite()?;
             return Err(Error::Numerical(format!(
                 "the column sums of {} overflow; divide it by a constant",
                 x.name
             )));
         }
-        drift.iter_mut().for_each(|sum| *sum /= x.rows as f64);
+        vectorize!(_ => drift.iter_mut().for_each(|sum| *sum /= x.rows as f64));
         Ok(Self { origin, drift, spread })
     }
 
     pub fn largest_spread(&self) -> f64 {
-        self.spread.iter().copied().fold(0.0, f64::max)
+        // Floats that are not negative compare as their bits do, and those can be vectorised.
+        let bits = self.spread.iter().map(|spread| spread.to_bits());
+        f64::from_bits(vectorize!(_ => bits.fold(0, u64::max)))
     }
 
     /// The power of two that brings the centred columns near 1.
@@ -76,6 +82,20 @@ impl Summary {
 }
 
 impl Matrix<'_> {
+    /// For each column, the median of up to [`CENTRE_ROWS`] rows spread over the data: a centre that
+    /// outliers do not move.
+    pub(crate) fn rough_medians(&self) -> Vec<f64> {
+        let rows = spread_rows(CENTRE_ROWS, self.rows);
+        let features = Features { subset: Some(&rows), ..Features::raw(*self) };
+        let (mut medians, mut panels) = (Vec::with_capacity(self.cols), Panels::<f64>::default());
+        for cols in blocks(0..self.cols, MAX_LANES) {
+            features.pack_raw(Lanes::Columns, 0..rows.len(), cols, &mut panels);
+            panels.sort_steps();
+            medians.extend(panels.step(rows.len() / 2));
+        }
+        medians
+    }
+
     /// Fails, naming the place, if an entry is NaN or infinite.
     pub fn ensure_finite(&self) -> Result<()> {
         match Summary::of(*self, None) {
@@ -123,7 +143,8 @@ fn scan_rows<S: Simd, U: Real>(
 ) -> Partial {
     let len = lanes::<f64, S>(simd);
     let joinable = row_scale.is_none() && x.row_stride == x.cols && x.cols < MIN_WIDTH;
-    let together = if joinable && x.rows >= MIN_WIDTH { len } else { 1 };
+    // At least four vectors a row, since the sums of one would wait on each other.
+    let together = if joinable && x.rows >= MIN_WIDTH { len * 4_usize.div_ceil(x.cols) } else { 1 };
     let (width, stride, height) = (together * x.cols, together * x.row_stride, x.rows / together);
     let (mut origins, padded) = (origin.repeat(together), width.next_multiple_of(len));
     origins.resize(padded, 0.0);
@@ -135,11 +156,11 @@ fn scan_rows<S: Simd, U: Real>(
             let (sums, spreads) = (&mut slots.sum[col..], &mut slots.spread[col..]);
             let mut found = [load::<f64, S>(simd, sums), load::<f64, S>(simd, spreads)];
             for row in rows.clone() {
-                let scale = splat::<f64, S>(simd, row_scale.map_or(1.0, |scale| scale[row]));
                 // The hardware does not follow several streams within one page.
                 prefetch_at(data.as_ptr(), (row + BAND) * stride + col);
                 let values = load_padded::<f64, S>(simd, &data[row * stride + col..]);
-                add::<S>(&mut found, values * scale - origin);
+                let values = if let Some(scale) = row_scale { values * scale[row] } else { values };
+                add::<S>(&mut found, values - origin);
             }
             store(found[0], sums);
             store(found[1], spreads);

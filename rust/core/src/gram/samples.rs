@@ -1,7 +1,7 @@
 //! From samples and a kernel to a [`Gram`], or to a written matrix.
 
 use super::{Form, Gram, Margin};
-use crate::error::{Result, ensure_equal};
+use crate::error::{Error, Result, ensure_equal};
 use crate::features::{Features, Summary};
 use crate::kernel::{Bandwidth, Kernel, Measure, Pairwise, Profile, Recipe, no_median};
 use crate::labels::Labels;
@@ -69,6 +69,16 @@ impl<'a> Gram<'a> {
         Self::summarised(x, y, recipe, summaries)
     }
 
+    fn products(
+        x: Matrix<'a>,
+        y: Option<Matrix<'a>>,
+        unit_rows: bool,
+        profile: Profile,
+    ) -> Result<Self> {
+        let (left, right) = (read(x, unit_rows)?, y.map(|y| read(y, unit_rows)).transpose()?);
+        Ok(Self::computed(Pairwise::new(left, right, Measure::Dot, profile), 0, Margin::None))
+    }
+
     fn summarised(
         x: Matrix<'a>,
         y: Option<Matrix<'a>>,
@@ -91,19 +101,16 @@ impl<'a> Gram<'a> {
                 let scale = |col: usize| factor / sigma[col];
                 plain(Pairwise::radial(left, right, summary, scale, (measure, profile)))
             }
-            Recipe::Projective(profile) => plain(Pairwise::new(left, right, Measure::Dot, profile)),
-            Recipe::Features { unit_rows } => {
-                let right = y.map(|y| read(y, unit_rows)).transpose()?;
-                plain(Pairwise::new(read(x, unit_rows)?, right, Measure::Dot, Profile::Identity))
-            }
+            Recipe::Projective(profile) => Self::products(x, y, false, profile),
+            Recipe::Features { unit_rows } => Self::products(x, y, unit_rows, Profile::Identity),
             Recipe::Distance => {
                 let apart =
                     own_summary.origin.iter().zip(&summary.origin).map(|(a, b)| (a - b).abs());
                 let spread = own_summary.largest_spread().max(summary.largest_spread());
                 let exponent = binary_exponent(apart.fold(spread, f64::max));
-                let scale = |_| times_power_of_two(1.0, -exponent);
+                let scale = times_power_of_two(1.0, -exponent);
                 let formula = (Measure::SquaredL2, Profile::NegativeHalfRoot);
-                let pairwise = Pairwise::radial(left, right, summary, scale, formula);
+                let pairwise = Pairwise::radial(left, right, summary, |_| scale, formula);
                 Ok(Self::computed(pairwise, exponent, Margin::HalfNorm))
             }
             Recipe::Equality => {
@@ -147,6 +154,17 @@ pub fn kernel_matrix_into<T: Real>(
     ensure_equal(other.cols, x.cols, || {
         format!("{} needs as many columns as {}", x.name, other.name)
     })?;
-    let gram = Gram::between(x, y, kernel.recipe()?)?.in_precision(T::PRECISION);
-    gram.write_block((x.rows, other.rows), y.is_none(), out)
+    [x, other].iter().try_for_each(Matrix::ensure_not_empty)?;
+    // A NaN or an infinity reaches the products, so those need no pass to look for one.
+    let gram = match kernel.recipe()? {
+        Recipe::Projective(profile) => Gram::products(x, y, false, profile),
+        Recipe::Features { unit_rows } => Gram::products(x, y, unit_rows, Profile::Identity),
+        recipe => Gram::between(x, y, recipe),
+    };
+    match gram?.in_precision(T::PRECISION).write_block((x.rows, other.rows), y.is_none(), out) {
+        Err(overflow @ Error::Numerical(_)) => {
+            [x, other].iter().try_for_each(Matrix::ensure_finite).and(Err(overflow))
+        }
+        outcome => outcome,
+    }
 }

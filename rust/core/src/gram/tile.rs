@@ -107,8 +107,8 @@ impl Gram<'_> {
                 vec![left_out / 2.0; features.rows()]
             }
             Margin::HalfNorm => {
-                let norms = features.raw_norms()?;
-                norms.into_iter().map(|norm| times_power_of_two(norm, -exponent - 1)).collect()
+                let scale = times_power_of_two(1.0, -exponent);
+                features.raw_norms()?.into_iter().map(|norm| norm * scale / 2.0).collect()
             }
             Margin::MeanProduct => {
                 let mean: Vec<f64> =
@@ -126,10 +126,14 @@ impl Gram<'_> {
         else {
             return Ok(None);
         };
-        let negated = |terms: Vec<f64>| terms.into_iter().map(|term| -term).collect();
+        let negated =
+            |terms: Vec<f64>| -> Vec<f64> { terms.into_iter().map(|term| -term).collect() };
+        let row = negated(self.margin(&pairwise.left)?);
+        let col =
+            pairwise.right.as_ref().map(|right| self.margin(right).map(negated)).transpose()?;
         Ok(Some(Affine {
-            row: negated(self.margin(&pairwise.left)?),
-            col: negated(self.margin(pairwise.right())?),
+            col: col.unwrap_or_else(|| row.clone()),
+            row,
             after: times_power_of_two(1.0, *exponent),
             ..Affine::identity((0, 0))
         }))

@@ -33,7 +33,7 @@ pub fn fourier_map(
     rank: usize,
     (seed, side): (u64, u64),
 ) -> Result<FourierMap> {
-    FourierMap::draw(x, kernel, rank, derive_seed(seed, side))
+    Ok(FourierMap::draw(x, kernel, rank, derive_seed(seed, side))?.0)
 }
 
 /// What their Nyström `features` leave of the diagonal entries of the rows of `x`.

@@ -76,7 +76,8 @@ pub(super) fn fill(
                 let rows_of_k = &backward[partner * count..][..count];
                 let row_of_k = |row: usize| &triangle[row_start(row, n)..][..n - row];
                 for (draw, &row) in rows_of_k.iter().enumerate() {
-                    let (row, next) = (usize::from(row), rows_of_k[(draw + 1) % count].into());
+                    let (row, next) =
+                        (usize::from(row), (*rows_of_k.get(draw + 1).unwrap_or(&row)).into());
                     let indices = &forward[draw * n + row..][..n - row];
                     // The hardware needs a few cache lines to recognise each new stream.
                     prefetch(&row_of_k(next)[..(n - next).min(128)]);

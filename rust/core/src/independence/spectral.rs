@@ -47,9 +47,8 @@ pub(super) fn log_pvalue(
         return Ok(None);
     };
     let mut spectra = [of_x, of_y];
-    // A side that is found symmetric spares the estimate for the other.
-    let first = usize::from(spectra[1].entries.skewness < spectra[0].entries.skewness);
-    for side in [first, 1 - first] {
+    // A side that is found symmetric spares the estimate for the other, and y's may be known.
+    for side in [1, 0] {
         if extra_skewness(&spectra, n, unbiased) > SLIGHT_SKEWNESS {
             spectra[side].measure_entries(grams[side], [x, y][side])?;
         }

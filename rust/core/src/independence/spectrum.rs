@@ -3,9 +3,8 @@
 use super::saddlepoint::Term;
 use crate::alignment::{Observed, Outline};
 use crate::error::{Error, Result};
-use crate::features::Features;
+use crate::features::{Features, spread_rows};
 use crate::gram::{Factor, Gram, TileSpace};
-use crate::kernel::spread_index;
 use crate::linalg::symmetric_eigen;
 use crate::lowrank::Reduced;
 use crate::matrix::Matrix;
@@ -221,7 +220,7 @@ impl Sample {
     /// `visit` sees each row of the matrix, unless it is zero.
     fn of(gram: &Gram<'_>, mut visit: impl FnMut(&[f64])) -> Result<Self> {
         let size = gram.n().min(SAMPLE_ROWS);
-        let rows: Vec<usize> = (0..size).map(|draw| spread_index(draw, size, gram.n())).collect();
+        let rows = spread_rows(size, gram.n());
         let ((gram, power), mut space) = (gram.clone().standardised(), TileSpace::default());
         let excerpt = gram.excerpt(&rows, Some(&rows))?;
         let block = Gram::dense(excerpt.tile(&mut space, 0..size)?)?;

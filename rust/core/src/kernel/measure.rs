@@ -248,6 +248,7 @@ impl Pairwise<'_> {
             let mut sound = least_share.simd_eq(least_share);
             for (values, col_norms) in values.chunks_exact_mut(len).zip(col_norms.chunks_exact(len))
             {
+                prefetch_near(values.as_ptr(), 8 * len);
                 let norms = row_norm + load::<T, S>(simd, col_norms);
                 let squared = load::<T, S>(simd, values).mul_add(minus_two, norms);
                 store(squared, values);

@@ -3,10 +3,9 @@
 use super::median_1d::median_difference;
 use super::memo::Memo;
 use super::middle::{middle_of, select_middle};
-use super::spread::spread_index;
 use super::{Measure, Pairwise, Profile};
 use crate::error::{Error, Result};
-use crate::features::{Features, Summary};
+use crate::features::{Features, Summary, spread_rows};
 use crate::matrix::{Matrix, Values};
 use crate::memory::{ensure_fits, try_zeros};
 use crate::scalar::{Precision, Real, binary_exponent, times_power_of_two};
@@ -77,9 +76,9 @@ fn median_and_memo(
         return Ok(None);
     }
     // One column is copied and cut in several places; of more, distances to one row may be held.
-    ensure_fits::<f64>(x.rows, if x.cols == 1 { 6 } else { 2 })?;
+    ensure_fits::<f64>(x.rows, if x.cols == 1 { 5 } else { 2 })?;
     let (median, memo) = match x.cols {
-        1 => (median_difference((0..x.rows).map(|row| x.get(row, 0)).collect())?, None),
+        1 => (median_difference(x.transposed().row(0))?, None),
         _ => median_between_rows(x, summary, measure, remember)?,
     };
     if !(1e-307..f64::INFINITY).contains(&median) {
@@ -98,7 +97,7 @@ fn median_between_rows(
     remember: bool,
 ) -> Result<(f64, Option<Memo>)> {
     let size = x.rows.min(MAX_ROWS);
-    let chosen: Vec<usize> = (0..size).map(|draw| spread_index(draw, size, x.rows)).collect();
+    let chosen = spread_rows(size, x.rows);
     let mut features = Features { subset: (size < x.rows).then_some(&chosen), ..Features::raw(x) };
     let (single, double): (Vec<f32>, Vec<f64>);
     if size < x.rows && !x.is_row_major() && x.cols <= MAX_GATHERED_COLUMNS {
@@ -117,8 +116,9 @@ fn median_between_rows(
     let exponent = binary_exponent(
         typical_difference(x, &chosen, summary).unwrap_or(summary.largest_spread()),
     );
-    let scale = |_| times_power_of_two(1.0, -exponent);
-    let mut pairs = Pairwise::radial(features, None, summary, scale, (measure, Profile::Identity));
+    let scale = times_power_of_two(1.0, -exponent);
+    let mut pairs =
+        Pairwise::radial(features, None, summary, |_| scale, (measure, Profile::Identity));
     // A memo of a sample would be no use for the other rows.
     if remember && size == x.rows {
         pairs.remember()?;

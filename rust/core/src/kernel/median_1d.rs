@@ -1,9 +1,15 @@
 //! The exact median distance within one column, without forming the pairs.
 
+use std::mem::swap;
+
 use super::middle::middle_of;
-use super::spread::golden_phase;
 use crate::error::Result;
 use crate::exec::{checkpoint, sort_by};
+use crate::features::golden_phase;
+use crate::simd::vectorize;
+
+/// Values whose cuts are found together: a few vectors.
+const BLOCK: usize = 16;
 
 /// The median of the non-zero differences between `values`, which are finite and not all equal.
 pub(super) fn median_difference(values: Vec<f64>) -> Result<f64> {
@@ -15,10 +21,11 @@ pub(super) fn median_difference(values: Vec<f64>) -> Result<f64> {
     let values: Vec<f64> =
         keys.into_iter().map(|key| f64::from_bits(ordered(key) as u64)).collect();
     let n = values.len();
-    let mut pairs =
-        Candidates { values: &values, start: (1..=n).collect(), end: vec![n; n], below: 0 };
+    let (start, end, spare) = ((1..=n).collect(), vec![n; n], vec![0; n]);
+    let mut pairs = Candidates { values: &values, start, end, spare, below: 0 };
     checkpoint()?;
-    pairs.start = pairs.cut(|difference| difference <= 0.0);
+    pairs.cut(0.0);
+    swap(&mut pairs.start, &mut pairs.spare);
     let total = pairs.count(&pairs.end);
     let ranks = [(total - 1) / 2, total / 2];
 
@@ -29,7 +36,7 @@ pub(super) fn median_difference(values: Vec<f64>) -> Result<f64> {
         let open: Vec<usize> = (0..2).filter(|&i| found[i].is_none()).map(|i| ranks[i]).collect();
         let count = pairs.count(&pairs.end);
         if let (Some(&first), Some(&last)) = (open.first(), open.last())
-            && count <= 2 * n + 3000
+            && count <= n + 1000
         {
             let [low, high] =
                 middle_of(&mut pairs.sample(count, count), first - pairs.below, last - pairs.below);
@@ -38,7 +45,7 @@ pub(super) fn median_difference(values: Vec<f64>) -> Result<f64> {
         if let [Some(low), Some(high)] = found {
             return Ok(low.midpoint(high));
         }
-        let size = (n / 2).clamp(256, 1 << 16);
+        let size = (n / 4).clamp(256, 1 << 14);
         let mut sample = pairs.sample(count, size);
         let position = ((open[0] - pairs.below) as f64 / count as f64 * size as f64) as usize;
         let margin = 3 * size.isqrt() / 2;
@@ -55,54 +62,62 @@ struct Candidates<'a> {
     values: &'a [f64],
     start: Vec<usize>,
     end: Vec<usize>,
+    /// The latest cut.
+    spare: Vec<usize>,
     /// The number of non-zero differences dropped for being smaller.
     below: usize,
 }
 
 impl Candidates<'_> {
-    /// For each i, the first candidate j whose difference is not `small`.
-    fn cut(&self, small: impl Fn(f64) -> bool) -> Vec<usize> {
-        let mut j = 0;
-        let advance = |((&value, &start), &end): ((&f64, &usize), &usize)| {
-            j = j.max(start);
-            // Four at a time without a branch, since the number of steps is unpredictable but small.
-            while j < end {
-                let ahead = &self.values[j..self.values.len().min(j + 4)];
-                let steps = match ahead.first_chunk::<4>() {
-                    Some(four) => four.iter().map(|next| usize::from(small(next - value))).sum(),
-                    None => ahead.iter().filter(|&next| small(next - value)).count(),
-                };
-                j = end.min(j + steps);
-                if steps < 4 {
-                    break;
+    /// Finds for each i the first candidate j whose difference exceeds `limit`.
+    fn cut(&mut self, limit: f64) {
+        let (values, mut passed) = (self.values, 0);
+        let bounds = self.start.chunks(BLOCK).zip(self.end.chunks(BLOCK));
+        let blocks = values.chunks(BLOCK).zip(self.spare.chunks_mut(BLOCK)).zip(bounds);
+        vectorize!(_ => for ((own, cuts), (start, end)) in blocks {
+            let last = own[own.len() - 1];
+            let own = own.try_into().unwrap_or_else(|_| {
+                std::array::from_fn::<_, BLOCK, _>(|i| own.get(i).map_or(last, |&value| value))
+            });
+            // All before `passed` are within the limit of the block before, and so of this one.
+            let mut found = [passed; BLOCK];
+            for &next in values[passed..].iter().take_while(|&next| next - last <= limit) {
+                for i in 0..BLOCK {
+                    found[i] += usize::from(next - own[i] <= limit);
                 }
             }
-            j
-        };
-        self.values.iter().zip(&self.start).zip(&self.end).map(advance).collect()
+            passed = found[BLOCK - 1];
+            for (cut, (found, (&start, &end))) in cuts.iter_mut().zip(found.iter().zip(start.iter().zip(end))) {
+                *cut = end.min(start.max(*found));
+            }
+        });
     }
 
     /// The number of candidates before a cut.
     fn count(&self, cut: &[usize]) -> usize {
-        cut.iter().zip(&self.start).map(|(cut, start)| cut - start).sum()
+        vectorize!(_ => cut.iter().zip(&self.start).map(|(cut, start)| cut - start).sum())
     }
 
     /// The bits of `size` differences spread over all `count` candidates.
     fn sample(&self, count: usize, size: usize) -> Vec<u64> {
-        let (mut i, mut passed) = (0, 0);
+        let (mut bits, mut passed) = (Vec::with_capacity(size), 0);
         let stretch = count as f64 / size as f64;
-        let pick = |draw: usize| {
-            // As `spread_index`, without its divisions; which pairs are drawn affects only the time.
-            let phase = f64::from(golden_phase(draw)) / (1_u64 << 32) as f64;
-            let spread = (((draw as f64 + phase) * stretch) as usize).min(count - 1);
-            let index = if size == count { draw } else { spread };
-            while passed + self.end[i] - self.start[i] <= index {
-                passed += self.end[i] - self.start[i];
-                i += 1;
+        // As `spread_index`, without its divisions; which pairs are drawn affects only the time.
+        let index = |draw: usize| match size == count {
+            true => draw,
+            false => {
+                let phase = f64::from(golden_phase(draw)) / (1_u64 << 32) as f64;
+                (((draw as i64 as f64 + phase) * stretch) as i64 as usize).min(count - 1)
             }
-            (self.values[self.start[i] + index - passed] - self.values[i]).to_bits()
         };
-        (0..size).map(pick).collect()
+        let mut indices = (0..size).map(index).peekable();
+        for (value, (start, end)) in self.values.iter().zip(self.start.iter().zip(&self.end)) {
+            passed += end - start;
+            while let Some(index) = indices.next_if(|&index| index < passed) {
+                bits.push((self.values[end - (passed - index)] - value).to_bits());
+            }
+        }
+        bits
     }
 
     /// Drops the candidates equal to `pivot`, and those on a side of it that holds no open rank.
@@ -116,17 +131,12 @@ impl Candidates<'_> {
         // The likelier side comes first, since one cut usually settles it.
         let mut equal = [0; 2];
         for drop_low in [likely_low, !likely_low] {
-            let cut = match drop_low {
-                true => self.cut(|difference| difference <= pivot),
-                false => self.cut(|difference| difference < pivot),
-            };
-            let boundary = self.below + self.count(&cut);
+            self.cut(if drop_low { pivot } else { pivot.next_down() });
+            let boundary = self.below + self.count(&self.spare);
             equal[usize::from(drop_low)] = boundary;
             if (0..2).all(|i| found[i].is_some() || (ranks[i] >= boundary) == drop_low) {
-                match drop_low {
-                    true => (self.start, self.below) = (cut, boundary),
-                    false => self.end = cut,
-                }
+                swap(if drop_low { &mut self.start } else { &mut self.end }, &mut self.spare);
+                self.below = if drop_low { boundary } else { self.below };
                 return;
             }
         }

@@ -7,7 +7,6 @@ mod memo;
 mod middle;
 mod pairwise;
 mod profile;
-mod spread;
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
@@ -16,7 +15,6 @@ pub use median::median_bandwidth;
 pub(crate) use median::{MAX_ROWS as MEDIAN_ROWS, no_median};
 pub(crate) use pairwise::{Pairwise, Workspace};
 pub(crate) use profile::Profile;
-pub(crate) use spread::spread_index;
 
 use crate::error::{Error, Result, ensure_equal};
 use crate::features::Summary;

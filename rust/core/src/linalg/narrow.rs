@@ -6,7 +6,7 @@ use crate::scalar::Real;
 use crate::simd::*;
 
 /// This many columns meet as many others in registers.
-const BLOCK: usize = 3;
+pub(crate) const DOT_BLOCK: usize = 3;
 
 /// Adds AᵀB to `totals`, row by row, for blocks with one lane per row. With `upper_only`, entries
 /// below the diagonal are left as they are.
@@ -16,44 +16,74 @@ pub(crate) fn add_column_products<T: Real>(
     upper_only: bool,
     totals: &mut [f64],
 ) {
-    vectorize!(simd => for rows in blocks(0..a.depth, BLOCK) {
-        for cols in blocks(if upper_only { rows.start } else { 0 }..b.depth, BLOCK) {
-            let sums = register_block(simd, (a, rows.start), (b, cols.start));
-            for i in 0..BLOCK {
-                for j in 0..BLOCK {
-                    let (row, col) = (rows.start + i, cols.start + j);
-                    if row < rows.end && col < cols.end && !(upper_only && col < row) {
-                        totals[row * b.depth + col] += Into::<f64>::into(sums[i][j].reduce_sum());
-                    }
-                }
-            }
-        }
+    vectorize!(simd => match a.depth * b.depth {
+        1 => add_in_blocks::<T, _, 1>(simd, [a, b], upper_only, totals),
+        _ => add_in_blocks::<T, _, DOT_BLOCK>(simd, [a, b], upper_only, totals),
     });
 }
 
 #[inline(always)]
-fn register_block<T: Real, S: Simd>(
+fn add_in_blocks<T: Real, S: Simd, const N: usize>(
     simd: S,
-    (a, first_a): (&Panels<T>, usize),
-    (b, first_b): (&Panels<T>, usize),
-) -> [[Vector<T, S>; BLOCK]; BLOCK] {
-    let (len, width) = (lanes::<T, S>(simd), panel_width::<T, S>(simd));
-    let mut sums = [[splat::<T, S>(simd, 0.0); BLOCK]; BLOCK];
-    // A short last block repeats its last column.
-    let starts = |first: usize, depth: usize| -> [usize; BLOCK] {
-        std::array::from_fn(|step| (first + step).min(depth - 1) * width)
-    };
-    let (a_starts, b_starts) = (starts(first_a, a.depth), starts(first_b, b.depth));
-    for (a, b) in a.each_panel(simd).zip(b.each_panel(simd)) {
-        for half in [0, len] {
-            for i in 0..BLOCK {
-                let left = load::<T, S>(simd, &a[a_starts[i]..][..width][half..]);
-                for j in 0..BLOCK {
-                    let right = load::<T, S>(simd, &b[b_starts[j]..][..width][half..]);
-                    sums[i][j] = left.mul_add(right, sums[i][j]);
+    [a, b]: [&Panels<T>; 2],
+    upper_only: bool,
+    totals: &mut [f64],
+) {
+    let count = a.lanes.div_ceil(panel_width::<T, S>(simd));
+    for rows in blocks(0..a.depth, N) {
+        for cols in blocks(if upper_only { rows.start } else { 0 }..b.depth, N) {
+            let sums = dot_block::<T, S, N>(simd, a.runs(rows.start), b.runs(cols.start), count);
+            for i in 0..N {
+                for j in 0..N {
+                    let (row, col) = (rows.start + i, cols.start + j);
+                    if row < rows.end && col < cols.end && !(upper_only && col < row) {
+                        totals[row * b.depth + col] += sums[i][j];
+                    }
                 }
             }
         }
     }
-    sums
+}
+
+/// Some columns, each stored as runs of a panel's width.
+pub(crate) struct Runs<'a, T, const N: usize> {
+    pub columns: [&'a [T]; N],
+    /// From the start of one run to that of the next.
+    pub pitch: usize,
+}
+
+/// The dot product of each column of `left` with each of `right`, over their first `count` runs.
+#[inline(always)]
+pub(crate) fn dot_block<T: Real, S: Simd, const N: usize>(
+    simd: S,
+    mut left: Runs<'_, T, N>,
+    mut right: Runs<'_, T, N>,
+    count: usize,
+) -> [[f64; N]; N] {
+    let (len, width) = (lanes::<T, S>(simd), panel_width::<T, S>(simd));
+    // With equal lengths, one bounds check serves all the columns of a side.
+    for i in 0..N {
+        left.columns[i] = &left.columns[i][..(count - 1) * left.pitch + width];
+        right.columns[i] = &right.columns[i][..(count - 1) * right.pitch + width];
+    }
+    let mut sums = [[splat::<T, S>(simd, 0.0); N]; N];
+    for run in 0..count {
+        for half in [0, len] {
+            for i in 0..N {
+                let a = load::<T, S>(simd, &left.columns[i][run * left.pitch..][..width][half..]);
+                prefetch_near(right.columns[i].as_ptr(), (run + 2) * right.pitch + half);
+                for j in 0..N {
+                    let b = &right.columns[j][run * right.pitch..][..width][half..];
+                    sums[i][j] = a.mul_add(load::<T, S>(simd, b), sums[i][j]);
+                }
+            }
+        }
+    }
+    let mut totals = [[0.0; N]; N];
+    for i in 0..N {
+        for j in 0..N {
+            totals[i][j] = sums[i][j].reduce_sum().into();
+        }
+    }
+    totals
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::slice::ChunksExact;
 
+use super::narrow::Runs;
 use super::product::Share;
 use crate::matrix::blocks;
 use crate::scalar::Real;
@@ -50,6 +51,8 @@ pub(crate) struct Panels<T> {
     pub depth: usize,
     /// The distance between panels.
     pitch: usize,
+    /// The lanes of each.
+    width: usize,
 }
 
 /// Some lanes of a packed block, starting at a whole panel.
@@ -103,10 +106,11 @@ impl<T: Real> Panels<T> {
         &self.values[first / width * self.pitch..][..self.depth * width]
     }
 
+    /// The steps from `first` on, as columns. Those past the last repeat it.
     #[inline(always)]
-    pub fn each_panel<S: Simd>(&self, simd: S) -> impl Iterator<Item = &[T]> {
-        let count = self.lanes.div_ceil(panel_width::<T, S>(simd));
-        self.values.chunks_exact(self.pitch).take(count)
+    pub(super) fn runs<const N: usize>(&self, first: usize) -> Runs<'_, T, N> {
+        let column = |step: usize| &self.values[(first + step).min(self.depth - 1) * self.width..];
+        Runs { columns: std::array::from_fn(column), pitch: self.pitch }
     }
 
     #[inline(always)]
@@ -120,7 +124,7 @@ impl<T: Real> Panels<T> {
         vectorize!(simd => {
             let width = panel_width::<T, _>(simd);
             // The extra step keeps the panels out of each other's cache sets.
-            self.pitch = (self.depth + 1) * width;
+            (self.width, self.pitch) = (width, (self.depth + 1) * width);
             self.values.reserve(self.lanes.div_ceil(width) * self.pitch);
             if across.is_contiguous() {
                 self.copy(simd, data, across, along);
@@ -185,6 +189,7 @@ impl<T: Real> Panels<T> {
             let mut square = [splat::<T, S>(simd, 0.0); MAX_LANES];
             for (index, target) in target.chunks_mut(len * width).take(whole / len).enumerate() {
                 for lane in 0..len {
+                    prefetch_near(sources[lane].as_ptr(), (index + 3) * len);
                     square[lane] = load::<T, S>(simd, &sources[lane][index * len..]);
                 }
                 transpose(&mut square);
@@ -249,20 +254,45 @@ impl<T: Real> Panels<T> {
 
     /// Zeroes step i of each lane i.
     pub fn clear_diagonal(&mut self) {
-        vectorize!(simd => {
-            let width = panel_width::<T, _>(simd);
-            for lane in 0..self.lanes.min(self.depth) {
-                self.panel_mut(simd, lane)[lane * width + lane % width] = T::default();
-            }
-        });
+        for lane in 0..self.lanes.min(self.depth) {
+            let at = self.start_of(lane) + lane * self.width;
+            self.values[at] = T::default();
+        }
+    }
+
+    fn start_of(&self, lane: usize) -> usize {
+        lane / self.width * self.pitch + lane % self.width
     }
 
     /// One lane's values, in order of depth.
     pub fn lane(&self, lane: usize) -> Vec<T> {
+        let start = self.start_of(lane);
+        (0..self.depth).map(|step| self.values[start + step * self.width]).collect()
+    }
+
+    /// One step's values, in order of lanes.
+    pub fn step(&self, step: usize) -> impl Iterator<Item = T> {
+        let (width, panels) = (self.width, self.values.chunks(self.pitch));
+        panels.flat_map(move |panel| &panel[step * width..][..width]).copied().take(self.lanes)
+    }
+
+    /// Sorts the few finite values of each lane.
+    pub fn sort_steps(&mut self) {
         vectorize!(simd => {
-            let width = panel_width::<T, _>(simd);
-            self.panel(simd, lane)[lane % width..].iter().step_by(width).copied().collect()
-        })
+            let (len, width, depth) = (lanes::<T, _>(simd), panel_width::<T, _>(simd), self.depth);
+            for first in (0..self.lanes).step_by(len) {
+                let values = &mut self.panel_mut(simd, first)[first % width..];
+                // Neighbours swap, at even and at odd places in turn.
+                for round in 0..depth {
+                    for step in (round % 2..depth - 1).step_by(2) {
+                        let pair = &mut values[step * width..][..width + len];
+                        let (a, b) = (load::<T, _>(simd, pair), load::<T, _>(simd, &pair[width..]));
+                        store(a.min(b), pair);
+                        store(a.max(b), &mut pair[width..]);
+                    }
+                }
+            }
+        });
     }
 
     /// Writes the lanes one after another.

@@ -142,11 +142,15 @@ fn in_register_blocks<T: Real, S: Simd, F: Term<T>, const ROWS: usize>(
                 let (a, b) = (left.after(row), right.after(first * len));
                 let (at, depth) = (row * out.stride + first * len, left.panels.depth);
                 match group.end - first {
-                    1 => out.put(simd, at, register_block::<T, S, ROWS, 1>(simd, term, a, b, depth)),
+                    1 => {
+                        out.put(simd, at, register_block::<T, S, ROWS, 1>(simd, term, a, b, depth))
+                    }
                     3 if F::VECTORS == 3 => {
                         out.put(simd, at, register_block::<T, S, ROWS, 3>(simd, term, a, b, depth))
                     }
-                    _ => out.put(simd, at, register_block::<T, S, ROWS, 2>(simd, term, a, b, depth)),
+                    _ => {
+                        out.put(simd, at, register_block::<T, S, ROWS, 2>(simd, term, a, b, depth))
+                    }
                 }
             }
         }

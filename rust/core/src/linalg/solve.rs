@@ -60,18 +60,22 @@ impl<T: Real> Triangular<T> {
     ) {
         let (len, width, rank) = (lanes::<T, S>(simd), panel_width::<T, S>(simd), block.depth);
         for first in (0..rank).step_by(ROWS) {
-            let (rows, solved) =
-                (self.rows.stripe(first..rank), block.stripe(first_lane..first_lane + VECTORS * len));
+            let (rows, solved) = (
+                self.rows.stripe(first..rank),
+                block.stripe(first_lane..first_lane + VECTORS * len),
+            );
             let mut sums = register_block::<T, S, ROWS, VECTORS>(simd, Dot, rows, solved, first);
             let own = &self.rows.panel(simd, first)[first * width + first % width..];
             for row in 0..ROWS {
                 if first + row >= rank {
                     break;
                 }
-                let (column, inverse) = (&own[row * width..][..ROWS], self.inverse_diagonal[first + row]);
+                let (column, inverse) =
+                    (&own[row * width..][..ROWS], self.inverse_diagonal[first + row]);
                 for vector in 0..VECTORS {
                     let lane = first_lane + vector * len;
-                    let target = &mut block.panel_mut(simd, lane)[(first + row) * width + lane % width..];
+                    let target =
+                        &mut block.panel_mut(simd, lane)[(first + row) * width + lane % width..];
                     let value = (load::<T, S>(simd, target) - sums[row][vector]) * inverse;
                     store(value, target);
                     for later in row + 1..ROWS {

@@ -10,7 +10,7 @@ use crate::error::{Error, Result, ensure_equal};
 use crate::exec::{Job, checkpoint};
 use crate::features::{Features, Summary};
 use crate::gram::{Form, Gram};
-use crate::kernel::{Kernel, Measure, Pairwise, Profile, Workspace, no_median, spread_index};
+use crate::kernel::{Kernel, Measure, Pairwise, Profile, Workspace, no_median};
 use crate::linalg::DEPTH;
 use crate::matrix::{Matrix, blocks, with_values};
 use crate::memory::{ensure_fits, try_zeros};
@@ -23,8 +23,6 @@ const TILE: (usize, usize) = (32, 512);
 const TASK_ENTRIES: usize = 1 << 19;
 /// Beyond this many turns, `f32` leaves errors above 1e-5 in a feature.
 const MAX_SINGLE_TURNS: f64 = 32.0;
-/// The rows, spread over the data, whose median is the centre.
-pub(crate) const CENTRE_ROWS: usize = 31;
 /// Vectors in flight at once.
 const GROUP: usize = 4;
 
@@ -41,11 +39,17 @@ pub struct FourierMap {
 
 impl FourierMap {
     /// Draws `rank` frequencies from the spectrum of an RBF, Laplacian or Matérn kernel.
-    pub fn draw(x: Matrix<'_>, kernel: &Kernel, rank: usize, seed: u64) -> Result<Self> {
+    /// Also returns the median distance, where that is the bandwidth.
+    pub fn draw(
+        x: Matrix<'_>,
+        kernel: &Kernel,
+        rank: usize,
+        seed: u64,
+    ) -> Result<(Self, Option<f64>)> {
         let gram = Gram::samples(x, kernel)?;
         match gram.form {
             Form::Classes { .. } if *kernel != Kernel::Delta => Err(no_median(x)),
-            _ => Self::of(&gram, rank, seed).map(|(map, _)| map),
+            _ => Ok((Self::of(&gram, rank, seed)?.0, gram.median_bandwidth())),
         }
     }
 
@@ -64,19 +68,18 @@ impl FourierMap {
             return Err(Error::InvalidInput("rank must be at least 1".into()));
         }
         let (features, mut stream) = (&pairwise.left, stream(seed, 0));
+        let scales: Vec<f64> =
+            (0..features.cols()).map(|col| features.column(col).scale / TAU).collect();
         ensure_fits::<f32>(features.rows(), rank)?;
         let mut frequencies = try_zeros(rank, features.cols())?;
         for frequency in frequencies.chunks_exact_mut(features.cols()) {
             checkpoint()?;
             draw(&mut stream, frequency);
-            frequency
-                .iter_mut()
-                .enumerate()
-                .for_each(|(col, value)| *value *= features.column(col).scale / TAU);
+            frequency.iter_mut().zip(&scales).for_each(|(value, scale)| *value *= scale);
         }
         ensure_fits::<f64>(rank, 1)?;
         let phases = (0..rank).map(|_| stream.random()).collect();
-        let centre = (0..features.cols()).map(|col| rough_median(features.data, col)).collect();
+        let centre = features.data.rough_medians();
         Ok((Self { frequencies, phases, centre }, features.data))
     }
 
@@ -99,7 +102,10 @@ impl FourierMap {
             .map(|col| summary.spread[col] + (summary.origin[col] - self.centre[col]).abs())
             .collect();
         let turns = |frequency: &[f64]| {
-            frequency.iter().zip(&reach).map(|(f, reach)| (f * reach).powi(2)).sum::<f64>().sqrt()
+            let [squares] = vectorize!(simd => add_up(simd, [frequency, &reach], #[inline(always)] |[f, reach]| {
+                [(f * reach) * (f * reach)]
+            }));
+            squares.sqrt()
         };
         let most_turns = self.frequencies.chunks_exact(d).map(turns).fold(0.0, f64::max);
         if most_turns.is_infinite() {
@@ -133,9 +139,9 @@ impl FourierMap {
                             first + rows.start..first + rows.end,
                             cols.clone(),
                         )?;
-                        with_values!(tile, data => vectorize!(simd => for (index, row) in rows.clone().enumerate() {
-                            let out = &mut out[row * rank..][cols.clone()];
-                            self.write_cosines(simd, &data[index * tile.row_stride..], &self.phases[cols.start..], out);
+                        let out = &mut out[rows.start * rank + cols.start..];
+                        with_values!(tile, data => vectorize!(simd => {
+                            self.write_cosines(simd, data, tile, &self.phases[cols.clone()], out)
                         }));
                     }
                 }
@@ -149,34 +155,30 @@ impl FourierMap {
         &self,
         simd: S,
         angles: &[U],
+        tile: Matrix<'_>,
         phases: &[f64],
         out: &mut [T],
     ) {
-        let (len, amplitude) =
-            (lanes::<U, S>(simd), splat::<U, S>(simd, (2.0 / self.phases.len() as f64).sqrt()));
-        for (group, out) in out.chunks_mut(GROUP * len).enumerate() {
-            let mut turns = [amplitude; GROUP];
-            for i in 0..GROUP {
-                let start = (group * GROUP + i) * len;
-                turns[i] = load_padded::<U, S>(simd, angles.get(start..).unwrap_or_default())
-                    + load_padded::<U, S>(simd, phases.get(start..).unwrap_or_default());
+        let (len, rank) = (lanes::<U, S>(simd), self.phases.len());
+        let amplitude = splat::<U, S>(simd, (2.0 / rank as f64).sqrt());
+        for first in (0..tile.rows).step_by(GROUP) {
+            for cols in blocks(0..tile.cols, len) {
+                // The last vector overlaps the one before it, and the last rows repeat.
+                let col = cols.end.saturating_sub(len);
+                let row = |i: usize| (first + i).min(tile.rows - 1);
+                let mut turns = [load_padded::<U, S>(simd, &phases[col..]); GROUP];
+                for i in 0..GROUP {
+                    turns[i] += load::<U, S>(simd, &angles[row(i) * tile.row_stride + col..]);
+                }
+                let cosines = cos_turns::<U, S, GROUP>(simd, turns);
+                for i in 0..GROUP {
+                    let (values, out) = (cosines[i] * amplitude, &mut out[row(i) * rank..]);
+                    prefetch_at(out.as_ptr(), GROUP * rank + col);
+                    convert(values.as_slice(), &mut out[col..cols.end]);
+                }
             }
-            let (cosines, mut values) =
-                (cos_turns::<U, S, GROUP>(simd, turns), [U::default(); GROUP * MAX_LANES]);
-            for i in 0..GROUP {
-                store(cosines[i] * amplitude, &mut values[i * len..]);
-            }
-            convert(&values[..GROUP * len], out);
         }
     }
-}
-
-fn rough_median(x: Matrix<'_>, col: usize) -> f64 {
-    let mut values: [f64; CENTRE_ROWS] = std::array::from_fn(|draw| {
-        let few = x.rows < CENTRE_ROWS;
-        x.get(if few { draw % x.rows } else { spread_index(draw, CENTRE_ROWS, x.rows) }, col)
-    });
-    *values.select_nth_unstable_by(CENTRE_ROWS / 2, f64::total_cmp).1
 }
 
 /// Draws one frequency vector for the kernel's own, scaled coordinates.

@@ -11,7 +11,6 @@ mod prune;
 mod reduced;
 
 pub(crate) use exact::{MAX_EXACT_RANK, worthwhile_rank};
-pub(crate) use fourier::CENTRE_ROWS;
 pub use fourier::FourierMap;
 pub use nystrom::{Landmarks, NystromMap, NystromOptions};
 pub(crate) use reduced::{ATTEMPT_SHARE, Reduced, exact_factors, exact_pair};
@@ -85,5 +84,5 @@ pub fn rff_features(
     rank: usize,
     seed: u64,
 ) -> Result<KernelFactor> {
-    FourierMap::draw(x, kernel, rank, seed)?.factor(x)
+    FourierMap::draw(x, kernel, rank, seed)?.0.factor(x)
 }

@@ -1,8 +1,8 @@
 //! What a few rows, spread over a kernel matrix, tell about it.
 
 use crate::error::Result;
+use crate::features::spread_rows;
 use crate::gram::{Form, Gram, TileSpace};
-use crate::kernel::spread_index;
 use crate::random::derive_seed;
 use crate::scalar::Real;
 
@@ -10,16 +10,12 @@ const ROWS: usize = 32;
 /// Rounding does not move an entry of K - FFᵀ by this share of the diagonal.
 const SLACK: f64 = 0.03;
 
-fn spread_rows(n: usize) -> Vec<usize> {
-    (0..n.min(ROWS)).map(|draw| spread_index(draw, n.min(ROWS), n)).collect()
-}
-
 /// A seed that depends on the data too, but not on its units, precision or form.
 ///
 /// Factors of x and y that have their landmarks in the same rows look dependent for that alone,
 /// and users give both the same seed.
 pub(super) fn seed_for(gram: &Gram<'_>, seed: u64) -> Result<u64> {
-    let (rows, mut space) = (spread_rows(gram.n()), TileSpace::default());
+    let (rows, mut space) = (spread_rows(ROWS, gram.n()), TileSpace::default());
     let excerpt = gram.excerpt(&rows, Some(&rows))?;
     let block = excerpt.tile(&mut space, 0..rows.len())?;
     let rises = |row| {
@@ -37,7 +33,7 @@ pub(super) fn shows_indefinite<T: Real>(gram: &Gram<'_>, features: &[T]) -> bool
     if matches!(gram.form, Form::Computed { .. }) {
         return false;
     }
-    let (rows, rank) = (spread_rows(gram.n()), features.len() / gram.n());
+    let (rows, rank) = (spread_rows(ROWS, gram.n()), features.len() / gram.n());
     let of = |row: usize| features[row * rank..][..rank].iter().map(|&v| Into::<f64>::into(v));
     let left = |i, j| gram.stored_entry(i, j) - of(i).zip(of(j)).map(|(a, b)| a * b).sum::<f64>();
     let slack = SLACK * (0..gram.n()).map(|row| gram.stored_entry(row, row)).fold(0.0, f64::max);

@@ -6,8 +6,8 @@
 use super::NystromMap;
 use crate::error::Result;
 use crate::exec::checkpoint;
+use crate::features::spread_rows;
 use crate::gram::Gram;
-use crate::kernel::spread_index;
 use crate::linalg::multiply;
 use crate::matrix::Matrix;
 use crate::memory::try_zeros;
@@ -29,7 +29,7 @@ pub(super) fn oversampled(rank: usize, n: usize, error: f64) -> usize {
 pub(super) fn best_landmarks(gram: &Gram<'_>, map: &NystromMap, rank: usize) -> Result<Vec<usize>> {
     let (landmarks, count) = (map.landmarks(), map.landmarks().len());
     let size = SAMPLE_ROWS * count;
-    let sample: Vec<usize> = (0..size).map(|draw| spread_index(draw, size, gram.n())).collect();
+    let sample = spread_rows(size, gram.n());
     let (mut features, mut duals) = (try_zeros(size, count)?, try_zeros(count, count)?);
     map.project::<f64>(gram.excerpt(landmarks, Some(&sample))?, &mut features)?;
     let mut identity: Vec<f64> = try_zeros(count, count)?;

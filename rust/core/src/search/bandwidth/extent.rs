@@ -3,8 +3,8 @@
 use super::tile::doubles;
 use crate::error::Result;
 use crate::exec::Grid;
-use crate::features::Features;
-use crate::kernel::{Pairwise, Workspace, spread_index};
+use crate::features::{Features, spread_rows};
+use crate::kernel::{Pairwise, Workspace};
 
 const PROBES: usize = 64;
 
@@ -28,11 +28,6 @@ impl Extent {
             |probe: usize| (0..n).all(|row| row == probe || is_near(pairs.distance(probe, row)));
         is_near(self.far) && spread_rows(PROBES, n).into_iter().all(from)
     }
-}
-
-/// Up to `count` rows, spread over all `n`.
-pub(super) fn spread_rows(count: usize, n: usize) -> Vec<usize> {
-    (0..count.min(n)).map(|draw| spread_index(draw, count.min(n), n)).collect()
 }
 
 /// `None` when no distance is both positive and finite.

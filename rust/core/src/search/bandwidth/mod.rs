@@ -9,14 +9,13 @@ mod scan;
 mod shared;
 mod tile;
 
-use extent::spread_rows;
 use gradient::{Share, column_slopes};
 use scan::{Scanned, scan};
 use tile::Curve;
 
 use crate::alignment::{Centring, Target};
 use crate::error::{Error, Result, ensure_equal};
-use crate::features::{Features, Summary};
+use crate::features::{Features, Summary, spread_rows};
 use crate::gram::Gram;
 use crate::kernel::{Bandwidth, Kernel, Measure, Pairwise, Profile, Recipe, Smoothness};
 use crate::matrix::Matrix;
@@ -127,12 +126,7 @@ impl<'a> BandwidthSearch<'a> {
                 x.name
             )));
         }
-        let rows = spread_rows(15, x.rows);
-        for col in 0..x.cols {
-            let mut values: Vec<f64> = rows.iter().map(|&row| x.get(row, col)).collect();
-            let (_, &mut median, _) = values.select_nth_unstable_by(rows.len() / 2, f64::total_cmp);
-            (summary.origin[col], summary.drift[col]) = (median, 0.0);
-        }
+        (summary.origin, summary.drift) = (x.rough_medians(), vec![0.0; x.cols]);
         let target = Target::new(target, criterion == Criterion::UnbiasedCka)?;
         Ok(Self { x, summary, kernel, given, measure, factor, profile, target })
     }

@@ -1,5 +1,11 @@
 //! The fixed rule that spreads a sample over the rows.
 
+/// Up to `size` rows, ascending, spread over all `count` by a fixed rule.
+pub fn spread_rows(size: usize, count: usize) -> Vec<usize> {
+    let size = size.min(count);
+    (0..size).map(|draw| spread_index(draw, size, count)).collect()
+}
+
 /// One index from stretch `draw` of `0..count` cut into `size`. Its place within the stretch follows
 /// the golden ratio, since even steps would see only one phase of periodic data.
 pub(crate) fn spread_index(draw: usize, size: usize, count: usize) -> usize {
@@ -9,6 +15,6 @@ pub(crate) fn spread_index(draw: usize, size: usize, count: usize) -> usize {
 }
 
 /// The fractional part of `draw` times the golden ratio, in 32 bits.
-pub(super) fn golden_phase(draw: usize) -> u32 {
+pub(crate) fn golden_phase(draw: usize) -> u32 {
     (draw as u32).wrapping_mul(2_654_435_761)
 }
