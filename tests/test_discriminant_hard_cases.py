@@ -197,3 +197,33 @@ def test_bad_fits_and_queries(kind):
         with pytest.raises(ka.DimensionMismatchError) as caught:
             method([[1.0, 2.0]])
         assert (caught.value.expected, caught.value.got) == (1, 2)
+
+
+@each_model
+@pytest.mark.parametrize("code", [99_999_999, -1e12, 9.97e36])
+@pytest.mark.parametrize("row", [0, 17])
+def test_a_row_of_missing_value_codes_does_not_cost_columns(kind, code, row):
+    x, y = blobs()
+    x[row] = code
+    with pytest.raises(ka.SingularMatrixError, match="code for missing values"):
+        kind.fit(x, y)
+    halves = [ka.ClassMoments().update(x[part::2], y[part::2]) for part in (0, 1)]
+    with pytest.raises(ka.SingularMatrixError, match="code for missing values"):
+        kind.from_moments(halves[0].merge(halves[1]))
+    assert kind.fit(x, y, shrinkage=0.1).dropped_features.size == 0
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_true_relations_between_skewed_columns_are_still_dropped(dtype, rng):
+    x, y = blobs(2000)
+    shares = np.exp(30 * rng.normal(size=(len(x), 3)))
+    shares /= shares.sum(axis=1, keepdims=True)
+    rare, tiny = np.arange(len(x)) % 400 == 7, np.exp(-200 * rng.random(len(x)))
+    wide = np.column_stack([x, shares, rare, rare, tiny, tiny]).astype(dtype)
+    assert ka.LdaModel.fit(wide, y).dropped_features.tolist() == [6, 8, 10]
+
+
+def test_stored_moments_hold_no_rows():
+    x, y = blobs()
+    stored = pickle.dumps(ka.ClassMoments().update(x, y))
+    assert not any(row.tobytes() in stored for row in x)

@@ -18,7 +18,9 @@ def around(*edges):
     return sorted({edge + step for edge in edges for step in (-1, 0, 1)})
 
 
-each_small_size = pytest.mark.parametrize("n", [2, *around(4, 8, 16, 32, 64, 128, 256)])
+each_small_size = pytest.mark.parametrize(
+    "n", [2, *around(4, 8, 16, 24, 32, 48, 64, 128, 160, 384)]
+)
 
 
 @each_dtype
@@ -53,7 +55,7 @@ def test_rows_across_tasks(n):
 
 
 @each_dtype
-@pytest.mark.parametrize("columns", [1, 2, *around(4, 8, 16, 32, 128, 256, 4096)])
+@pytest.mark.parametrize("columns", [1, 2, *around(4, 8, 16, 32, 128, 256, 1024, 4096)])
 def test_columns(columns, dtype):
     x, y = dependent_samples(19 if columns < 1000 else 9, columns, dtype=dtype)
     for kernel in "rbf", "laplacian", "linear":

@@ -198,8 +198,8 @@ def as_kernel(kernel: object) -> Kernel:
     """The kernel itself, or the one with this name and default parameters."""
     if isinstance(kernel, Kernel):
         return kernel
-    if isinstance(kernel, str) and kernel in _defaults():
-        return _defaults()[kernel]
+    if isinstance(kernel, str) and (named := _defaults().get(kernel)) is not None:
+        return named
     raise InvalidInputError(
         f"kernel must be an object such as RBF(bandwidth=1.0), or one of {list(_defaults())}; "
         f"got {kernel!r}"

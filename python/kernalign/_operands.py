@@ -20,6 +20,7 @@ KernelChoice: TypeAlias = KernelLike | Sequence[KernelLike | None] | None
 MAX_CLASSES = 20
 
 PRECOMPUTED = "precomputed"
+NAME_A_KERNEL = 'name a kernel, as in kernel="rbf" or kernel="linear"'
 
 
 class Prepared:
@@ -70,9 +71,9 @@ def samples_operand(kernel: KernelLike, table: Table) -> tuple[Kernel, _Operand]
 def kernel_and_rows(kernel: KernelLike, *tables: Table) -> tuple[Kernel, list[FloatArray]]:
     """The kernel that applies to these samples, and the numbers that it applies to."""
     kernel = as_kernel(kernel)
-    if isinstance(kernel, Delta) or all(table.is_categorical() for table in tables):
+    if isinstance(kernel, Delta) or all(map(Table.is_categorical, tables)):
         return as_kernel("delta"), encode_rows(*tables)
-    return kernel, [table.numbers() for table in tables]
+    return kernel, list(map(Table.numbers, tables))
 
 
 def with_median(kernel: Kernel, median: float | None) -> Kernel:
@@ -87,7 +88,6 @@ def is_precomputed(kernel: object) -> bool:
 def _precomputed(table: Table) -> _Operand:
     """A kernel matrix or class labels; anything that might be samples is refused."""
     name, (rows, columns) = table.name, table.shape
-    name_a_kernel = 'name a kernel, as in kernel="rbf" or kernel="linear"'
     if table.is_vector or (columns == 1 and table.categorical):
         labels = encode_labels(table)
         if not table.categorical:
@@ -96,13 +96,13 @@ def _precomputed(table: Table) -> _Operand:
             if fractional or labels.n_classes > MAX_CLASSES:
                 sign = "fractional values" if fractional else f"{labels.n_classes} distinct values"
                 raise InvalidInputError(
-                    f"{name} has {sign}, so it may hold measurements: if so, {name_a_kernel}; "
+                    f"{name} has {sign}, so it may hold measurements: if so, {NAME_A_KERNEL}; "
                     f"if it holds class labels, pass KernelMatrix.from_labels({name})"
                 )
         return "target", labels
     if rows != columns:
         raise NonSquareMatrixError(
             f"{name} is {rows} × {columns}, but a kernel matrix is square; "
-            f"if its rows are samples, {name_a_kernel}"
+            f"if its rows are samples, {NAME_A_KERNEL}"
         )
     return "symmetric", table.numbers()

@@ -46,7 +46,9 @@ def kernel_matrix(
         >>> ka.kernel_matrix([[1, 2]], [[1, 0], [3, 4]], kernel="linear")
         array([[ 1., 11.]])
     """
-    tables = [read(x, "x")] if y is None else [read(x, "x"), read(y, "y")]
-    ensure_same_columns(tables[0], tables[-1])
+    tables = [read(x, "x")]
+    if y is not None:
+        tables.append(read(y, "y"))
+        ensure_same_columns(*tables)
     used, rows = kernel_and_rows(kernel, *tables)
     return _kernalign.kernel_matrix(rows[0], None if y is None else rows[1], used._core, progress)

@@ -1,5 +1,6 @@
 """Reading frames and Series. Common pandas input skips narwhals, to keep small calls fast."""
 
+import sys
 from functools import cache
 from typing import Any
 
@@ -10,18 +11,16 @@ from .._errors import InvalidInputError
 from .arrays import categorical_columns, from_array, refuse_any
 from .table import ColumnNames, Table
 
-# Listing a frame's dtypes costs more than many calls on this few values do.
-MAX_TRIED_VALUES = 20_000
+# Up to this size, listing a frame's dtypes would be a large part of a call.
+MAX_TRIED_VALUES = 100_000
 
 
 def from_frame(value: Any, name: str) -> Table | None:
-    import narwhals as nw
-
-    names = None
-    if nw.dependencies.is_pandas_series(value):
+    names, pandas = None, sys.modules.get("pandas")
+    if pandas is not None and isinstance(value, pandas.Series):
         if (table := _from_pandas_series(value, name)) is not None:
             return table
-    elif nw.dependencies.is_pandas_dataframe(value):
+    elif pandas is not None and isinstance(value, pandas.DataFrame):
         names = ColumnNames(value.columns)
         if (array := _pandas_numbers(value)) is not None and array.size:
             table = Table(name, array.shape, array, names=names)
@@ -29,6 +28,8 @@ def from_frame(value: Any, name: str) -> Table | None:
             return table
         if len(set(names)) < len(names):  # narwhals refuses repeated names.
             value = value.set_axis(range(len(names)), axis=1)
+    import narwhals as nw
+
     frame = nw.from_native(value, allow_series=True, pass_through=True)
     categories = (nw.Categorical, nw.Enum)
     if isinstance(frame, nw.LazyFrame):

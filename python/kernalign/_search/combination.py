@@ -60,6 +60,8 @@ def combine_kernels(
     def read_kernel(value: Any, name: str) -> tuple[str, _Operand]:
         nonlocal numbers
         if not isinstance(value, Kernel | str):
+            if _kernalign.are_plain_matrices(value, value):
+                return name, value
             ensure_same_row_order(value, target, (name, "target"))
             return name, operand(value, name, None)
         if table is None:

@@ -7,6 +7,7 @@ use numpy::prelude::*;
 use numpy::{Element, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 
 /// A two-dimensional `float32` or `float64` array in native byte order.
 pub enum Array<'py> {
@@ -54,8 +55,8 @@ pub fn empty<T: Element>(
     py: Python<'_>,
     shape: (usize, usize),
 ) -> PyResult<Bound<'_, PyArray2<T>>> {
-    let numpy = py.import(intern!(py, "numpy"))?;
-    Ok(numpy.call_method1(intern!(py, "empty"), (shape, T::get_dtype(py)))?.cast_into()?)
+    static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    Ok(EMPTY.import(py, "numpy", "empty")?.call1((shape, T::get_dtype(py)))?.cast_into()?)
 }
 
 /// Evaluates to a new array of the given shape and precision, which `$fill` writes through `$out`

@@ -6,19 +6,21 @@ use std::sync::Mutex;
 use crate::error::Result;
 use crate::exec::{Job, Progress, checkpoint};
 use crate::features::{Features, Lanes};
-use crate::linalg::{DEPTH, Dot, Output, Panels, Share, add_column_products, padded, product_with};
+use crate::linalg::{DEPTH, Dot, Output, Panels, add_column_products, padded, product};
 use crate::matrix::{blocks, nth_block};
 use crate::memory::{ensure_fits, try_zeros};
 use crate::scalar::{Precision, Real};
 use crate::simd::*;
 
 /// The side of the tiles of a result.
-const TILE: usize = 128;
+const TILE: usize = 192;
 /// With up to this many entries in the results, threads share out the rows, each summing its own
 /// copy. With more, they pack a chunk of rows together and then share out the tiles.
-const MAX_COPIED_ENTRIES: usize = 4 * TILE * TILE;
+const MAX_COPIED_ENTRIES: usize = 1 << 16;
 /// Rows are summed in working precision over this many packed blocks, and from there in `f64`.
 const CHUNK_BLOCKS: usize = 8;
+/// A thread that works alone takes fewer, as many as stay in its second-level cache.
+const LONE_CHUNK_BYTES: usize = 1 << 18;
 /// Sets of up to this many columns are multiplied along their rows, [`NARROW_ROWS`] at a time.
 const MAX_NARROW_COLUMNS: usize = 14;
 const NARROW_ROWS: usize = 4 * DEPTH;
@@ -48,7 +50,7 @@ fn co_moments_in<T: Real>(sets: &[Columns<'_>], pairs: &[(usize, usize)]) -> Res
     let plan = Plan::new(sets, pairs);
     let is_narrow = sets.iter().all(|set| set.range.len() <= MAX_NARROW_COLUMNS);
     if plan.entries > MAX_COPIED_ENTRIES && !is_narrow {
-        return plan.sum::<T>(0..n, CHUNK_BLOCKS, &mut Scratch::default());
+        return plan.sum::<T>(0..n, true, &mut Scratch::default());
     }
     // A power of two of equal tasks divides evenly among the usual thread counts.
     let task_rows = n.div_ceil(n.div_ceil(32 * DEPTH).next_power_of_two().max(2)).max(DEPTH);
@@ -56,7 +58,7 @@ fn co_moments_in<T: Real>(sets: &[Columns<'_>], pairs: &[(usize, usize)]) -> Res
     Job { tasks: n.div_ceil(task_rows), cycles: plan.cycles(n) }.fold(
         |scratch, task| match is_narrow {
             true => plan.sum_narrow::<T>(nth_block(task, task_rows, n), scratch),
-            false => plan.sum::<T>(nth_block(task, task_rows, n), 1, scratch),
+            false => plan.sum::<T>(nth_block(task, task_rows, n), false, scratch),
         },
         |task, parts| match task {
             0 => totals = parts,
@@ -108,17 +110,19 @@ impl<'p> Plan<'p> {
         rows as f64 * (self.entries as f64 / 16.0 + 10.0)
     }
 
-    /// The results over `rows`, in chunks of `chunk_blocks` packed blocks; more than one means in parallel.
+    /// The results over `rows`, chunk by chunk. If `shared`, threads share out each chunk.
     fn sum<T: Real>(
         &self,
         rows: Range<usize>,
-        chunk_blocks: usize,
+        shared: bool,
         scratch: &mut Scratch<T>,
     ) -> Result<Vec<Vec<f64>>> {
         let width = |set: usize| self.sets[set].range.len();
         let totals = self.pairs.iter().map(|&(a, b)| try_zeros(width(a), width(b)));
         let mut totals = totals.collect::<Result<Vec<Vec<f64>>>>()?;
         let lanes: usize = (0..self.sets.len()).map(width).sum();
+        let cached = LONE_CHUNK_BYTES / (lanes * DEPTH * size_of::<T>());
+        let chunk_blocks = if shared { CHUNK_BLOCKS } else { cached.clamp(1, CHUNK_BLOCKS) };
         ensure_fits::<f64>(lanes, rows.len().min(chunk_blocks * DEPTH))?;
         let bands = totals.iter_mut().zip(self.pairs).map(|(total, &(_, b))| {
             total.chunks_mut(TILE * width(b)).map(Mutex::new).collect::<Vec<_>>()
@@ -137,19 +141,14 @@ impl<'p> Plan<'p> {
                 set.features.pack(Lanes::Columns, rows, set.range.clone(), panels);
             };
             let add = |index: usize, packed: &[Panels<T>], values: &mut Aligned<T>| {
-                // Alone, each of the first tiles fetches the next chunk of one set.
-                let (tile, next) = (&self.tiles[index], chunk.end..rows.end.min(chunk.end + DEPTH));
-                let set = self.sets.get(index).filter(|_| chunk_blocks == 1 && !next.is_empty());
-                let after = |share| {
-                    set.iter().for_each(|set| set.features.prefetch(&next, &set.range, share))
-                };
-                let stride = self.multiply(tile, packed, values, &after);
+                let tile = &self.tiles[index];
+                let stride = self.multiply(tile, packed, values);
                 let mut band =
                     bands[tile.pair][tile.rows.start / TILE].lock().expect("a task panicked");
                 self.flush(tile, values.chunks_exact(stride), &mut band, chunk.start > rows.start);
             };
             let packed = &mut scratch.packed[..count];
-            if chunk_blocks == 1 {
+            if !shared {
                 packed.iter_mut().enumerate().for_each(|(index, panels)| pack(index, panels));
                 (0..self.tiles.len()).for_each(|index| add(index, packed, &mut scratch.tile));
             } else {
@@ -189,21 +188,17 @@ impl<'p> Plan<'p> {
         Ok(totals)
     }
 
-    /// One tile over all the packed blocks; `after` fetches what follows them. Returns its stride.
-    fn multiply<'b, T: Real>(
+    /// One tile over all the packed blocks. Returns its stride.
+    fn multiply<T: Real>(
         &self,
         tile: &Tile,
-        packed: &'b [Panels<T>],
+        packed: &[Panels<T>],
         values: &mut Aligned<T>,
-        after: &dyn Fn(Share),
     ) -> usize {
         let (a, b) = self.pairs[tile.pair];
         let [height, stride] = [&tile.rows, &tile.cols]
             .map(|lanes| vectorize!(simd => padded::<T, _>(simd, lanes.len())));
         let upper_only = a == b && tile.rows == tile.cols;
-        let stripes = |block: &'b [Panels<T>]| {
-            [block[a].stripe(tile.rows.clone()), block[b].stripe(tile.cols.clone())]
-        };
         for (index, block) in packed.chunks_exact(self.sets.len()).enumerate() {
             let out = Output {
                 values: values.reserve(height * stride),
@@ -211,13 +206,12 @@ impl<'p> Plan<'p> {
                 accumulate: index > 0,
                 upper_only,
             };
-            let next = packed.chunks_exact(self.sets.len()).nth(index + 1);
-            let fetch = |share| match next {
-                Some(next) => stripes(next).iter().for_each(|stripe| stripe.prefetch(share)),
-                None => after(share),
-            };
-            let [left, right] = stripes(block);
-            product_with(Dot, left, right, out, Some(&fetch));
+            product(
+                Dot,
+                block[a].stripe(tile.rows.clone()),
+                block[b].stripe(tile.cols.clone()),
+                out,
+            );
         }
         stride
     }

@@ -1,42 +1,11 @@
 //! The centred inner products between many operands, with each operand's own work done once.
 
-use super::sums::{Centring, Products, Side};
-use super::{Request, ensure_pair, many_factored, many_tiled};
+use super::pairs::Pairs;
+use super::sums::{Centring, ManySums, Products};
+use super::{Request, ensure_pair, factored, many_tiled};
 use crate::error::{Error, Result};
 use crate::exec::Job;
 use crate::gram::Gram;
-use crate::lowrank::{Reduced, exact_factors};
-
-/// Which products are wanted, besides that of each operand with itself.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Pairs {
-    All,
-    /// Those between the operands before this index and the rest.
-    Across(usize),
-}
-
-impl Pairs {
-    /// For `i` ≤ `j`.
-    pub(super) fn include(self, i: usize, j: usize) -> bool {
-        match self {
-            Self::All => true,
-            Self::Across(split) => i == j || (i < split && split <= j),
-        }
-    }
-
-    /// The wanted (i, j) with i ≤ j < `count`.
-    pub(super) fn among(self, count: usize) -> impl Iterator<Item = (usize, usize)> {
-        let all = (0..count).flat_map(move |i| (i..count).map(move |j| (i, j)));
-        all.filter(move |&(i, j)| self.include(i, j))
-    }
-}
-
-/// What a route finds.
-pub(super) struct ManySums<'g> {
-    /// Row-major. Entry (i, j) of a wanted pair is Σ K′·L′ off the diagonal.
-    pub cross: Vec<f64>,
-    pub sides: Vec<Side<'g>>,
-}
 
 /// The result of [`pairwise_products`]. Pairs that were not asked for read as 0.
 pub(crate) struct PairwiseProducts<'g> {
@@ -89,29 +58,9 @@ pub(crate) fn pairwise_products<'g>(
         return Err(Error::InvalidInput("there is nothing to compare; give an operand".into()));
     };
     grams.iter().try_for_each(|gram| ensure_pair(first, gram, unbiased))?;
-    let tiled_cycles = many_tiled::cycles(grams, pairs);
-    if let Some(reduced) = exact_factors(grams, tiled_cycles)? {
-        let factors = reduced.iter().map(Reduced::gram).collect::<Result<Vec<_>>>()?;
-        let factors: Vec<_> = factors.iter().collect();
-        if let Some(sums) = by_factors(&factors, pairs, request, tiled_cycles)? {
-            return centre(sums, grams, pairs, centring);
-        }
-    }
-    let sums = by_factors(grams, pairs, request, tiled_cycles)?
+    let sums = factored::sums_within(grams, pairs, request, many_tiled::cycles(grams, pairs))?
         .map_or_else(|| many_tiled::sums(grams, pairs, centring), Ok)?;
     centre(sums, grams, pairs, centring)
-}
-
-/// `None` unless all operands have factors that give the sums accurately within `cycles`.
-fn by_factors<'g>(
-    grams: &[&'g Gram<'_>],
-    pairs: Pairs,
-    request: Request,
-    cycles: f64,
-) -> Result<Option<ManySums<'g>>> {
-    many_factored::Factors::of(grams, pairs)
-        .filter(|factors| factors.cycles() < cycles)
-        .map_or(Ok(None), |factors| factors.sums(request))
 }
 
 fn centre<'g>(

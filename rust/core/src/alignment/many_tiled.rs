@@ -4,9 +4,9 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use super::many::{ManySums, Pairs};
+use super::pairs::Pairs;
 use super::reading::Reading;
-use super::sums::{Centring, Side};
+use super::sums::{Centring, ManySums, Side};
 use super::symmetry::probe_weights;
 use super::tiled::{in_memory_order, stored, suspect, vet};
 use crate::error::Result;
@@ -21,8 +21,11 @@ use crate::simd::*;
 /// The flat tiles of one thread hold at most this many entries, unless tiles would be tiny.
 const MAX_FLAT_ENTRIES: usize = 1 << 22;
 const MIN_SIDE: usize = 32;
+/// Threads can share one tile by its operands, and then each row is packed only once.
+const MAX_LONE_TILE: usize = 320;
 /// Beside stored matrices they are cut to about this, which stays in the second-level cache.
 const CACHED_FLAT_ENTRIES: usize = 1 << 16;
+const STORED_WIDTH: usize = 512;
 /// This much of three flat tiles stays in the first-level cache while the others pass.
 const RUN: usize = 512;
 const TASK_RUNS: usize = 8;
@@ -36,13 +39,16 @@ fn grid(grams: &[&Gram<'_>], pairs: Pairs) -> Grid {
     let cycles = grams.iter().map(|gram| gram.cycles_per_entry() + 0.5).sum::<f64>()
         + pairs.among(count).count() as f64 / 8.0;
     let mut side = grams.iter().map(|gram| gram.tile_side()).fold(MIN_SIDE, usize::max);
+    if n <= MAX_LONE_TILE {
+        side = n.next_multiple_of(MIN_SIDE);
+    }
     while side > MIN_SIDE && count * side * side > MAX_FLAT_ENTRIES {
-        side /= 2;
+        side = side.div_ceil(2 * MIN_SIDE) * MIN_SIDE;
     }
     match grams.iter().any(|gram| stored(gram).is_some()) {
         true => {
-            let height = (CACHED_FLAT_ENTRIES / (count * n.min(4 * side))).clamp(8, side);
-            Grid::full((n, n), (height, 4 * side), cycles)
+            let height = (CACHED_FLAT_ENTRIES / (count * n.min(STORED_WIDTH))).clamp(8, side);
+            Grid::full((n, n), (height, STORED_WIDTH), cycles)
         }
         false => Grid::half(n, side, cycles),
     }

@@ -2,11 +2,13 @@
 
 mod accumulate;
 pub(crate) mod blockwise;
+mod classes;
+mod factor_products;
 mod factored;
 mod many;
-mod many_factored;
 mod many_tiled;
 mod observed;
+mod pairs;
 mod reading;
 mod scorer;
 mod sums;
@@ -16,8 +18,9 @@ mod tiled;
 
 use std::borrow::Cow;
 
-pub(crate) use many::{Pairs, PairwiseProducts, pairwise_products};
+pub(crate) use many::{PairwiseProducts, pairwise_products};
 pub(crate) use observed::{Centred, Observed, Outline};
+pub(crate) use pairs::Pairs;
 pub(crate) use scorer::Scorer;
 pub(crate) use sums::{Centring, Side};
 use sums::{Products, Sums};
@@ -25,7 +28,6 @@ pub(crate) use target::Target;
 
 use crate::error::{Error, Result, ensure_equal};
 use crate::gram::Gram;
-use crate::lowrank::exact_pair;
 use crate::scalar::Real;
 
 /// A normalised score, with the two parts of its fraction.
@@ -184,23 +186,8 @@ fn ensure_enough_rows(n: usize, unbiased: bool) -> Result<()> {
 /// Chooses the route.
 fn sums<'g>(a: &'g Gram<'_>, b: &'g Gram<'_>, request: Request) -> Result<Sums<'g>> {
     ensure_pair(a, b, request.centring == Centring::Unbiased)?;
-    let tiled_cycles = tiled::cycles(a, b);
-    if let Some([x, y]) = exact_pair(a, b, tiled_cycles)?
-        && let Some(sums) = by_factors(&x.gram()?, &y.gram()?, request, tiled_cycles)?
-    {
-        return Ok(sums.named([a.name, b.name]));
+    match factored::sums_within(&[a, b], Pairs::All, request, tiled::cycles(a, b))? {
+        Some(sums) => Ok(sums.into_pair(a.n())),
+        None => Ok(tiled::settle(a, b, request)?.0),
     }
-    by_factors(a, b, request, tiled_cycles)?.map_or_else(|| Ok(tiled::settle(a, b, request)?.0), Ok)
-}
-
-/// `None` unless both operands have factors that give the sums accurately within `cycles`.
-fn by_factors<'g>(
-    a: &'g Gram<'_>,
-    b: &'g Gram<'_>,
-    request: Request,
-    cycles: f64,
-) -> Result<Option<Sums<'g>>> {
-    factored::Pair::of(a, b)
-        .filter(|pair| pair.cycles() < cycles)
-        .map_or(Ok(None), |pair| pair.sums(request))
 }

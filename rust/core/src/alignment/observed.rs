@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::reading::Reading;
 use super::sums::{Centring, Products, Side, Sums};
-use super::{Request, factored, tiled};
+use super::{Pairs, Request, factored, tiled};
 use crate::error::Result;
 use crate::gram::{Gram, TileSpace};
 use crate::matrix::Matrix;
@@ -68,11 +68,10 @@ impl Observed {
         unbiased: bool,
         outlines: bool,
     ) -> Result<Option<Self>> {
-        let Some(pair) = factored::Pair::of(a, b) else { return Ok(None) };
         let request =
             Request { centring: centring(unbiased || outlines), norms: true, margins: false };
-        match pair.sums(request)? {
-            Some(sums) => Self::new(&sums, unbiased).map(Some),
+        match factored::sums(&[a, b], Pairs::All, request, f64::INFINITY)? {
+            Some(sums) => Self::new(&sums.into_pair(a.n()), unbiased).map(Some),
             None if outlines && !unbiased => Self::factored(a, b, false, false),
             None => Ok(None),
         }

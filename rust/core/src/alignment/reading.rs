@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::sums::{Centring, Side};
 use crate::error::{Error, Result};
 use crate::exec::Grid;
-use crate::gram::{Affine, Form, Gram, TileSpace, write_tiles};
+use crate::gram::{Affine, Factor, Form, Gram, TileSpace, write_tiles};
 use crate::matrix::Matrix;
 use crate::scalar::{Precision, Real, binary_exponent, times_power_of_two};
 use crate::simd::{add_to, sum};
@@ -201,7 +201,8 @@ impl<'g> Reading<'g> {
 /// The median of a few entries off the diagonal. Being an entry, it cancels a constant matrix exactly.
 fn typical_entry(gram: &Gram<'_>) -> Result<f64> {
     let n = gram.n();
-    if n == 1 {
+    // Products of centred rows lie around zero.
+    if n == 1 || matches!(gram.factor(), Some(Factor::Features(_))) {
         return Ok(0.0);
     }
     let (mut space, size) = (TileSpace::default(), (n / 2).min(3));

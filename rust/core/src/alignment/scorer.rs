@@ -1,7 +1,8 @@
 //! KTA or biased CKA of one operand after another against the same target.
 
-use super::factored::{Pair, inner_product};
-use super::sums::{Centring, Side};
+use super::factor_products::FactorProducts;
+use super::factored::{native_precision, side};
+use super::sums::{Centring, Side, Sums};
 use super::{Request, sums, tiled};
 use crate::error::Result;
 use crate::gram::Gram;
@@ -20,13 +21,8 @@ impl<'g> Scorer<'g> {
     pub fn new(target: &'g Gram<'g>, centred: bool) -> Result<Self> {
         let centring = if centred { Centring::Biased } else { Centring::None };
         let request = Request { centring, norms: true, margins: !centred };
-        let own = match cheaper_pair(target, target) {
-            Some(pair) => {
-                let square = inner_product(pair.factors[1], pair.factors[1], Precision::Double)?;
-                Some(pair.side(1, square, request)?)
-            }
-            None => None,
-        };
+        let products = cheap_products([target; 2], false, Precision::Double)?;
+        let own = products.map(|[square, _]| side(target, square, request)).transpose()?;
         let scorer = Self { target, request, own };
         if !scorer.own.as_ref().is_some_and(|own| own.square.is_normal()) {
             scorer.score(target)?;
@@ -35,27 +31,31 @@ impl<'g> Scorer<'g> {
     }
 
     pub fn score(&self, gram: &Gram<'_>) -> Result<f64> {
-        let Request { centring, .. } = self.request;
+        let (centring, pair) = (self.request.centring, [gram, self.target]);
         if let (Some(own), true) = (&self.own, gram.n() == self.target.n())
-            && let Some(pair) = cheaper_pair(gram, self.target)
+            && let Some([square, cross]) = cheap_products(pair, true, native_precision(&pair))?
+            && (cross + square).is_finite()
         {
-            let [a, b] = pair.factors;
-            let precision =
-                gram.rounding().max(self.target.rounding()).unwrap_or(Precision::Double);
-            let (cross, square) =
-                (inner_product(a, b, precision)?, inner_product(a, a, precision)?);
-            if (cross + square).is_finite() {
-                let sides = [pair.side(0, square, self.request)?, own.clone()];
-                return Ok(sums::Sums { n: gram.n(), cross, sides }
-                    .products(centring)
-                    .normalised()?
-                    .score);
-            }
+            let sides = [side(gram, square, self.request)?, own.clone()];
+            return Ok(Sums { n: gram.n(), cross, sides }.products(centring).normalised()?.score);
         }
         Ok(sums(gram, self.target, self.request)?.products(centring).normalised()?.score)
     }
 }
 
-fn cheaper_pair<'g>(a: &'g Gram<'_>, b: &'g Gram<'_>) -> Option<Pair<'g>> {
-    Pair::of(a, b).filter(|pair| pair.cycles() < tiled::cycles(a, b))
+/// The first operand's product with itself and, if `crossed`, with the second. `None` unless both
+/// have factors, and those beat tiles.
+fn cheap_products(
+    [a, b]: [&Gram<'_>; 2],
+    crossed: bool,
+    precision: Precision,
+) -> Result<Option<[f64; 2]>> {
+    let (Some(first), Some(second)) = (a.factor(), b.factor()) else { return Ok(None) };
+    let factors = &[first, second][..1 + usize::from(crossed)];
+    let products = FactorProducts { factors, wanted: &|i, _| i == 0 };
+    if products.cycles(a.n()) >= tiled::cycles(a, b) {
+        return Ok(None);
+    }
+    let products = products.compute(a.n(), precision)?;
+    Ok(Some([products[0], products[factors.len() - 1]]))
 }

@@ -43,6 +43,19 @@ pub(super) struct Sums<'g> {
     pub sides: [Side<'g>; 2],
 }
 
+/// The same for any number of operands.
+pub(super) struct ManySums<'g> {
+    /// Row-major. Entry (i, j) of a wanted pair is Σ K′·L′ off the diagonal.
+    pub cross: Vec<f64>,
+    pub sides: Vec<Side<'g>>,
+}
+
+impl<'g> ManySums<'g> {
+    pub fn into_pair(self, n: usize) -> Sums<'g> {
+        Sums { n, cross: self.cross[1], sides: self.sides.try_into().expect("two operands") }
+    }
+}
+
 /// The inner product of two U-centred matrices. The arguments are products of the originals without
 /// their diagonals: entry by entry, line sum by line sum, and of their totals.
 pub(super) fn u_centred(entries: f64, lines: f64, totals: f64, n: f64) -> f64 {
@@ -50,6 +63,12 @@ pub(super) fn u_centred(entries: f64, lines: f64, totals: f64, n: f64) -> f64 {
 }
 
 impl Side<'_> {
+    pub(super) fn named(self, name: &str) -> Side<'_> {
+        let Self { square, rows, cols, diagonal, row_margin, col_margin, exponent, noise, .. } =
+            self;
+        Side { name, square, rows, cols, diagonal, row_margin, col_margin, exponent, noise }
+    }
+
     /// The inner product of two matrices after `centring`, given that of K′ and L′ off the diagonal.
     pub fn inner(&self, other: &Self, off_diagonal: f64, n: f64, centring: Centring) -> f64 {
         let (k, l) = (self, other);
@@ -117,17 +136,6 @@ pub(super) struct Products<'g> {
 }
 
 impl<'g> Sums<'g> {
-    pub fn named<'n>(self, names: [&'n str; 2]) -> Sums<'n> {
-        let [a, b] = self.sides;
-        let rename = |side: Side<'_>, name| {
-            let Side {
-                square, rows, cols, diagonal, row_margin, col_margin, exponent, noise, ..
-            } = side;
-            Side { name, square, rows, cols, diagonal, row_margin, col_margin, exponent, noise }
-        };
-        Sums { n: self.n, cross: self.cross, sides: [rename(a, names[0]), rename(b, names[1])] }
-    }
-
     pub fn products(&self, centring: Centring) -> Products<'g> {
         let [a, b] = &self.sides;
         let norms = [a, b].map(|side| side.norm_above_noise(self.n, centring));

@@ -12,13 +12,10 @@ pub(crate) use spread::{golden_phase, spread_index};
 pub(crate) use summary::{CENTRE_ROWS, Summary};
 
 use crate::error::Result;
-use crate::linalg::{Axis, Panels, Share, panel_width};
+use crate::linalg::{Axis, Panels, panel_width};
 use crate::matrix::{Matrix, with_values};
 use crate::scalar::{Precision, Real, times_power_of_two};
 use crate::simd::*;
-
-/// A matrix this small is still in the cache from the pass before.
-const CACHED_ENTRIES: usize = 1 << 16;
 
 /// What is done to one column: z = (x - centre)·scale - residual.
 #[derive(Debug, Clone, Copy)]
@@ -145,25 +142,6 @@ impl<'a> Features<'a> {
         let cols = Axis { range: cols, stride: self.data.col_stride, subset: None };
         let (across, along) = if lanes == Lanes::Rows { (rows, cols) } else { (cols, rows) };
         with_values!(self.data, data => out.pack(data, &across, &along));
-    }
-
-    /// Asks for a share of the stored block to be fetched into the cache.
-    pub fn prefetch(&self, rows: &Range<usize>, cols: &Range<usize>, share: Share) {
-        let Matrix { row_stride, col_stride, .. } = self.data;
-        if self.data.rows * self.data.cols <= CACHED_ENTRIES {
-            return;
-        }
-        with_values!(self.data, data => if self.data.is_row_major() {
-            for row in share.of(rows) {
-                prefetch(&data[self.source_row(row) * row_stride..][cols.clone()]);
-            }
-        } else {
-            let stored = self.source_row(rows.start)..self.source_row(rows.end - 1) + 1;
-            // Scattered rows would bring in far more than is read.
-            for col in share.of(cols).filter(|_| stored.len() <= 8 * rows.len()) {
-                prefetch(data[col * col_stride..].get(stored.clone()).unwrap_or_default());
-            }
-        });
     }
 
     pub fn pack<T: Real>(

@@ -37,6 +37,13 @@ impl<'a> Gram<'a> {
         }
     }
 
+    /// For approximations: entries may come from distances that were kept in the data's own precision.
+    pub(crate) fn accept_memo(&mut self) {
+        if let Form::Computed { pairwise, .. } = &mut self.form {
+            pairwise.memo.iter_mut().for_each(|memo| memo.precision = Precision::Double);
+        }
+    }
+
     /// For a linear kernel, the form whose tiles are its true entries. Others are as they were.
     pub(crate) fn uncentred(mut self) -> Self {
         if let Form::Computed { pairwise, exponent, margin: margin @ Margin::MeanProduct } =

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::error::Result;
 use crate::exec::{Job, checkpoint};
 use crate::features::{Features, Lanes, Rows};
-use crate::linalg::{Axis, DEPTH, Dot, Output, Panels, Share, product_with};
+use crate::linalg::{Axis, DEPTH, Dot, Output, Panels, product};
 use crate::matrix::{blocks, nth_block};
 use crate::memory::ensure_fits;
 use crate::simd::*;
@@ -77,33 +77,22 @@ impl FeaturePair {
             if block % 16 == 15 {
                 checkpoint()?;
             }
-            for (index, values) in values.chunks_exact_mut(order_len).enumerate() {
+            for (order, values) in orders.iter().zip(values.chunks_exact_mut(order_len)) {
                 let along = Axis {
                     range: nth_block(block, DEPTH, n),
                     stride: moving.width,
-                    subset: Some(orders[index]),
+                    subset: Some(order),
                 };
                 gathered.pack(
                     &moving.values,
                     &Axis { range: 0..moving.width, stride: 1, subset: None },
                     &along,
                 );
-                // The rows to gather next lie all over memory, so the first product fetches them.
-                let upcoming = nth_block(block + (index + 1) / orders.len(), DEPTH, n);
-                let upcoming = orders[(index + 1) % orders.len()].get(upcoming).unwrap_or_default();
-                let next_fixed = self.fixed.get(block + 1).filter(|_| index == 0);
-                let fetch = |share: Share| {
-                    upcoming[share.of(&(0..upcoming.len()))]
-                        .iter()
-                        .for_each(|&row| prefetch(moving.row(row)));
-                    next_fixed.iter().for_each(|next| next.stripe(0..next.lanes).prefetch(share));
-                };
-                let mut ahead = Some(&fetch as &dyn Fn(Share));
                 for (stripe, height) in &self.stripes {
                     let values = &mut values[stripe.start..];
                     let out = Output { values, stride, accumulate: true, upper_only: false };
                     let (left, right) = (fixed.stripe(0..*height), gathered.stripe(stripe.clone()));
-                    product_with(Dot, left, right, out, ahead.take());
+                    product(Dot, left, right, out);
                 }
             }
         }

@@ -125,6 +125,9 @@ pub fn hsic_test<'a>(
     ensure_pair(&grams[0], &grams[1], options.unbiased)?;
     check_options(grams[0].n(), options)?;
     grams.iter().try_for_each(check_operand)?;
+    if options.method == Method::Nystrom {
+        grams.iter_mut().for_each(Gram::accept_memo);
+    }
     if Plan::rereads_entries(grams[0].n(), options) {
         grams.iter_mut().try_for_each(Gram::remember)?;
     }

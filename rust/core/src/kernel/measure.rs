@@ -7,8 +7,8 @@ use crate::error::Result;
 use crate::exec::{Job, checkpoint};
 use crate::features::{Features, Lanes};
 use crate::linalg::{
-    AbsoluteDifference, DEPTH, Dot, Output, Panels, Share, SquaredDifference, mirror_upper, padded,
-    product_with,
+    AbsoluteDifference, DEPTH, Dot, Output, Panels, SquaredDifference, mirror_upper, padded,
+    product,
 };
 use crate::matrix::{blocks, nth_block};
 use crate::scalar::{Precision, Real};
@@ -18,8 +18,8 @@ use crate::simd::*;
 pub(super) const MAX_DIRECT_COLUMNS: usize = 4;
 /// Wider data is shared out by columns too, since it may have too few rows for two tiles.
 const SLAB: usize = 4096;
-/// Shorter products leave no time in which to fetch what follows.
-const MIN_DEPTH_TO_FETCH: usize = 24;
+/// Where it does, the sums of a slab take little time to add up.
+const LONE_TILE_SLAB: usize = 1024;
 /// Redoing one pair alone costs about as much as this many entries of a tile of differences.
 const ENTRIES_PER_REPAIR: usize = 48;
 
@@ -96,15 +96,6 @@ impl<T: Real> Side<T> {
         }
         place
     }
-
-    fn prefetch(&self, features: &Features<'_>, index: usize, share: Share) {
-        let Some((rows, slab, _)) = &self.content else { return };
-        let first = slab.start + index * DEPTH;
-        match self.state {
-            State::Kept => self.blocks[index].stripe(0..rows.len()).prefetch(share),
-            _ => features.prefetch(rows, &(first..slab.end.min(first + DEPTH)), share),
-        }
-    }
 }
 
 /// The rows of the left operand and of the right one.
@@ -144,18 +135,21 @@ impl Pairwise<'_> {
         let d = self.left.cols();
         // Mirroring an entry costs more than a short product does.
         let upper_only = self.is_diagonal(window) && d >= 16;
-        if d <= SLAB {
+        let is_lone = self.left.rows().max(self.right().rows()) <= self.tile_side();
+        let width = if is_lone { LONE_TILE_SLAB } else { SLAB };
+        if d <= width {
             self.sum_slab(buffers, window, 0..d, term, upper_only)?;
         } else {
             buffers.prepare(window).fill(T::default());
             buffers.sides.iter_mut().zip(window).for_each(|(side, rows)| side.clear_norms(rows));
             let cycles =
                 (window[0].len() + 16) as f64 * (window[1].len() + 16) as f64 * d as f64 / 16.0;
-            Job { tasks: d.div_ceil(SLAB), cycles }.fold(
+            let width = d.div_ceil(d.div_ceil(width));
+            Job { tasks: d.div_ceil(width), cycles }.fold(
                 |part: &mut Buffers<T>, slab| {
-                    self.sum_slab(part, window, nth_block(slab, SLAB, d), term, upper_only)?;
+                    self.sum_slab(part, window, nth_block(slab, width, d), term, upper_only)?;
                     let norms = part.sides.each_ref().map(|side| side.squared_norms.clone());
-                    Ok((part.values.to_vec(), norms))
+                    Ok((part.values[..window[0].len() * part.stride].to_vec(), norms))
                 },
                 |_, (values, norms)| {
                     add_to(&mut buffers.values, &values);
@@ -194,29 +188,16 @@ impl Pairwise<'_> {
             for side in 0..used_sides {
                 places[side] = sides[side].pack(features[side], index, term != self.measure);
             }
-            let [left, right] =
-                [0, used_sides - 1].map(|side| (&sides[side].blocks[places[side]]).into());
-            // After the last stretch of columns, the next tile most likely has the following rows.
-            let next_rows = window[1].end..features[1].rows().min(window[1].end + window[1].len());
-            let fetch = |share| match cols.end < slab.end {
-                true => (0..used_sides)
-                    .for_each(|side| sides[side].prefetch(features[side], index + 1, share)),
-                false => features[1].prefetch(&next_rows, &(0..slab.len().min(DEPTH)), share),
-            };
-            let has_next = cols.end < slab.end || !next_rows.is_empty();
-            let ahead =
-                (has_next && cols.len() >= MIN_DEPTH_TO_FETCH).then_some(&fetch as &dyn Fn(Share));
+            let [left, right] = [0, used_sides - 1].map(|side| &sides[side].blocks[places[side]]);
             let out = Output { values, stride: *stride, accumulate, upper_only };
             weights.clear();
             if term != Measure::Dot {
                 weights.extend(cols.clone().map(|col| T::from_f64(self.left.column(col).scale)));
             }
             match term {
-                Measure::Dot => product_with(Dot, left, right, out, ahead),
-                Measure::SquaredL2 => {
-                    product_with(SquaredDifference(weights), left, right, out, ahead)
-                }
-                Measure::L1 => product_with(AbsoluteDifference(weights), left, right, out, ahead),
+                Measure::Dot => product(Dot, left, right, out),
+                Measure::SquaredL2 => product(SquaredDifference(weights), left, right, out),
+                Measure::L1 => product(AbsoluteDifference(weights), left, right, out),
             }
         }
         Ok(())
@@ -271,9 +252,7 @@ impl Pairwise<'_> {
             }
         }
         for (row, col) in doubtful {
-            let same_row = diagonal && row == col;
-            let exact =
-                if same_row { 0.0 } else { self.distance(rows.start + row, cols.start + col) };
+            let exact = self.distance(rows.start + row, cols.start + col);
             buffers.values[row * buffers.stride + col] = T::from_f64(exact);
         }
         true

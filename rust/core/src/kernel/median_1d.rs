@@ -22,31 +22,31 @@ pub(super) fn median_difference(values: Vec<f64>) -> Result<f64> {
         keys.into_iter().map(|key| f64::from_bits(ordered(key) as u64)).collect();
     let n = values.len();
     let (start, end, spare) = ((1..=n).collect(), vec![n; n], vec![0; n]);
-    let mut pairs = Candidates { values: &values, start, end, spare, below: 0 };
+    let mut pairs =
+        Candidates { values: &values, start, end, spare, below: 0, count: n * (n - 1) / 2 };
     checkpoint()?;
-    pairs.cut(0.0);
+    pairs.count -= pairs.cut(0.0);
     swap(&mut pairs.start, &mut pairs.spare);
-    let total = pairs.count(&pairs.end);
-    let ranks = [(total - 1) / 2, total / 2];
+    let ranks = [(pairs.count - 1) / 2, pairs.count / 2];
 
     // Each round brackets the middle between two values from a sample, and drops the rest.
     let mut found = [None; 2];
     loop {
         checkpoint()?;
         let open: Vec<usize> = (0..2).filter(|&i| found[i].is_none()).map(|i| ranks[i]).collect();
-        let count = pairs.count(&pairs.end);
+        let count = pairs.count;
         if let (Some(&first), Some(&last)) = (open.first(), open.last())
             && count <= n + 1000
         {
             let [low, high] =
-                middle_of(&mut pairs.sample(count, count), first - pairs.below, last - pairs.below);
+                middle_of(&mut pairs.sample(count), first - pairs.below, last - pairs.below);
             found = [found[0].or(Some(low)), found[1].or(Some(high))];
         }
         if let [Some(low), Some(high)] = found {
             return Ok(low.midpoint(high));
         }
-        let size = (n / 4).clamp(256, 1 << 14);
-        let mut sample = pairs.sample(count, size);
+        let size = (n / 6).clamp(256, 1 << 16);
+        let mut sample = pairs.sample(size);
         let position = ((open[0] - pairs.below) as f64 / count as f64 * size as f64) as usize;
         let margin = 3 * size.isqrt() / 2;
         for at in [position.saturating_sub(margin), (position + margin).min(size - 1)] {
@@ -66,12 +66,14 @@ struct Candidates<'a> {
     spare: Vec<usize>,
     /// The number of non-zero differences dropped for being smaller.
     below: usize,
+    count: usize,
 }
 
 impl Candidates<'_> {
-    /// Finds for each i the first candidate j whose difference exceeds `limit`.
-    fn cut(&mut self, limit: f64) {
-        let (values, mut passed) = (self.values, 0);
+    /// Finds for each i the first candidate j whose difference exceeds `limit`, and returns the
+    /// number of candidates before those.
+    fn cut(&mut self, limit: f64) -> usize {
+        let (values, mut passed, mut count) = (self.values, 0, 0);
         let bounds = self.start.chunks(BLOCK).zip(self.end.chunks(BLOCK));
         let blocks = values.chunks(BLOCK).zip(self.spare.chunks_mut(BLOCK)).zip(bounds);
         vectorize!(_ => for ((own, cuts), (start, end)) in blocks {
@@ -89,18 +91,15 @@ impl Candidates<'_> {
             passed = found[BLOCK - 1];
             for (cut, (found, (&start, &end))) in cuts.iter_mut().zip(found.iter().zip(start.iter().zip(end))) {
                 *cut = end.min(start.max(*found));
+                count += *cut - start;
             }
         });
+        count
     }
 
-    /// The number of candidates before a cut.
-    fn count(&self, cut: &[usize]) -> usize {
-        vectorize!(_ => cut.iter().zip(&self.start).map(|(cut, start)| cut - start).sum())
-    }
-
-    /// The bits of `size` differences spread over all `count` candidates.
-    fn sample(&self, count: usize, size: usize) -> Vec<u64> {
-        let (mut bits, mut passed) = (Vec::with_capacity(size), 0);
+    /// The bits of `size` differences spread over all candidates.
+    fn sample(&self, size: usize) -> Vec<u64> {
+        let (mut bits, mut passed, count) = (Vec::with_capacity(size), 0, self.count);
         let stretch = count as f64 / size as f64;
         // As `spread_index`, without its divisions; which pairs are drawn affects only the time.
         let index = |draw: usize| match size == count {
@@ -131,12 +130,13 @@ impl Candidates<'_> {
         // The likelier side comes first, since one cut usually settles it.
         let mut equal = [0; 2];
         for drop_low in [likely_low, !likely_low] {
-            self.cut(if drop_low { pivot } else { pivot.next_down() });
-            let boundary = self.below + self.count(&self.spare);
+            let before = self.cut(if drop_low { pivot } else { pivot.next_down() });
+            let boundary = self.below + before;
             equal[usize::from(drop_low)] = boundary;
             if (0..2).all(|i| found[i].is_some() || (ranks[i] >= boundary) == drop_low) {
                 swap(if drop_low { &mut self.start } else { &mut self.end }, &mut self.spare);
-                self.below = if drop_low { boundary } else { self.below };
+                (self.below, self.count) =
+                    if drop_low { (boundary, self.count - before) } else { (self.below, before) };
                 return;
             }
         }

@@ -22,8 +22,8 @@ pub(crate) struct Memo {
     /// Row by row, by the row numbers of the data.
     values: Arc<Vec<f64>>,
     stride: usize,
-    /// That in which they were computed.
-    precision: Precision,
+    /// The highest that they may stand for.
+    pub precision: Precision,
     /// The scale of the columns at the time, and what turns the values to the present one.
     scale: f64,
     factor: f64,

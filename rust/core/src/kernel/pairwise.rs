@@ -10,6 +10,10 @@ use crate::features::{Features, Summary};
 use crate::linalg::DEPTH;
 use crate::matrix::{Matrix, with_values};
 use crate::scalar::{Precision, Real};
+use crate::simd::MAX_LANES;
+
+/// Up to this many rows, a second tile costs more than a second thread saves.
+const MAX_LONE_TILE: usize = 160;
 
 /// `profile(measure(left row, right row))`. A distance weighs each column by its scale in `left`.
 #[derive(Debug, Clone)]
@@ -70,8 +74,16 @@ impl<'a> Pairwise<'a> {
 
     /// The side of the square tiles that suit this kernel.
     pub fn tile_side(&self) -> usize {
-        // Rows too long for one block are packed anew for each tile, which larger tiles pay for.
-        if self.left.cols() > DEPTH && self.usable_memo().is_none() { 256 } else { 128 }
+        // Rows are packed anew for each tile. For long ones, larger tiles repay leaving the cache.
+        let most = match if self.usable_memo().is_some() { 1 } else { self.left.cols() } {
+            0..=DEPTH => 192,
+            cols if cols <= 4 * DEPTH => 288,
+            _ => 384,
+        };
+        // Equal bands, so that threads finish together.
+        let n = self.left.rows().max(self.right().rows());
+        let bands = n.div_ceil(most).max(if n > MAX_LONE_TILE { 2 } else { 1 });
+        n.div_ceil(bands).next_multiple_of(2 * MAX_LANES)
     }
 
     /// Roughly, for scheduling.
@@ -117,6 +129,11 @@ impl<'a> Pairwise<'a> {
         let a_start = self.left.source_row(row) * left.row_stride;
         let b_start = self.right().source_row(col) * right.row_stride;
         with_values!(left, a => with_values!(right, b => {
+            // As where a landmark meets itself.
+            let is_alike = (left.col_stride, left.precision()) == (right.col_stride, right.precision());
+            if is_alike && std::ptr::addr_eq(&a[a_start], &b[b_start]) {
+                return 0.0;
+            }
             let term = |c: usize| {
                 let (a, b) = (a[a_start + c * left.col_stride], b[b_start + c * right.col_stride]);
                 let difference = (Into::<f64>::into(a) - Into::<f64>::into(b)) * self.left.column(c).scale;

@@ -9,13 +9,11 @@ mod product;
 mod projection;
 mod solve;
 
-pub(crate) use cholesky::{Whitening, multiply};
+pub(crate) use cholesky::{Dependent, Whitening, multiply};
 pub(crate) use eigen::symmetric_eigen;
 pub(crate) use mirror::mirror_upper;
 pub(crate) use narrow::{DOT_BLOCK, Runs, add_column_products, dot_block};
 pub(crate) use panels::{Axis, Panels, padded, panel_width};
-pub(crate) use product::{
-    AbsoluteDifference, DEPTH, Dot, Output, Share, SquaredDifference, product, product_with,
-};
+pub(crate) use product::{AbsoluteDifference, DEPTH, Dot, Output, SquaredDifference, product};
 pub(crate) use projection::{Centre, Projection};
 pub(crate) use solve::Triangular;

@@ -4,10 +4,12 @@ use std::ops::Range;
 use std::slice::ChunksExact;
 
 use super::narrow::Runs;
-use super::product::Share;
 use crate::matrix::blocks;
 use crate::scalar::Real;
 use crate::simd::*;
+
+/// Steps may lie anywhere in memory, so they are fetched about this many values ahead.
+const VALUES_AHEAD: usize = 384;
 
 /// The number of lanes in a panel: two vectors.
 #[inline(always)]
@@ -84,14 +86,6 @@ impl<'a, T: Real> Stripe<'a, T> {
         let start = self.first / width * self.panels.pitch + self.first % width;
         self.panels.values[start..][..depth * width].chunks_exact(width)
     }
-
-    pub fn prefetch(&self, share: Share) {
-        // Each lane takes one step more than the depth.
-        let start = |lane: usize| lane * (self.panels.depth + 1);
-        prefetch(
-            &self.panels.values[share.of(&(start(self.first)..start(self.first + self.lanes)))],
-        );
-    }
 }
 
 impl<T: Real> Panels<T> {
@@ -149,14 +143,21 @@ impl<T: Real> Panels<T> {
         let (full, zero) = (self.lanes / width, splat::<T, S>(simd, 0.0));
         let (pitch, spare_from) = (self.pitch, self.lanes % width);
         let values = &mut *self.values;
+        let (ahead, line) = (VALUES_AHEAD.div_ceil(self.lanes.max(1)), 64 / size_of::<U>());
+        let fetch = |start: usize, count: usize| {
+            (0..count).step_by(line).for_each(|at| prefetch_near(data.as_ptr(), start + at));
+        };
         for step in 0..self.depth {
             let source = &data[along.offset(step) + across.offset(0)..];
+            let later = along.offset((step + ahead).min(self.depth - 1)) + across.offset(0);
             for (panel, source) in source[..full * width].chunks_exact(width).enumerate() {
+                fetch(later + panel * width, width);
                 let target = &mut values[panel * pitch + step * width..][..width];
                 store(load::<T, S>(simd, source), target);
                 store(load::<T, S>(simd, &source[len..]), &mut target[len..]);
             }
             if spare_from > 0 {
+                fetch(later + full * width, spare_from + line - 1);
                 for half in [0, len] {
                     let source = source.get(full * width + half..).unwrap_or_default();
                     let used = splat::<T, S>(simd, spare_from as f64 - half as f64);

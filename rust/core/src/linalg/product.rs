@@ -69,49 +69,28 @@ pub(crate) struct Output<'a, T> {
     pub upper_only: bool,
 }
 
-/// A stretch of a product's work, as fractions of [`Share::WHOLE`].
-#[derive(Clone, Copy)]
-pub(crate) struct Share {
-    from: usize,
-    to: usize,
-}
-
-impl Share {
-    const WHOLE: usize = 1 << 16;
-
-    /// The same stretch of `range`.
-    pub fn of(self, range: &Range<usize>) -> Range<usize> {
-        let at = |fraction: usize| range.start + range.len() * fraction / Self::WHOLE;
-        at(self.from)..at(self.to)
-    }
-}
-
-/// Called all through a product, to fetch that share of what the next one will read. Memory then
-/// works while the arithmetic does.
-pub(crate) type Ahead<'a> = Option<&'a dyn Fn(Share)>;
-
 /// Entry (i, j) of `out` is the sum over depth of `term` for lane i of `left` and lane j of `right`.
-pub(crate) fn product<'p, T: Real>(
-    term: impl Term<T>,
+pub(crate) fn product<'p, T: Real, F: Term<T>>(
+    term: F,
     left: impl Into<Stripe<'p, T>>,
     right: impl Into<Stripe<'p, T>>,
     out: Output<'_, T>,
 ) {
-    product_with(term, left.into(), right.into(), out, None);
+    of_stripes(term, left.into(), right.into(), out);
 }
 
-pub(crate) fn product_with<T: Real, F: Term<T>>(
+/// Apart, so that it is compiled once for all kinds of operands.
+fn of_stripes<T: Real, F: Term<T>>(
     term: F,
     left: Stripe<'_, T>,
     right: Stripe<'_, T>,
     out: Output<'_, T>,
-    ahead: Ahead<'_>,
 ) {
     // The sums take three quarters of the registers: AVX-512 has 32, others may have only 16.
     vectorize!(simd => match lanes::<f64, _>(simd) {
-        _ if left.lanes == 1 => in_register_blocks::<T, _, F, 1>(simd, term, left, right, out, ahead),
-        8 => in_register_blocks::<T, _, F, 8>(simd, term, left, right, out, ahead),
-        _ => in_register_blocks::<T, _, F, 4>(simd, term, left, right, out, ahead),
+        _ if left.lanes == 1 => in_register_blocks::<T, _, F, 1>(simd, term, left, right, out),
+        8 => in_register_blocks::<T, _, F, 8>(simd, term, left, right, out),
+        _ => in_register_blocks::<T, _, F, 4>(simd, term, left, right, out),
     });
 }
 
@@ -122,22 +101,13 @@ fn in_register_blocks<T: Real, S: Simd, F: Term<T>, const ROWS: usize>(
     left: Stripe<'_, T>,
     right: Stripe<'_, T>,
     mut out: Output<'_, T>,
-    ahead: Ahead<'_>,
 ) {
     let len = lanes::<T, S>(simd);
     let vectors = right.lanes.div_ceil(len);
-    let count = left.lanes.div_ceil(ROWS) * vectors.div_ceil(F::VECTORS);
-    let step =
-        ahead.map_or(0, |_| Share::WHOLE.div_ceil(count.max(1)) << u32::from(out.upper_only));
-    let mut fetched = 0;
     for rows in blocks(0..left.lanes, LEFT_LANES) {
         for group in vector_groups(vectors, F::VECTORS) {
             let end = if out.upper_only { rows.end.min(group.end * len) } else { rows.end };
             for row in (rows.start..end).step_by(ROWS) {
-                if let Some(fetch) = ahead.filter(|_| fetched < Share::WHOLE) {
-                    fetch(Share { from: fetched, to: Share::WHOLE.min(fetched + step) });
-                    fetched += step;
-                }
                 let first = if out.upper_only { group.start.max(row / len) } else { group.start };
                 let (a, b) = (left.after(row), right.after(first * len));
                 let (at, depth) = (row * out.stride + first * len, left.panels.depth);

@@ -13,7 +13,7 @@ mod reduced;
 pub(crate) use exact::{MAX_EXACT_RANK, worthwhile_rank};
 pub use fourier::FourierMap;
 pub use nystrom::{Landmarks, NystromMap, NystromOptions};
-pub(crate) use reduced::{ATTEMPT_SHARE, Reduced, exact_factors, exact_pair};
+pub(crate) use reduced::{ATTEMPT_SHARE, Reduced, exact_factors};
 
 use crate::error::Result;
 use crate::gram::Gram;

@@ -196,13 +196,12 @@ impl<'p> Pivoting<'p> {
 
     /// Returns the share of the old diagonal that the proposals had left.
     fn try_proposals(&mut self, count: usize, max_rank: usize) -> Result<f64> {
-        let (total, cumulative, diagonal) = (self.drawable(), &self.cumulative, self.diagonal);
+        let (cumulative, diagonal) = (&self.cumulative, self.diagonal);
         let old = |row: usize| {
             cumulative[row] - row.checked_sub(1).map_or(0.0, |before| cumulative[before])
         };
         let mut draw = |_| {
-            let point = self.stream.random::<f64>() * total;
-            let row = cumulative.partition_point(|&sum| sum <= point).min(cumulative.len() - 1);
+            let row = row_at(cumulative, self.stream.random());
             (row, self.stream.random::<f64>() * old(row))
         };
         let (rows, bars): (Vec<usize>, Vec<f64>) = (0..count).map(&mut draw).unzip();
@@ -290,6 +289,17 @@ impl<'p> Pivoting<'p> {
         self.accumulate();
         Ok(total)
     }
+}
+
+/// The first row whose running sum exceeds this share of the total.
+fn row_at(cumulative: &[f64], share: f64) -> usize {
+    let (last, point) = (cumulative.len() - 1, share * cumulative[cumulative.len() - 1]);
+    // An even diagonal, as most kernels start with, needs no search.
+    let guess = ((share * cumulative.len() as f64) as usize).min(last);
+    if guess > 0 && (cumulative[guess - 1]..cumulative[guess]).contains(&point) {
+        return guess;
+    }
+    cumulative.partition_point(|&sum| sum <= point).min(last)
 }
 
 #[derive(Default)]

@@ -68,16 +68,7 @@ impl<'g> Reduced<'g> {
     }
 }
 
-/// Both operands with exact factors, if they lack them now and can get them for well under `cycles`.
-pub(crate) fn exact_pair<'g>(
-    a: &Gram<'g>,
-    b: &Gram<'g>,
-    cycles: f64,
-) -> Result<Option<[Reduced<'g>; 2]>> {
-    Ok(exact_factors(&[a, b], cycles)?.and_then(|sides| sides.try_into().ok()))
-}
-
-/// Likewise for any number of operands, which share the time and the memory.
+/// All operands with exact factors, if some lack them now and can get them for well under `cycles`.
 pub(crate) fn exact_factors<'g>(
     grams: &[&Gram<'g>],
     cycles: f64,
