@@ -142,3 +142,18 @@ def test_errors_share_a_base(kind):
 def test_work_that_cannot_fit(call):
     with pytest.raises(MemoryError):
         call(6_000_000)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "cosine", "polynomial"])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_products_locate_a_value_that_meets_only_zeros(kernel, bad):
+    x, zeros = np.where(BAD, bad, X), np.zeros((2, 6))
+    for name, pair in ("x", (x, zeros)), ("y", (zeros, x)):
+        with pytest.raises(ka.InvalidInputError, match=f"{name} contains .* row 3, column 4"):
+            ka.kernel_matrix(*pair, kernel=kernel)
+
+
+def test_categories_that_are_numbers_do_not_pass_for_measurements():
+    frame = pd.DataFrame({"size": X[:, 0], "zone": pd.Categorical(np.arange(12.0) % 3)})
+    with pytest.raises(ka.InvalidInputError, match=r"categorical columns \['zone'\]"):
+        ka.kernel_matrix(frame)

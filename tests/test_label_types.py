@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from kernalign import reference
 from kernalign.sklearn import hsic_classif
+from support import close
 
 CODES = np.arange(30) % 3
 X = np.random.default_rng(0).normal(size=(30, 2)) + CODES[:, None]
@@ -61,3 +63,13 @@ def test_a_missing_time_is_refused(name):
 def test_times_are_still_no_measurements():
     with pytest.raises(ka.InvalidInputError, match=r"datetime64.* in column 1; convert"):
         ka.hsic_screen(pd.DataFrame({"size": X[:, 0], "day": DAYS}), CODES)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [(-3, 0, 5), (0, 1, 10**12), (-(2**63), 0, 2**63 - 1), (2**63 - 3, 2**63 - 2, 2**63 - 1)],
+)
+def test_whole_numbers_close_together_or_far_apart(values):
+    labels = np.array(values)[CODES]
+    expected = reference.cka(X, CODES, kernel=("rbf", "delta"))
+    assert ka.cka(X, labels, kernel=("rbf", "delta")) == close(expected)

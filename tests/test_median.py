@@ -2,6 +2,7 @@ import kernalign as ka
 import numpy as np
 import pytest
 from kernalign import reference
+from scipy.spatial.distance import pdist
 from support import assert_close, close, each_dtype, each_implementation
 
 
@@ -65,3 +66,13 @@ def test_the_rule_takes_the_same_rows_in_either_order(dtype, rng):
     rare = np.zeros((5000, 2), dtype, order="F")
     rare[4321] = 3, 4
     assert ka.median_bandwidth(rare) == 5
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("shape", [(1500, 1), (400, 3), (60, 400)])
+def test_clusters_and_partial_ties(shape, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_cauchy(shape).round(seed) + 1e3 * rng.integers(1 + seed, size=(shape[0], 1))
+    x[rng.random(len(x)) < seed / 6] = 2.5
+    distances = pdist(x)
+    assert ka.median_bandwidth(x) == close(np.median(distances[distances > 0]))

@@ -144,3 +144,27 @@ def test_wide_columns_on_both_sides_of_the_median_s_sample(n, dtype):
     by_columns = np.asfortranarray(x)
     assert_close(ka.kernel_matrix(by_columns), ka.kernel_matrix(x), dtype)
     assert_close(ka.cka(by_columns, y, kernel="rbf"), ka.cka(x, y, kernel="rbf"), dtype)
+
+
+@pytest.mark.parametrize("kernel", ["laplacian", "matern"])
+@pytest.mark.parametrize("n", [5, 9])
+def test_few_long_float32_rows_keep_their_digits(n, kernel):
+    for seed in range(20):
+        assert_scores_match(*dependent_samples(n, 1025, 200, "float32", seed), kernel, "float32")
+
+
+@pytest.mark.parametrize("shape", [(70_000, 5, 3), (3000, 1100, 40), (9000, 40, 2500)])
+def test_sums_by_class_across_tasks(shape, rng):
+    n, columns, classes = shape
+    x, labels = rng.normal(size=(n, columns)), rng.integers(classes, size=n)
+    sums = np.zeros((classes, columns))
+    np.add.at(sums, labels, x - x.mean(axis=0))
+    assert ka.hsic(x, labels, kernel=("linear", "delta")) == close(np.sum(sums**2) / n**2)
+
+
+@pytest.mark.parametrize("widths", [(1100, 900), (1100, 1000), (2100, 3)])
+def test_features_too_wide_to_multiply_at_once(widths):
+    x, y = dependent_samples(6000, *widths, "float32")
+    f, g = (z - z.mean(axis=0, dtype="float64") for z in (x, y))
+    cross, own, other = (np.linalg.norm(a.T @ b) for a, b in [(f, g), (f, f), (g, g)])
+    assert_close(ka.cka(x, y, kernel="linear"), cross**2 / own / other, "float32")

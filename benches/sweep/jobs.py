@@ -147,7 +147,9 @@ def factor(draw: Draw) -> Contest:
     rivals = [lambda: theirs(gamma=gamma_of(np.asarray(x)), n_components=rank).fit_transform(x)]
     if method == "nystrom" and interface == "function":
         rivals.append(lambda: tests.nystrom(a := np.asarray(x), gamma_of(a), rank))
-    products = n * rank * d + median_products("rbf", n, d, True)
+    products = n * rank * (d + rank / 2 * (method == "nystrom")) + median_products(
+        "rbf", n, d, True
+    )
     return Contest(ours, rivals, products, n * d, n * rank, comparable=False)
 
 
@@ -168,7 +170,9 @@ def hsic_test(draw: Draw) -> Contest:
         return peer(a, b, gammas, permutations=PERMUTATIONS)
 
     ours = partial(ka.hsic_test, x, y, kernel=kernel, n_permutations=PERMUTATIONS, rng=0, **options)
-    products = n * 50 * (50 * PERMUTATIONS + 2 * d) if options else n * n * d
+    sides = 1 if method == "exact-labels" else 2
+    products = n * 50 * (50 * PERMUTATIONS + 2 * d) if options else sides * n * n * d / 2
+    products += sides * median_products("rbf", n, d, bool(options))
     return Contest(ours, [rival], products, comparable=False)
 
 

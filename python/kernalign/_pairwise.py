@@ -3,8 +3,8 @@
 from typing import Any
 
 from . import _kernalign
-from ._input import FloatArray, ensure_same_columns, read
-from ._kernels import KernelLike
+from ._input import FloatArray, ensure_same_columns, is_plain, read
+from ._kernels import KernelLike, as_kernel
 from ._operands import kernel_and_rows
 
 
@@ -46,6 +46,9 @@ def kernel_matrix(
         >>> ka.kernel_matrix([[1, 2]], [[1, 0], [3, 4]], kernel="linear")
         array([[ 1., 11.]])
     """
+    # On small arrays, reading in general would cost more than the kernel.
+    if is_plain(x) and (y is None or is_plain(y)):
+        return _kernalign.kernel_matrix(x, y, as_kernel(kernel)._core, progress)
     tables = [read(x, "x")]
     if y is not None:
         tables.append(read(y, "y"))

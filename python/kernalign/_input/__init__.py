@@ -2,7 +2,7 @@
 
 from .encoding import encode_labels, encode_rows
 from .pairing import ensure_same_columns, ensure_same_names, ensure_same_row_order
-from .reading import read, read_labels
+from .reading import is_plain, read, read_labels
 from .table import FloatArray, Table
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "ensure_same_columns",
     "ensure_same_names",
     "ensure_same_row_order",
+    "is_plain",
     "read",
     "read_labels",
 ]

@@ -11,13 +11,22 @@ from .arrays import from_array, from_tensor, refuse_any, to_array
 from .frames import from_frame
 from .table import Table
 
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def is_plain(value: Any) -> bool:
+    """Whether it is a matrix that the core takes as it is."""
+    return (
+        type(value) is np.ndarray and value.ndim == 2 and value.dtype in _FLOATS and value.size > 0
+    )
+
 
 def read(value: Any, name: str, *, flatten: bool = False) -> Table:
     """Read one argument without modifying it, and without copying a NumPy array of numbers.
 
     With `flatten`, all axes after the first become the columns.
     """
-    if type(value) is np.ndarray and value.ndim == 2 and value.dtype.kind == "f" and value.size:
+    if is_plain(value):
         return Table(name, value.shape, value)
     if not isinstance(value, np.ndarray | list | tuple):
         if hasattr(type(value), "nnz"):

@@ -14,7 +14,7 @@ pub enum Precision {
 }
 
 /// `f32` or `f64`.
-pub trait Real: SimdFloatElement + bytemuck::Zeroable + Into<f64> + Send + Sync + 'static {
+pub trait Real: SimdFloatElement + bytemuck::Pod + Into<f64> + Send + Sync + 'static {
     /// Which of the two this is.
     const PRECISION: Precision;
     /// Rounds to this type.

@@ -8,13 +8,13 @@ use super::pairs::Pairs;
 use super::reading::Reading;
 use super::sums::{Centring, ManySums, Side};
 use super::symmetry::probe_weights;
-use super::tiled::{in_memory_order, stored, suspect, vet};
+use super::tiled::{in_memory_order, stored, vet};
 use crate::error::Result;
 use crate::exec::{Grid, Job};
 use crate::gram::{Gram, TileSpace};
 use crate::linalg::{DOT_BLOCK, Runs, dot_block, panel_width};
 use crate::matrix::{Matrix, blocks, nth_block, with_values};
-use crate::memory::try_zeros;
+use crate::memory::{ensure_fits, try_zeros};
 use crate::scalar::Real;
 use crate::simd::*;
 
@@ -59,11 +59,13 @@ pub(super) fn sums<'g>(
     pairs: Pairs,
     centring: Centring,
 ) -> Result<ManySums<'g>> {
+    // The weights of the probe.
+    ensure_fits::<f64>(grams[0].n(), 2)?;
     let cycles = grams.iter().map(|gram| 1e3 * gram.cycles_per_entry()).sum();
     let mut readings = Job { tasks: grams.len(), cycles }
         .collect(|(), index| Reading::new(in_memory_order(grams[index], grams)))?;
     loop {
-        let (mut sums, skews) = Pass::new(grams, &readings, pairs, centring).run()?;
+        let (mut sums, skews) = Pass::new(grams, &readings, pairs).run()?;
         let mut again = false;
         for (index, side) in sums.sides.iter_mut().enumerate() {
             again |= improve(grams[index], &mut readings[index], side, centring)?;
@@ -88,7 +90,7 @@ fn improve<'g>(
     while reading.improve(side, centring)? {
         if side.energy(centring) == 0.0 {
             let alone = std::slice::from_ref(&*reading);
-            *side = Pass::new(&[gram], alone, Pairs::All, centring).run()?.0.sides.remove(0);
+            *side = Pass::new(&[gram], alone, Pairs::All).run()?.0.sides.remove(0);
         }
         if side.energy(centring) != 0.0 {
             return Ok(true);
@@ -101,11 +103,10 @@ fn improve<'g>(
 struct Pass<'p, 'g> {
     grams: &'p [&'g Gram<'g>],
     readings: &'p [Reading<'g>],
-    centring: Centring,
     grid: Grid,
     /// The first operands of the blocks that hold a wanted pair.
     blocks: Vec<(usize, usize)>,
-    /// u and then v of the symmetry probe; empty if no operand needs it.
+    /// u and then v of the symmetry probe.
     weights: Vec<f64>,
 }
 
@@ -150,26 +151,19 @@ impl Window {
 }
 
 impl<'p, 'g> Pass<'p, 'g> {
-    fn new(
-        grams: &'p [&'g Gram<'g>],
-        readings: &'p [Reading<'g>],
-        pairs: Pairs,
-        centring: Centring,
-    ) -> Self {
+    fn new(grams: &'p [&'g Gram<'g>], readings: &'p [Reading<'g>], pairs: Pairs) -> Self {
         let count = grams.len();
         let wanted = |&(g, h): &(usize, usize)| {
             let members = |block| nth_block(block, DOT_BLOCK, count);
             members(g).any(|i| members(h).any(|j| pairs.include(i, j)))
         };
         let blocks = Pairs::All.among(count.div_ceil(DOT_BLOCK)).filter(wanted);
-        let probed = grams.iter().any(|gram| suspect(gram, centring).is_some());
         Self {
             grams,
             readings,
-            centring,
             grid: grid(grams, pairs),
             blocks: blocks.map(|(g, h)| (g * DOT_BLOCK, h * DOT_BLOCK)).collect(),
-            weights: if probed { probe_weights(grams[0].n()) } else { Vec::new() },
+            weights: probe_weights(grams[0].n()),
         }
     }
 
@@ -267,9 +261,8 @@ impl<'p, 'g> Pass<'p, 'g> {
     ) -> Result<()> {
         let (reading, Window { rows, cols, .. }) = (&self.readings[index], window);
         let tile = reading.tile(space, rows.clone(), cols.clone())?;
-        let probe = suspect(self.grams[index], self.centring).map(|_| &self.weights[..]);
         with_values!(tile, data => vectorize!(simd => {
-            flatten(simd, (data, tile), reading.shift, probe, window, flat, lines)
+            flatten(simd, (data, tile), reading.shift, &self.weights, window, flat, lines)
         }));
         for at in rows.start.max(cols.start)..rows.end.min(cols.end) {
             let entry = tile.get(at - rows.start, at - cols.start);
@@ -302,19 +295,21 @@ fn add_blocks(totals: &mut [BlockSums], parts: &[BlockSums]) {
 }
 
 /// Writes the entries that count, less `shift`, to `flat` with zeros for the others, and adds up
-/// their rows, their columns and, given its weights, the symmetry probe.
+/// their rows, their columns and the symmetry probe.
 #[inline(always)]
 fn flatten<S: Simd>(
     simd: S,
     (data, tile): (&[impl Real], Matrix<'_>),
     shift: f64,
-    probe: Option<&[f64]>,
+    weights: &[f64],
     window: &Window,
     mut flat: &mut [f64],
     lines: &mut Lines,
 ) {
     let (len, zero) = (lanes::<f64, S>(simd), splat::<f64, S>(simd, 0.0));
-    let (u, v) = probe.map_or((&[][..], &[][..]), |weights| weights.split_at(weights.len() / 2));
+    let (u, v) = weights.split_at(weights.len() / 2);
+    let [row_weights, [u, v]] =
+        [&window.rows, &window.cols].map(|at| [&u[at.start..], &v[at.start..]]);
     let mut skew = zero;
     for row in 0..tile.rows {
         let (kept, source) = (window.kept(row), &data[row * tile.row_stride..]);
@@ -325,7 +320,8 @@ fn flatten<S: Simd>(
         let (col_sums, [mut row_sum, mut with_u, mut with_v]) =
             (&mut lines.cols[window.offset..][kept.clone()], [zero; 3]);
         let targets = out.chunks_exact_mut(len).zip(col_sums.chunks_exact_mut(len));
-        for (step, (out, col_sum)) in targets.enumerate() {
+        let weights = u[kept.clone()].chunks_exact(len).zip(v[kept.clone()].chunks_exact(len));
+        for (step, ((out, col_sum), (u, v))) in targets.zip(weights).enumerate() {
             let col = kept.start + step * len;
             prefetch_at(source.as_ptr(), col + 2 * tile.row_stride);
             let used =
@@ -335,17 +331,11 @@ fn flatten<S: Simd>(
             store(values, out);
             store(load::<f64, S>(simd, col_sum) + values, col_sum);
             (row_sum, index) = (row_sum + values, index + len as f64);
-            if probe.is_some() {
-                with_u =
-                    values.mul_add(load::<f64, S>(simd, &u[window.cols.start + col..]), with_u);
-                with_v =
-                    values.mul_add(load::<f64, S>(simd, &v[window.cols.start + col..]), with_v);
-            }
+            with_u = values.mul_add(load::<f64, S>(simd, u), with_u);
+            with_v = values.mul_add(load::<f64, S>(simd, v), with_v);
         }
         lines.rows[row] += row_sum.reduce_sum();
-        if probe.is_some() {
-            skew += with_v * u[window.rows.start + row] - with_u * v[window.rows.start + row];
-        }
+        skew += with_v * row_weights[0][row] - with_u * row_weights[1][row];
     }
     lines.skew += skew.reduce_sum();
 }

@@ -21,6 +21,8 @@ const MAX_CANCELLATION: f64 = 1e4;
 /// errors then stay below 1e-5 of the score, or 1e-12 in double precision.
 const MAX_SINGLE_BULK: f64 = 1e4;
 const MAX_DOUBLE_BULK: f64 = 1e8;
+/// Those errors average out over the entries, so few entries are allowed less.
+const SINGLE_BULK_PER_ENTRY: f64 = 8.0;
 /// Sums of squares from which no later product overflows or underflows.
 const SAFE_ENERGY: Range<f64> = 1e-100..1e100;
 /// Below this, entries that underflowed in `f32` may have mattered.
@@ -117,8 +119,8 @@ impl<'g> Reading<'g> {
         let bulk = self.bulk(energy);
         let rounded_away = match self.gram.rounding() {
             Some(Precision::Single) => {
-                !(bulk <= MAX_SINGLE_BULK * norm
-                    && (MIN_SINGLE_ENERGY..f64::INFINITY).contains(&bulk))
+                let most = MAX_SINGLE_BULK.min(SINGLE_BULK_PER_ENTRY * (self.n as f64).powi(2));
+                !(bulk <= most * norm && (MIN_SINGLE_ENERGY..f64::INFINITY).contains(&bulk))
             }
             Some(Precision::Double) => bulk > MAX_DOUBLE_BULK * norm,
             None => false,

@@ -154,10 +154,22 @@ impl<'a> Features<'a> {
         self.pack_raw(lanes, rows.clone(), cols.clone(), out);
         if self.columns.is_some() || self.row_scale.is_some() {
             vectorize!(simd => match lanes {
-                Lanes::Rows => self.map_rows(simd, rows, cols, out),
+                Lanes::Rows => self.map_rows(simd, rows, cols, out, &mut []),
                 Lanes::Columns => self.map_columns(simd, rows, cols, out),
             });
         }
+    }
+
+    /// Packs centred rows, and adds their squared lengths to `norms`, which is padded to whole panels.
+    pub fn pack_with_norms<T: Real>(
+        &self,
+        rows: Range<usize>,
+        cols: Range<usize>,
+        out: &mut Panels<T>,
+        norms: &mut [T],
+    ) {
+        self.pack_raw(Lanes::Rows, rows.clone(), cols.clone(), out);
+        vectorize!(simd => self.map_rows(simd, rows, cols, out, norms));
     }
 
     #[inline(always)]
@@ -167,6 +179,7 @@ impl<'a> Features<'a> {
         rows: Range<usize>,
         cols: Range<usize>,
         out: &mut Panels<T>,
+        norms: &mut [T],
     ) {
         let (len, width) = (lanes::<T, S>(simd), panel_width::<T, S>(simd));
         let zero = splat::<T, S>(simd, 0.0);
@@ -174,7 +187,7 @@ impl<'a> Features<'a> {
         let maps = self.columns.as_ref().map_or(&identity[..], |columns| &columns[cols]);
         for first in (0..rows.len()).step_by(width) {
             let mut row_scale = [splat::<T, S>(simd, 1.0); 2];
-            let mut used = [zero.simd_eq(zero); 2];
+            let (mut used, mut squares) = ([zero.simd_eq(zero); 2], [zero; 2]);
             for half in 0..2 {
                 let start = rows.start + first + half * len;
                 if let Some(scales) = &self.row_scale {
@@ -193,9 +206,16 @@ impl<'a> Features<'a> {
                 ];
                 for half in 0..2 {
                     let values = &mut values[half * len..];
+                    prefetch_near(values.as_ptr(), 8 * width);
                     let mapped = apply(load::<T, S>(simd, values), row_scale[half], map);
-                    store(used[half].select(mapped, zero), values);
+                    let mapped = used[half].select(mapped, zero);
+                    squares[half] = mapped.mul_add(mapped, squares[half]);
+                    store(mapped, values);
                 }
+            }
+            if let Some(norms) = norms.get_mut(first..first + width) {
+                add_to(&mut norms[..len], squares[0].as_slice());
+                add_to(&mut norms[len..], squares[1].as_slice());
             }
         }
     }
@@ -222,6 +242,7 @@ impl<'a> Features<'a> {
             for (step, values) in out.panel_mut(simd, first).chunks_exact_mut(width).enumerate() {
                 let row_scale = splat::<T, S>(simd, row_scales.map_or(1.0, |scales| scales[step]));
                 let values = &mut values[first % width..];
+                prefetch_near(values.as_ptr(), 8 * width);
                 store(apply(load::<T, S>(simd, values), row_scale, map), values);
             }
         }

@@ -15,7 +15,9 @@ const MIRROR_CYCLES: f64 = 1.0;
 /// How far ahead of the stores their cache lines are fetched.
 const ROWS_AHEAD: usize = 2;
 /// Cheap entries go out in long runs, which memory takes fastest.
-const FLAT_TILE: (usize, usize) = (32, 1024);
+const FLAT_TILE: (usize, usize) = (64, 512);
+/// This many rows of such a tile stay in the first-level cache.
+const FLAT_STRIP: usize = 8;
 
 impl Gram<'_> {
     /// Writes all n × n entries to `out`, row by row.
@@ -49,15 +51,20 @@ pub(crate) fn write_tiles<T: Real>(
     // Stacked labels put the right operand's after the left's.
     let first_col = if let Form::Classes { .. } = gram.form { gram.n() - shape.1 } else { 0 };
     let (side, cycles) = (gram.tile_side(), gram.cycles_per_entry() + WRITE_CYCLES);
-    let grid = match symmetric {
-        true => Grid::half(shape.0, side, cycles),
-        false if gram.cycles_per_entry() <= MIRROR_CYCLES => Grid::full(shape, FLAT_TILE, cycles),
-        false => Grid::full(shape, (side, side), cycles),
+    let (grid, strip) = match symmetric {
+        true => (Grid::half(shape.0, side, cycles), side),
+        false if gram.cycles_per_entry() > MIRROR_CYCLES => {
+            (Grid::full(shape, (side, side), cycles), side)
+        }
+        false if shape.1 < FLAT_TILE.1 / 2 => (Grid::full(shape, FLAT_TILE, cycles), FLAT_TILE.0),
+        false => (Grid::full(shape, FLAT_TILE, cycles), FLAT_STRIP),
     };
     let target = Target { values: Disjoint::new(out), width: shape.1 };
     grid.job().run(|space: &mut TileSpace, task| {
         let (rows, tiles) = grid.task(task);
-        for cols in tiles {
+        let strips =
+            |cols: Range<usize>| blocks(rows.clone(), strip).map(move |rows| (rows, cols.clone()));
+        for (rows, cols) in tiles.flat_map(strips) {
             let source_cols = first_col + cols.start..first_col + cols.end;
             let tile = gram.tile(space, rows.clone(), source_cols, affine)?;
             let finite = with_values!(tile, data => vectorize!(simd => {

@@ -87,11 +87,13 @@ impl<T: Real> Side<T> {
             if self.state == State::Keeping && cols.end == slab.end {
                 self.state = State::Kept;
             }
-            // Differences are exact on the stored values, and would not be after centring.
-            let pack = if *term == Measure::Dot { Features::pack } else { Features::pack_raw };
-            pack(features, Lanes::Rows, rows.clone(), cols, panels);
-            if with_norms {
-                panels.add_squares(&mut self.squared_norms);
+            match term {
+                _ if with_norms => {
+                    features.pack_with_norms(rows.clone(), cols, panels, &mut self.squared_norms)
+                }
+                Measure::Dot => features.pack(Lanes::Rows, rows.clone(), cols, panels),
+                // Differences are exact on the stored values, and would not be after centring.
+                _ => features.pack_raw(Lanes::Rows, rows.clone(), cols, panels),
             }
         }
         place

@@ -138,9 +138,13 @@ impl Kernel {
     /// The median distance within `x` that this kernel would use as its bandwidth. `None` if it
     /// does not use one, or all rows are equal.
     pub fn median_for(&self, x: Matrix<'_>) -> Result<Option<f64>> {
+        self.median_within(x, &Summary::of(x, None)?)
+    }
+
+    pub(crate) fn median_within(&self, x: Matrix<'_>, summary: &Summary) -> Result<Option<f64>> {
         match self.recipe()? {
             Recipe::Radial { measure, bandwidth: Bandwidth::Median, .. } => {
-                median::median_distance(x, &Summary::of(x, None)?, measure)
+                median::median_distance(x, summary, measure)
             }
             _ => Ok(None),
         }

@@ -68,13 +68,17 @@ pub(crate) fn dot_block<T: Real, S: Simd, const N: usize>(
     }
     let mut sums = [[splat::<T, S>(simd, 0.0); N]; N];
     for run in 0..count {
+        let (mut a, mut b): ([&[T]; N], [&[T]; N]) = ([&[]; N], [&[]; N]);
+        for i in 0..N {
+            a[i] = &left.columns[i][run * left.pitch..][..width];
+            b[i] = &right.columns[i][run * right.pitch..][..width];
+        }
         for half in [0, len] {
-            for i in 0..N {
-                let a = load::<T, S>(simd, &left.columns[i][run * left.pitch..][..width][half..]);
-                prefetch_near(right.columns[i].as_ptr(), (run + 2) * right.pitch + half);
-                for j in 0..N {
-                    let b = &right.columns[j][run * right.pitch..][..width][half..];
-                    sums[i][j] = a.mul_add(load::<T, S>(simd, b), sums[i][j]);
+            for j in 0..N {
+                prefetch_near(b[j].as_ptr(), 2 * right.pitch + half);
+                let b = load::<T, S>(simd, &b[j][half..]);
+                for i in 0..N {
+                    sums[i][j] = load::<T, S>(simd, &a[i][half..]).mul_add(b, sums[i][j]);
                 }
             }
         }

@@ -312,6 +312,7 @@ impl<T: Real> Panels<T> {
                     transpose(&mut square);
                     for (lane, vector) in square[..len].iter().enumerate() {
                         if lane < used.len() {
+                            prefetch_at(out.as_ptr(), (used.start + len + lane) * self.depth + steps.start);
                             convert(vector.as_slice(), &mut out[(used.start + lane) * self.depth..][first..steps.end]);
                         }
                     }

@@ -59,12 +59,11 @@ impl Projection {
             panels.push(Panel { start: size, depths: [first, second] });
             size += first * width;
         }
-        let mut values = Aligned::default();
-        let packed = values.try_reserve(size)?;
+        let mut values = Aligned::try_zeros(size)?;
         for (output, row) in weights.chunks(cols).enumerate() {
             let Panel { start, depths } = panels[output / width];
             for (col, &weight) in row[..depths[0]].iter().enumerate() {
-                packed[start + col * width + output % width] = weight;
+                values[start + col * width + output % width] = weight;
             }
         }
         Ok(Self { values, panels, outputs: weights.len() / cols, cols })

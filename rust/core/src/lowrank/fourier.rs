@@ -10,7 +10,7 @@ use crate::error::{Error, Result, ensure_equal};
 use crate::exec::{Job, checkpoint};
 use crate::features::{Features, Summary};
 use crate::gram::{Form, Gram};
-use crate::kernel::{Kernel, Measure, Pairwise, Profile, Workspace, no_median};
+use crate::kernel::{Bandwidth, Kernel, Measure, Pairwise, Profile, Workspace, no_median};
 use crate::linalg::DEPTH;
 use crate::matrix::{Matrix, blocks, with_values};
 use crate::memory::{ensure_fits, try_zeros};
@@ -46,10 +46,13 @@ impl FourierMap {
         rank: usize,
         seed: u64,
     ) -> Result<(Self, Option<f64>)> {
-        let gram = Gram::samples(x, kernel)?;
+        let summary = Summary::of(x, None)?;
+        let median = kernel.median_within(x, &summary)?;
+        let fixed = median.map(|median| kernel.with_bandwidth(Bandwidth::Fixed(median)));
+        let gram = Gram::part(x, fixed.as_ref().unwrap_or(kernel), &summary)?;
         match gram.form {
             Form::Classes { .. } if *kernel != Kernel::Delta => Err(no_median(x)),
-            _ => Ok((Self::of(&gram, rank, seed)?.0, gram.median_bandwidth())),
+            _ => Ok((Self::of(&gram, rank, seed)?.0, median)),
         }
     }
 

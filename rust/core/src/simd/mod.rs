@@ -3,15 +3,15 @@
 //! A function that takes a `simd` token must be `#[inline(always)]`, closures included: only code
 //! inlined into [`vectorize!`] is compiled for the instruction set found at run time.
 
+mod aligned;
 mod cos;
 mod exp;
 
+pub(crate) use aligned::Aligned;
 pub(crate) use cos::cos_turns;
 pub(crate) use exp::exp_parts;
 pub(crate) use fearless_simd::prelude::*;
 
-use crate::error::Result;
-use crate::memory::{prefer_huge_pages, try_zeros};
 use crate::scalar::Real;
 
 /// The widest vector of `T` that instruction set `S` has.
@@ -212,49 +212,5 @@ pub(crate) fn convert<T: Real>(source: &[impl Real], target: &mut [T]) {
         }
     } else {
         target.iter_mut().zip(source).for_each(|(to, &from)| *to = T::from_f64(from.into()));
-    }
-}
-
-/// Scratch space that starts on a cache line, so that no vector straddles two.
-#[derive(Default)]
-pub(crate) struct Aligned<T> {
-    storage: Vec<T>,
-    start: usize,
-}
-
-impl<T: Real> Aligned<T> {
-    /// Makes room for `len` values, whose content is unspecified.
-    pub fn reserve(&mut self, len: usize) -> &mut [T] {
-        if self.storage.len() < self.start + len {
-            *self = Self::of(vec![T::default(); len + MAX_LANES]);
-            prefer_huge_pages(&mut self.storage);
-        }
-        &mut self[..len]
-    }
-
-    /// Likewise, for a length that grows with the input.
-    pub fn try_reserve(&mut self, len: usize) -> Result<&mut [T]> {
-        if self.storage.len() < self.start + len {
-            *self = Self::of(try_zeros(len + MAX_LANES, 1)?);
-        }
-        Ok(&mut self[..len])
-    }
-
-    fn of(storage: Vec<T>) -> Self {
-        Self { start: storage.as_ptr().align_offset(64).min(MAX_LANES), storage }
-    }
-}
-
-impl<T> std::ops::Deref for Aligned<T> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        &self.storage[self.start..]
-    }
-}
-
-impl<T> std::ops::DerefMut for Aligned<T> {
-    fn deref_mut(&mut self) -> &mut [T] {
-        &mut self.storage[self.start..]
     }
 }
