@@ -3,10 +3,12 @@
 Unusual memory layouts are in test_input_containers.py.
 """
 
+from fractions import Fraction
+
 import kernalign as ka
 import numpy as np
 import pytest
-from support import assert_close, close, dependent_samples, each_implementation
+from support import assert_close, close, dependent_samples, each_dtype, each_implementation
 
 
 @each_implementation
@@ -153,3 +155,26 @@ def test_a_non_finite_entry_in_either_triangle_is_an_error(bad, row, column):
 def test_no_samples_is_an_error(call):
     with pytest.raises(ka.KernalignError):
         call()
+
+
+@each_dtype
+@pytest.mark.parametrize("outlier", [1e4, 99_999_999, 1e20, 9.97e36])
+@pytest.mark.parametrize("row", [0, 11])
+def test_one_outlier_leaves_unbiased_linear_scores_their_digits(row, outlier, dtype):
+    x, y = dependent_samples(30, dtype=dtype)
+    x[row] = outlier
+
+    def u_centred(z):
+        exact = np.vectorize(Fraction)(z.astype(float))
+        k = exact @ exact.T
+        np.fill_diagonal(k, 0)
+        k = k - (k.sum(axis=0) + k.sum(axis=0)[:, None]) / 28 + k.sum() / (29 * 28)
+        np.fill_diagonal(k, 0)
+        return k
+
+    k, l = u_centred(x), u_centred(y)
+    cross = float((k * l).sum())
+    assert_close(ka.hsic(x, y, kernel="linear", unbiased=True), cross / (30 * 27), dtype)
+    score = cross / float((k * k).sum() * (l * l).sum()) ** 0.5
+    assert_close(ka.cka(x, y, kernel="linear", unbiased=True), score, dtype)
+    assert_close(ka.cka_matrix([x], [y], unbiased=True).values[0, 0], score, dtype)

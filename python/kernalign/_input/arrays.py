@@ -68,9 +68,12 @@ def from_array(array: NDArray[Any], name: str, declared_categorical: bool = Fals
     return Table(name, (array.shape[0], array.shape[1]), array, categorical, is_vector)
 
 
-def categorical_columns(array: NDArray[Any], name: str, first_column: int = 0) -> list[int]:
-    """Which columns hold categories. Refuses what is neither a real number nor a category."""
-    kind = array.dtype.kind
+def categorical_columns(array: NDArray[Any], name: str, column: int | None = None) -> list[int]:
+    """Which columns hold categories. Refuses what is neither a real number nor a category.
+
+    `column` is the place of the array in its frame.
+    """
+    kind, first_column = array.dtype.kind, column or 0
     if kind in "fiub":
         return []
     if kind in "US":
@@ -82,12 +85,12 @@ def categorical_columns(array: NDArray[Any], name: str, first_column: int = 0) -
         advice = (
             "select its fields" if kind == "V" else "convert it to numbers in a unit you choose"
         )
-        place = f" in column {first_column}" if first_column else ""
+        place = "" if column is None else f" in column {column}"
         raise InvalidInputError(f"{name} has the dtype {array.dtype}{place}; {advice}")
     categorical = []
-    for index, column in enumerate(array.T.tolist()):
-        types = set(map(type, column))
-        if not types <= {str, int, bool} and any(map(_is_unusable, column)):
+    for index, items in enumerate(array.T.tolist()):
+        types = set(map(type, items))
+        if not types <= {str, int, bool} and any(map(_is_unusable, items)):
             unusable = np.vectorize(_is_unusable)(array.astype(object))
             refuse_any(unusable, name, "a missing, complex or nested value", first_column)
         if not all(issubclass(kind, _NUMBER_TYPES) for kind in types):

@@ -1,8 +1,8 @@
 //! How the tiled route reads one operand, and how it reads again when a pass lost digits.
 //!
 //! The first pass subtracts one typical entry, which is enough for nearly all input. Its own sums
-//! show when it was not, and then one of three remedies applies: compute entries more precisely,
-//! scale by a power of two, or subtract row and column means.
+//! show when it was not, and then a remedy applies: centre the rows on medians, compute entries
+//! more precisely, scale by a power of two, or subtract row and column means.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -102,6 +102,14 @@ impl<'g> Reading<'g> {
 
     /// Changes the reading if `side`, its outcome, cannot be trusted. Returns whether it did.
     pub fn improve(&mut self, side: &Side<'_>, centring: Centring) -> Result<bool> {
+        if centring == Centring::Unbiased
+            && !self.is_centred()
+            && side.energy(centring) > MAX_CANCELLATION * side.norm(self.n, centring)
+            && let Some(gram) = self.gram.about_medians()
+        {
+            *self = Self::new(Cow::Owned(gram))?;
+            return Ok(true);
+        }
         self.improve_by(side, centring, |gram| largest_entry(gram, centring != Centring::Unbiased))
     }
 

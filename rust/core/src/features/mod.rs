@@ -80,6 +80,12 @@ impl<'a> Features<'a> {
         Self { columns: Some(columns.collect()), ..self }
     }
 
+    /// Subtracts a point whose coordinates are values of the data, then multiplies by `scale`.
+    pub fn about(self, point: Vec<f64>, scale: f64) -> Self {
+        let columns = point.into_iter().map(|centre| ColumnMap { centre, scale, residual: 0.0 });
+        Self { columns: Some(columns.collect()), ..self }
+    }
+
     /// Centres the columns and divides them all by the one `2^exponent` that brings them near 1.
     /// Returns that exponent too.
     pub fn normalised(self, summary: &Summary) -> (Self, i32) {

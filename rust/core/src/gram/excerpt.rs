@@ -19,67 +19,7 @@ pub(crate) struct Excerpt<'e> {
     chosen: [Option<&'e [usize]>; 2],
 }
 
-impl<'a> Gram<'a> {
-    /// The same operand, with entries computed in `precision` at least.
-    pub(crate) fn in_precision(mut self, precision: Precision) -> Self {
-        if let Form::Computed { pairwise, .. } = &mut self.form {
-            pairwise.precision = pairwise.precision.max(precision);
-        }
-        self
-    }
-
-    /// Prepares for many passes, by computing now the entries of few but long rows.
-    pub(crate) fn remember(&mut self) -> Result<()> {
-        let has_narrow_factor = self.factor().is_some_and(|factor| 2 * factor.width() < self.n());
-        match &mut self.form {
-            Form::Computed { pairwise, .. } if !has_narrow_factor => pairwise.remember(),
-            _ => Ok(()),
-        }
-    }
-
-    /// For approximations: entries may come from distances that were kept in the data's own precision.
-    pub(crate) fn accept_memo(&mut self) {
-        if let Form::Computed { pairwise, .. } = &mut self.form {
-            pairwise.memo.iter_mut().for_each(|memo| memo.precision = Precision::Double);
-        }
-    }
-
-    /// For a linear kernel, the form whose tiles are its true entries. Others are as they were.
-    pub(crate) fn uncentred(mut self) -> Self {
-        if let Form::Computed { pairwise, exponent, margin: margin @ Margin::MeanProduct } =
-            &mut self.form
-        {
-            (pairwise.left.columns, pairwise.memo) = (None, None);
-            (*exponent, *margin) = (0, Margin::None);
-        }
-        self
-    }
-
-    /// A positive semi-definite operand of moderate scale that centres to the same matrix as this
-    /// one, once multiplied by the power of two returned with it.
-    pub(crate) fn standardised(mut self) -> (Self, i32) {
-        let exponent = self.exponent();
-        match &mut self.form {
-            Form::Computed { exponent, margin: margin @ Margin::MeanProduct, .. } => {
-                (*exponent, *margin) = (0, Margin::None)
-            }
-            Form::Classes { between, .. } if *between == -1.0 => {
-                *between = 0.0;
-                return (self, 1);
-            }
-            _ => return (self, 0),
-        }
-        (self, exponent)
-    }
-
-    /// The same operand times `2^power`. Only for computed forms.
-    pub(crate) fn times_power_of_two(mut self, power: i32) -> Self {
-        if let Form::Computed { exponent, .. } = &mut self.form {
-            *exponent += power;
-        }
-        self
-    }
-
+impl Gram<'_> {
     /// `cols` of `None` stands for all of them.
     pub(crate) fn excerpt<'e>(
         &'e self,

@@ -5,6 +5,7 @@ mod factor;
 mod samples;
 mod symmetry;
 mod tile;
+mod variants;
 mod write;
 
 use std::borrow::Cow;
