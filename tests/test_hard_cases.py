@@ -178,3 +178,29 @@ def test_one_outlier_leaves_unbiased_linear_scores_their_digits(row, outlier, dt
     score = cross / float((k * k).sum() * (l * l).sum()) ** 0.5
     assert_close(ka.cka(x, y, kernel="linear", unbiased=True), score, dtype)
     assert_close(ka.cka_matrix([x], [y], unbiased=True).values[0, 0], score, dtype)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_the_size_of_an_outlier_does_not_change_a_linear_test(kernel, rng):
+    x, y = rng.normal(size=(60, 2)), rng.normal(size=(60, 5))
+    nulls = []
+    for outlier in 1e12, 1e20:
+        x[3] = outlier
+        nulls.append(
+            ka.hsic_test(x, y, kernel=("linear", kernel), rng=0).null_distribution / outlier
+        )
+    assert_close(*nulls)
+
+
+def test_distances_to_an_outlier_cancel_or_are_refused(rng):
+    x, y = rng.normal(size=(60, 1)), rng.normal(size=(60, 5))
+
+    def statistic(outlier):
+        x[3] = outlier
+        return ka.hsic_test(x, y, kernel="distance", n_permutations=999).statistic
+
+    # In one column, U-centring removes all trace of how far the largest value lies.
+    assert statistic(1e10) == close(statistic(10.0), rel=1e-4)
+    for outlier in 1e14, 9.97e36:
+        with pytest.raises(ka.NumericalError, match="row of x lies so far"):
+            statistic(outlier)

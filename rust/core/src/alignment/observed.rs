@@ -6,7 +6,8 @@ use super::reading::Reading;
 use super::sums::{Centring, Products, Side, Sums};
 use super::{Pairs, Request, factored, tiled};
 use crate::error::Result;
-use crate::gram::{Gram, TileSpace};
+use crate::features::Rows;
+use crate::gram::{Form, Gram, TileSpace};
 use crate::matrix::Matrix;
 use crate::scalar::times_power_of_two;
 use crate::simd::{dot, sum};
@@ -138,6 +139,14 @@ impl Centred<'_> {
 
     pub fn exponent(&self) -> i32 {
         self.gram().exponent() + self.reading.exponent.unwrap_or(0)
+    }
+
+    /// For an operand with a factor, its rows about the centre that kept their digits.
+    pub fn factor_rows(&self) -> Result<Rows> {
+        match &self.gram().form {
+            Form::Computed { pairwise, .. } => pairwise.left.to_rows(),
+            _ => self.gram().factor().expect("labels have a factor").to_rows(),
+        }
     }
 
     /// A row-major tile of `f64` values, and its stride.

@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::sums::{Centring, Side};
 use crate::error::{Error, Result};
 use crate::exec::Grid;
-use crate::gram::{Affine, Factor, Form, Gram, TileSpace, write_tiles};
+use crate::gram::{Affine, Factor, Form, Gram, Margin, TileSpace, write_tiles};
 use crate::matrix::Matrix;
 use crate::scalar::{Precision, Real, binary_exponent, times_power_of_two};
 use crate::simd::{add_to, sum};
@@ -23,6 +23,8 @@ const MAX_SINGLE_BULK: f64 = 1e4;
 const MAX_DOUBLE_BULK: f64 = 1e8;
 /// Those errors average out over the entries, so few entries are allowed less.
 const SINGLE_BULK_PER_ENTRY: f64 = 8.0;
+/// What centring leaves of distances must exceed their noise by this factor, in squares: four digits.
+const MIN_SIGNAL: f64 = 1e8;
 /// Sums of squares from which no later product overflows or underflows.
 const SAFE_ENERGY: Range<f64> = 1e-100..1e100;
 /// Below this, entries that underflowed in `f32` may have mattered.
@@ -90,6 +92,24 @@ impl<'g> Reading<'g> {
 
     pub fn is_centred(&self) -> bool {
         self.noise.is_some()
+    }
+
+    /// Fails if centring took away distances so large that their rounding hides all the others.
+    pub fn ensure_resolved(&self, side: &Side<'_>, centring: Centring) -> Result<()> {
+        let (Form::Computed { margin: Margin::HalfNorm, .. }, Some(noise)) =
+            (&self.gram.form, self.noise)
+        else {
+            return Ok(());
+        };
+        let (usual, least) = ((self.n as f64 * self.total_shift()).powi(2), MIN_SIGNAL * noise);
+        if usual > 0.0 && usual < least && side.norm(self.n, centring) < least {
+            return Err(Error::Numerical(format!(
+                "a row of {} lies so far from the others that float64 cannot hold its distances \
+                 beside theirs; remove it, as it may hold a code for missing values",
+                self.gram.name
+            )));
+        }
+        Ok(())
     }
 
     /// Writes the tiles as they are now read, in the operand's own units.

@@ -99,7 +99,7 @@ pub(super) fn vet(
     {
         gram.ensure_symmetric(advice)?;
     }
-    Ok(())
+    reading.ensure_resolved(side, centring)
 }
 
 /// Reads a column-major matrix as its transpose, unless that would change the sums: only when both

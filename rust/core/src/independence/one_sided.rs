@@ -7,7 +7,8 @@ use super::plan::Cost;
 use crate::alignment::Centred;
 use crate::error::Result;
 use crate::exec::{Grid, Job, Progress, num_threads};
-use crate::gram::{Gram, TileSpace};
+use crate::features::Rows;
+use crate::gram::TileSpace;
 use crate::linalg::{Axis, DEPTH, Dot, Output, Panels, padded, panel_width, product};
 use crate::matrix::nth_block;
 use crate::memory::{ensure_fits, try_zeros};
@@ -42,15 +43,14 @@ pub(super) fn cost(
 /// Fills `sums` with those of the draws from `first` on. `inverse` says that the factor is that of x.
 pub(super) fn fill(
     whole: &Centred<'_>,
-    factored: &Gram<'_>,
+    factor: &Rows,
     inverse: bool,
     batch: usize,
     permutations: &Permutations,
     first: usize,
     sums: &mut [f64],
 ) -> Result<()> {
-    let factor = factored.factor().expect("the plan chose a side with a factor").to_rows()?;
-    let (n, rank) = (factored.n(), factor.width);
+    let (n, rank) = (whole.gram().n(), factor.width);
     let mut permuted = try_zeros(batch * rank, n)?;
     ensure_fits::<f64>(n, (batch * rank).next_multiple_of(MAX_LANES) + 2 * num_threads())?;
     let mut packed: Vec<Panels<f64>> = (0..n.div_ceil(DEPTH)).map(|_| Panels::default()).collect();

@@ -6,6 +6,7 @@ use super::rare::RareRows;
 use super::{TestOptions, dense, factored, one_sided};
 use crate::alignment::{Centred, Observed};
 use crate::error::Result;
+use crate::features::Rows;
 use crate::gram::Gram;
 use crate::memory::try_zeros;
 use crate::scalar::times_power_of_two;
@@ -29,7 +30,7 @@ enum Engine<'s> {
     Rare(RareRows),
     OneSided {
         whole: Centred<'s>,
-        factor: &'s Gram<'s>,
+        factor: Rows,
         inverse: bool,
         batch: usize,
     },
@@ -72,10 +73,15 @@ impl<'s> Shuffled<'s> {
                     _ if observed.scale() == 0.0 => (0, Engine::Constant),
                     Route::OneSided { factored: side, batch } => {
                         let (whole, factor, inverse) =
-                            if side == 0 { (l, x, true) } else { (k, y, false) };
+                            if side == 0 { (l, k, true) } else { (k, l, false) };
                         (
-                            whole.exponent() + factor.exponent(),
-                            Engine::OneSided { whole, factor, inverse, batch },
+                            whole.exponent() + factor.gram().exponent(),
+                            Engine::OneSided {
+                                whole,
+                                factor: factor.factor_rows()?,
+                                inverse,
+                                batch,
+                            },
                         )
                     }
                     _ => (observed.exponent, Engine::Dense([k, l])),

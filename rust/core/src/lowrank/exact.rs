@@ -5,6 +5,7 @@ use super::pool::Pool;
 use super::projection::row_cycles;
 use super::{KernelFactor, NystromMap};
 use crate::error::Result;
+use crate::features::{CENTRE_ROWS, spread_rows};
 use crate::gram::{Form, Gram, Margin, TileSpace};
 use crate::random::stream;
 use crate::scalar::Precision;
@@ -13,6 +14,8 @@ use crate::simd::{dot, place_of_largest, sum};
 /// The trace left over, as a share of ‖HKH‖. What is left is positive semi-definite, so this bounds
 /// the error of any centred product, under any permutation, relative to the norms.
 const TOLERANCE: f64 = 1e-11;
+/// The mean of the diagonal may be this many times its usual entry.
+const MAX_DOMINANCE: f64 = 1e4;
 /// One normal column needs about 25 features and two about 200; three are out of reach.
 pub(crate) const MAX_EXACT_RANK: usize = 400;
 /// An attempt makes about this many passes over the rows.
@@ -53,12 +56,23 @@ pub(crate) fn exact_factor(gram: &Gram<'_>, max_rank: usize) -> Result<Option<Ke
     let gram = gram.clone().in_precision(Precision::Double);
     let diagonal = gram.diagonal()?;
     let trace = sum(&diagonal);
-    if !(1e-100..1e100).contains(&trace) {
+    if !(1e-100..1e100).contains(&trace) || is_dominated(&diagonal, trace) {
         return Ok(None);
     }
     // Until the first survey, a target that suits a median bandwidth.
     let attempt = Attempt { gram: &gram, trace, target: 0.2 * TOLERANCE * trace, max_rank, slack };
     if is_pooled(&gram) { attempt.in_pool(&diagonal) } else { attempt.in_passes(&diagonal) }
+}
+
+/// Whether a few rows hold so much of the trace that an error small beside it would swamp the others,
+/// which are all that the unbiased estimator keeps.
+fn is_dominated(diagonal: &[f64], trace: f64) -> bool {
+    let sample = spread_rows(CENTRE_ROWS, diagonal.len()).into_iter().map(|row| diagonal[row]);
+    let mut sample: Vec<f64> = sample.filter(|&entry| entry > 0.0).collect();
+    sample.sort_unstable_by(f64::total_cmp);
+    sample
+        .get(sample.len() / 2)
+        .is_some_and(|usual| trace / diagonal.len() as f64 > MAX_DOMINANCE * usual)
 }
 
 struct Attempt<'a> {
