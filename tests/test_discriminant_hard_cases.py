@@ -209,7 +209,7 @@ def test_a_row_of_missing_value_codes_does_not_cost_columns(kind, code, row):
         kind.fit(x, y)
     halves = [ka.ClassMoments().update(x[part::2], y[part::2]) for part in (0, 1)]
     with pytest.raises(ka.SingularMatrixError, match="code for missing values"):
-        kind.from_moments(halves[0].merge(halves[1]))
+        kind.from_moments(pickle.loads(pickle.dumps(halves[0].merge(halves[1]))))
     assert kind.fit(x, y, shrinkage=0.1).dropped_features.size == 0
 
 
@@ -223,7 +223,23 @@ def test_true_relations_between_skewed_columns_are_still_dropped(dtype, rng):
     assert ka.LdaModel.fit(wide, y).dropped_features.tolist() == [6, 8, 10]
 
 
-def test_stored_moments_hold_no_rows():
-    x, y = blobs()
-    stored = pickle.dumps(ka.ClassMoments().update(x, y))
-    assert not any(row.tobytes() in stored for row in x)
+@pytest.mark.parametrize("rows", [[501], slice(None, None, 15)])
+def test_a_code_is_noticed_beside_rare_offset_and_separating_columns(rows, rng):
+    y = np.arange(1000) % 2
+    for x in rng.random((1000, 3)) < 0.03, 1e-4 * rng.normal(size=(1000, 2)) + [48, 11]:
+        x = x.astype(float)
+        x[rows] = 1e10
+        with pytest.raises(ka.SingularMatrixError, match=r"columns 0, 1 are .*1e10"):
+            ka.LdaModel.fit(x, y, sample_weight=np.arange(1000) > 400)
+        assert ka.LdaModel.fit(np.c_[x, y], y, shrinkage=0.1).dropped_features.size == 0
+
+
+def test_smooth_peaks_and_true_copies_are_not_taken_for_codes(rng):
+    y = np.arange(1000) % 2
+    centres = 0.5 + 0.05 * (rng.normal(size=1000) + y)
+    peaks = 1000 * np.exp(-((np.linspace(0, 1, 100) - centres[:, None]) ** 2) / 0.005)
+    assert (ka.LdaModel.fit(peaks, y).predict(peaks) == y).mean() > 0.65
+    fee = 500.0 * (rng.random(1000) < 0.2)
+    coded = np.where(np.arange(1000) == 7, 99_999_999, centres)
+    x = np.c_[fee, fee, 500 - fee, coded, coded]
+    assert ka.LdaModel.fit(x, y).dropped_features.tolist() == [1, 2, 4]

@@ -204,3 +204,9 @@ def test_distances_to_an_outlier_cancel_or_are_refused(rng):
     for outlier in 1e14, 9.97e36:
         with pytest.raises(ka.NumericalError, match="row of x lies so far"):
             statistic(outlier)
+
+
+@pytest.mark.parametrize("value", [1e308, 1e-310])
+def test_cosines_of_rows_without_a_usable_length_are_refused(value):
+    with pytest.raises(ka.NumericalError, match="at row 1"):
+        ka.kernel_matrix([[1.0] * 4, [value] * 4], kernel="cosine")

@@ -11,7 +11,6 @@ import polars as pl
 import pytest
 from kernalign import _kernalign, reference
 from kernalign._search.targets import target_operand
-from kernalign._search_results import with_bandwidth
 from kernalign.parity.search import KERNELS
 from kernalign.reference.search import central_differences, target_matrix, tuning_score
 from matplotlib.figure import Figure
@@ -33,7 +32,7 @@ def assert_gradient_matches(x, y, kernel, use_cka, bandwidths, target_kernel=Non
     target = target_matrix(y, target_kernel)
 
     def exact(logs):
-        return tuning_score(x, target, with_bandwidth(kernel, np.exp(logs)), use_cka)
+        return tuning_score(x, target, kernel._with_bandwidth(np.exp(logs)), use_cka)
 
     # Along random directions, so that wide data needs no more differences than narrow data.
     logs, directions = np.log(bandwidths), np.random.default_rng(1).normal(size=(x.shape[1], 2))
@@ -77,7 +76,7 @@ def test_one_bandwidth_matches_the_reference(kernel, use_cka):
         lib.tune_kernel(x, y, kernel=kernel, use_cka=use_cka) for lib in (ka, reference)
     )
     assert (ours.converged, ours.at_edge) == (True, None)
-    assert ours.kernel == with_bandwidth(kernel, ours.bandwidths[ours.scores.argmax()])
+    assert ours.kernel == kernel._with_bandwidth(ours.bandwidths[ours.scores.argmax()])
     assert ours.kernel.bandwidth == close(theirs.kernel.bandwidth, 1e-4)
     assert (ours.score, ours.initial_score) == close((theirs.score, theirs.initial_score), 1e-9)
     assert (np.diff(ours.bandwidths) > 0).all()
@@ -90,7 +89,7 @@ def test_every_scanned_score_is_the_public_one(kernel, use_cka, outlier):
     x, y = problem(300, 7)
     x[3] += outlier
     tuned = ka.tune_kernel(x, y, kernel=kernel, use_cka=use_cka)
-    pairs = [(with_bandwidth(kernel, sigma), "precomputed") for sigma in tuned.bandwidths]
+    pairs = [(kernel._with_bandwidth(sigma), "precomputed") for sigma in tuned.bandwidths]
     expected = [
         ka.cka(x, y, kernel=k, unbiased=True) if use_cka else ka.kta(x, y, kernel=k) for k in pairs
     ]

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from . import _kernalign
 from ._errors import DimensionMismatchError, InvalidInputError
 from ._input import FloatArray, Table, encode_rows, ensure_same_names, read
 from ._kernels import Delta, Kernel, KernelLike, as_kernel
-from ._operands import PRECOMPUTED, Prepared, is_precomputed, kernel_and_rows, operand, with_median
+from ._operands import PRECOMPUTED, Prepared, is_precomputed, kernel_and_rows, operand
 from ._parameters import one_of, real_number, seed_from, whole_number
 from ._stored import Stored
 
@@ -66,6 +66,9 @@ class KernelFactor(Prepared, Stored):
     def _operand(self) -> _Operand:  # type: ignore[override]
         return as_kernel("linear")._core, self.features
 
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        raise TypeError("a KernelFactor stands for a kernel matrix; its rows are in .features")
+
     def __repr__(self) -> str:
         error = "" if self.error is None else f", error={self.error:.2g}"
         return (
@@ -87,8 +90,7 @@ class KernelFactor(Prepared, Stored):
         """
         table = read(x, "x")
         ensure_same_names(self._columns, table.names, "x")
-        # Unpickled arrays may be views of a buffer at any alignment.
-        arrays = [np.require(array, requirements=["C", "A"]) for array in self._arrays]
+        arrays = self._arrays
         if self.landmarks is None:
             return _kernalign.fourier_transform(table.numbers(), arrays, None)
         triangle, basis = (self.landmarks.tolist(), arrays[0]), None
@@ -150,7 +152,7 @@ def nystrom_factor(
     )
     arrays: tuple[NDArray[Any], ...] = (triangle,)
     if table is not None and isinstance(used, Kernel):
-        used = with_median(used, median)
+        used = used._with_bandwidth(median)
         arrays += (_take_rows(table, chosen) if isinstance(used, Delta) else rows[chosen],)
     indices = np.array(chosen, dtype=np.intp)
     return KernelFactor(
@@ -195,7 +197,7 @@ def rff_features(
     return KernelFactor(
         features,
         "rff",
-        with_median(used, median),
+        used._with_bandwidth(median),
         None,
         None,
         _arrays=tuple(arrays),

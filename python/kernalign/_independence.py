@@ -17,7 +17,6 @@ from ._operands import (
     kernel_pair,
     operand,
     samples_operand,
-    with_median,
 )
 from ._parameters import one_of, real_number, seed_from, whole_number
 from ._results import HSICTestResult
@@ -117,7 +116,7 @@ def tested(
         (first, second), options, progress
     )
     x_used, y_used = (
-        used if isinstance(used, str) else with_median(used, median)
+        used if isinstance(used, str) else used._with_bandwidth(median)
         for used, median in zip((x_used, y_used), medians, strict=True)
     )
     if method == "exact":
@@ -168,8 +167,9 @@ def default_kernel(table: Table) -> str:
         return "delta"
     if rows == columns > 1 and _kernalign.is_symmetric(table.numbers()):
         raise InvalidInputError(
-            f"{table.name} is square and symmetric: if it is a kernel matrix, pass "
-            'kernel="precomputed" or wrap it in KernelMatrix; if its rows are samples, pass '
+            f"{table.name} is square and symmetric: if it is a kernel matrix, wrap it in "
+            'KernelMatrix, or name "precomputed" as its side of kernel=(for_x, for_y); if its rows '
+            "are samples, pass "
             'kernel="rbf"'
         )
     return "rbf"

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,6 +51,15 @@ class Kernel(Stored):
             None if bandwidth == "median" else bandwidth,
             [real_number(value, name) for name, value in values.items()],
         )
+
+    @property
+    def _uses_median(self) -> bool:
+        return getattr(self, "bandwidth", None) == "median" and getattr(self, "gamma", None) is None
+
+    def _with_bandwidth(self, bandwidth: Any) -> Self:
+        """The same kind of kernel at another bandwidth. `None`, for no median, changes nothing."""
+        changes: dict[str, Any] = {"gamma": None} if hasattr(self, "gamma") else {}
+        return self if bandwidth is None else replace(self, **changes | {"bandwidth": bandwidth})
 
 
 KernelLike: TypeAlias = Kernel | str

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ._errors import InvalidInputError, NonSquareMatrixError
@@ -20,7 +19,9 @@ KernelChoice: TypeAlias = KernelLike | Sequence[KernelLike | None] | None
 MAX_CLASSES = 20
 
 PRECOMPUTED = "precomputed"
-NAME_A_KERNEL = 'name a kernel, as in kernel="rbf" or kernel="linear"'
+NAME_A_KERNEL = (
+    'name a kernel, as in kernel="rbf", or kernel=("precomputed", "rbf") beside a kernel matrix'
+)
 
 
 class Prepared:
@@ -48,9 +49,16 @@ def kernel_pair(kernel: KernelChoice) -> tuple[KernelLike | None, KernelLike | N
     return kernel[0], kernel[1]
 
 
-def operand(value: Any, name: str, kernel: KernelLike | None) -> _Operand:
+def operand(
+    value: Any, name: str, kernel: KernelLike | None, advice: str = NAME_A_KERNEL
+) -> _Operand:
+    """`advice` says what to do with samples that come without a kernel."""
     if kernel is None or is_precomputed(kernel):
-        return value._operand if isinstance(value, Prepared) else _precomputed(read(value, name))
+        return (
+            value._operand
+            if isinstance(value, Prepared)
+            else _precomputed(read(value, name), advice)
+        )
     if isinstance(value, Prepared):
         as_kernel(kernel)  # Unused, but a misspelt name is still an error.
         return value._operand
@@ -62,7 +70,7 @@ def samples_operand(kernel: KernelLike, table: Table) -> tuple[Kernel, _Operand]
     used = as_kernel(kernel)
     if not (table.categorical or isinstance(used, Delta)):
         return used, (used._core, table.numbers())
-    if table.shape[1] == 1 and (table.categorical or table.column(0).dtype.kind in "iub"):
+    if table.shape[1] == 1 and (table.keys is not None or table.column(0).dtype.kind in "iubUS"):
         return as_kernel("delta"), ("delta", encode_labels(table))
     used, [rows] = kernel_and_rows(used, table)
     return used, (used._core, rows)
@@ -76,16 +84,11 @@ def kernel_and_rows(kernel: KernelLike, *tables: Table) -> tuple[Kernel, list[Fl
     return kernel, list(map(Table.numbers, tables))
 
 
-def with_median(kernel: Kernel, median: float | None) -> Kernel:
-    resolved: dict[str, Any] = {"bandwidth": median}
-    return kernel if median is None else replace(kernel, **resolved)
-
-
 def is_precomputed(kernel: object) -> bool:
     return isinstance(kernel, str) and kernel == PRECOMPUTED
 
 
-def _precomputed(table: Table) -> _Operand:
+def _precomputed(table: Table, advice: str) -> _Operand:
     """A kernel matrix or class labels; anything that might be samples is refused."""
     name, (rows, columns) = table.name, table.shape
     if table.is_vector or (columns == 1 and table.categorical):
@@ -96,13 +99,13 @@ def _precomputed(table: Table) -> _Operand:
             if fractional or labels.n_classes > MAX_CLASSES:
                 sign = "fractional values" if fractional else f"{labels.n_classes} distinct values"
                 raise InvalidInputError(
-                    f"{name} has {sign}, so it may hold measurements: if so, {NAME_A_KERNEL}; "
+                    f"{name} has {sign}, so it may hold measurements: if so, {advice}; "
                     f"if it holds class labels, pass KernelMatrix.from_labels({name})"
                 )
         return "target", labels
     if rows != columns:
         raise NonSquareMatrixError(
             f"{name} is {rows} × {columns}, but a kernel matrix is square; "
-            f"if its rows are samples, {NAME_A_KERNEL}"
+            f"if its rows are samples, {advice}"
         )
     return "symmetric", table.numbers()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,11 @@ class ScreenResult(Stored):
     log_pvalue: NDArray[np.float64]
     adjusted_pvalue: NDArray[np.float64]
     selected: NDArray[np.bool_]
+
+    @property
+    def selected_features(self) -> list[Hashable]:
+        """Those of `features` that are selected."""
+        return list(compress(self.features, self.selected))
 
     def to_frame(self) -> Any:
         """A pandas frame with one row per column tested.

@@ -117,6 +117,10 @@ def _columns_and_kernels(
     table: Table, kernel: KernelLike | None
 ) -> tuple[FloatArray, list[Kernel]]:
     numeric = as_kernel("rbf" if kernel is None else kernel)
+    if isinstance(bandwidth := getattr(numeric, "bandwidth", None), tuple) and len(bandwidth) > 1:
+        raise InvalidInputError(
+            "each column is tested alone, so give one bandwidth for all; or divide x by those"
+        )
     delta, count = as_kernel("delta"), table.shape[1]
     all_numbers = table.array is not None and table.array.dtype.kind in "fiu"
     if all_numbers and not table.categorical and numeric != delta:

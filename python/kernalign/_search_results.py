@@ -1,13 +1,13 @@
 """The results of choosing and mixing kernels."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._extras import axes
-from ._kernels import RBF, Kernel
+from ._kernels import Kernel
 from ._stored import Stored
 
 Floats = NDArray[np.float64]
@@ -121,12 +121,6 @@ class KernelCombination(Stored):
         ax.set(xlabel="kernel", ylabel="CKA")
         ax.legend()
         return ax
-
-
-def with_bandwidth(kernel: Kernel, bandwidth: Any) -> Kernel:
-    """The same kind of kernel at another bandwidth."""
-    changes: dict[str, Any] = {"bandwidth": bandwidth}
-    return RBF(bandwidth) if isinstance(kernel, RBF) else replace(kernel, **changes)
 
 
 def _curve(ax: Any, bandwidths: Floats | None, scores: Floats, best_score: float) -> Any:

@@ -11,9 +11,6 @@ from .._errors import InvalidInputError
 from .arrays import categorical_columns, from_array, refuse_any
 from .table import ColumnNames, Table
 
-# Up to this size, listing a frame's dtypes would be a large part of a call.
-MAX_TRIED_VALUES = 100_000
-
 
 def from_frame(value: Any, name: str) -> Table | None:
     names, pandas = None, sys.modules.get("pandas")
@@ -22,7 +19,8 @@ def from_frame(value: Any, name: str) -> Table | None:
             return table
     elif pandas is not None and isinstance(value, pandas.DataFrame):
         names = ColumnNames(value.columns)
-        if (array := _pandas_numbers(value)) is not None and array.size:
+        kinds = {t.kind if isinstance(t, np.dtype) else "O" for t in set(value.dtypes.values)}
+        if kinds <= {"f", "i", "u"} and (array := value.to_numpy()).size:
             table = Table(name, array.shape, array, names=names)
             table.columns = lambda index: value.iloc[:, index].to_numpy()
             return table
@@ -60,20 +58,6 @@ def from_frame(value: Any, name: str) -> Table | None:
             refuse_any(values != values, name, "a missing value", index)
             categorical.append(index)
     return table
-
-
-def _pandas_numbers(frame: Any) -> NDArray[Any] | None:
-    """The values, if every column has a NumPy dtype of numbers."""
-    rows, columns = frame.shape
-    array: NDArray[Any] | None = None
-    if columns > 1 and rows * columns <= MAX_TRIED_VALUES:
-        array = frame.to_numpy()
-        # pandas returns a read-only view when one array holds all columns, and else a copy.
-        if array.dtype.kind in "fiu" and not array.flags.writeable:
-            return array
-    if all(isinstance(each, np.dtype) and each.kind in "fiu" for each in set(frame.dtypes.values)):
-        return frame.to_numpy() if array is None else array
-    return None
 
 
 def _from_pandas_series(series: Any, name: str) -> Table | None:

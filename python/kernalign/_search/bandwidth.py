@@ -8,7 +8,7 @@ from .. import _kernalign
 from .._input import ensure_same_row_order, read
 from .._kernels import KernelLike, as_kernel
 from .._parameters import seed_from
-from .._search_results import TuningResult, with_bandwidth
+from .._search_results import TuningResult
 from .targets import target_operand
 
 
@@ -61,7 +61,7 @@ def tune_kernel(
     bandwidths, scores = map(np.array, zip(*history, strict=True))
     is_shared = not per_feature and len(best) == 1
     return TuningResult(
-        kernel=with_bandwidth(kernel, best[0] if is_shared else best),
+        kernel=kernel._with_bandwidth(best[0] if is_shared else best),
         score=score,
         initial_score=initial_score,
         bandwidths=bandwidths[:, 0] if is_shared else bandwidths,

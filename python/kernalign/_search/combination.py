@@ -63,7 +63,7 @@ def combine_kernels(
             if _kernalign.are_plain_matrices(value, value):
                 return name, value
             ensure_same_row_order(value, target, (name, "target"))
-            return name, operand(value, name, None)
+            return name, operand(value, name, None, "pass them as x=, and list kernels here")
         if table is None:
             raise InvalidInputError(f"{name} is a kernel, not a matrix, so pass the samples as x=")
         used, [rows] = kernel_and_rows(value, table)

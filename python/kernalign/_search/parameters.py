@@ -143,10 +143,12 @@ class _Caller:
                 f"kernel_fn returned {matrix!r}; return a matrix, as kernel_matrix does"
             )
         ensure_same_row_order(matrix, self._target, (_RESULT, "target"))
-        return operand(matrix, _RESULT, None)
+        return operand(matrix, _RESULT, None, "return their kernel_matrix")
 
     def run(self, search: Callable[..., _Found], *arguments: Any) -> OptimizationResult:
-        target = operand(self._target, "target", None)
+        target = operand(
+            self._target, "target", None, "pass its kernel_matrix, or its nystrom_factor"
+        )
         try:
             score, params, history, converged, iterations = search(self, target, *arguments)
         except NumericalError:

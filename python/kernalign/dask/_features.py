@@ -70,8 +70,7 @@ class Fourier(Features):
     arrays: Sequence[NDArray[np.float64]]
 
     def of(self, block: Block) -> FloatArray:
-        arrays = [aligned(array) for array in self.arrays]
-        return _kernalign.fourier_transform(self._doubles(block), arrays, False)
+        return _kernalign.fourier_transform(self._doubles(block), self.arrays, False)
 
 
 @dataclass(frozen=True)
@@ -100,11 +99,6 @@ def natural_features(variable: Variable) -> Features | None:
     if isinstance(variable.kernel, Delta) and variable.classes is not None:
         return Indicators(name, len(variable.classes), variable.classes)
     return None
-
-
-def aligned(array: NDArray[Any]) -> NDArray[Any]:
-    """An array that came over the network may be a view of a buffer at any alignment."""
-    return np.require(array, requirements=["C", "A"])
 
 
 def slices(maps: Sequence[Features], rows: int) -> Iterator[slice]:

@@ -16,7 +16,7 @@ from .._operands import PRECOMPUTED, KernelChoice, kernel_pair
 from .._results import HSICTestResult
 from ._features import Features, Fourier, natural_features, slices
 from ._landmarks import Gathered, Pool, may_be_exact
-from ._median import median, rows_for_median, uses_median
+from ._median import median, rows_for_median
 from ._sources import Block, Source, each_block, ensure_same_rows, leading, source
 from ._tasks import fetch, shared, task, total
 from ._variables import MAX_INDICATORS, Reader, Survey, Variable, spread, with_bandwidth
@@ -138,7 +138,7 @@ class _Side:
             )
         if features is None and _kernalign.is_constant(survey.summary):
             return cls(variable, survey, Features(name, 1))
-        if uses_median(variable) and (found := median(variable, survey)) is not None:
+        if variable.kernel._uses_median and (found := median(variable, survey)) is not None:
             variable = with_bandwidth(variable, found)
         if features is None and options["method"] == "rff":
             rank = options["ranks"][side] or _kernalign.default_rank(n, True)

@@ -15,15 +15,10 @@ DEFAULT_BUDGET = 4 * 2**30
 COLUMN_BYTES = 64
 
 
-def uses_median(variable: Variable) -> bool:
-    kernel = variable.kernel
-    return getattr(kernel, "bandwidth", None) == "median" and getattr(kernel, "gamma", None) is None
-
-
 def rows_for_median(variable: Variable, budget: float) -> NDArray[np.intp]:
     """Those that the survey must bring. Refuses a median that cannot fit on one worker."""
     source = variable.source
-    if not uses_median(variable):
+    if not variable.kernel._uses_median:
         return np.empty(0, np.intp)
     if source.width > 1:
         return spread(_kernalign.MEDIAN_ROWS, source.n)

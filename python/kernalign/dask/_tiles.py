@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .. import _kernalign
 from .._errors import InvalidInputError
 from .._kernels import Delta
-from ._median import DEFAULT_BUDGET, median, rows_for_median, uses_median
+from ._median import DEFAULT_BUDGET, median, rows_for_median
 from ._sources import Block, chunk_bytes, cut
 from ._tasks import Task, fetch, shared, task, total
 from ._variables import Reader, Survey, Variable, with_bandwidth
@@ -82,7 +82,7 @@ def _prepare(variable: Variable, wanted: NDArray[np.intp]) -> tuple[_Side, Block
     n = variable.source.n
     ends = np.unique(np.clip([0, 1, 2, n - 3, n - 2, n - 1], 0, n - 1))
     survey = Survey.of(variable, [wanted, ends])
-    if uses_median(variable):
+    if variable.kernel._uses_median:
         found = median(variable, survey)
         # Equal rows give ones at any bandwidth.
         variable = (

@@ -145,5 +145,4 @@ def _merge_surveys(a: tuple[Any, Block], b: tuple[Any, Block]) -> tuple[Any, Blo
 
 
 def with_bandwidth(variable: Variable, bandwidth: float) -> Variable:
-    resolved: dict[str, Any] = {"bandwidth": bandwidth}
-    return replace(variable, kernel=replace(variable.kernel, **resolved))
+    return replace(variable, kernel=variable.kernel._with_bandwidth(bandwidth))

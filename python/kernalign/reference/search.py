@@ -13,7 +13,6 @@ from kernalign._search_results import (
     KernelCombination,
     OptimizationResult,
     TuningResult,
-    with_bandwidth,
 )
 from kernalign.reference.kernels import (
     Floats,
@@ -94,7 +93,7 @@ def tune_kernel(
 
     def loss(octaves: Any) -> float:
         try:
-            return -tuning_score(x, target, with_bandwidth(kernel, base * 2.0**octaves), use_cka)
+            return -tuning_score(x, target, kernel._with_bandwidth(base * 2.0**octaves), use_cka)
         except NumericalError:
             return math.inf
 
@@ -107,7 +106,7 @@ def tune_kernel(
     elif is_inside:
         best = minimize_scalar(loss, bracket=tuple(OCTAVES[index - 1 : index + 2])).x
     return TuningResult(
-        kernel=with_bandwidth(kernel, base * 2.0**best),
+        kernel=kernel._with_bandwidth(base * 2.0**best),
         score=-loss(best),
         initial_score=tuning_score(x, target, kernel, use_cka),
         bandwidths=np.multiply.outer(2.0**OCTAVES, base),

@@ -12,7 +12,6 @@ from .._input import FloatArray, ensure_same_row_order, read
 from .._kernels import Kernel, KernelLike, as_kernel
 from .._pairwise import kernel_matrix
 from .._search import combine_kernels, tune_kernel
-from .._search_results import with_bandwidth
 from ._stored import StoredEstimator
 from ._validation import as_known_samples, as_samples, record_features
 
@@ -133,14 +132,14 @@ class AlignedKernel(
         units: Any = getattr(kernel, "bandwidth", None)
         if isinstance(units, tuple) and len(units) == rows.shape[1]:
             units = np.array(units)
-            rows, kernel = rows / units, with_bandwidth(kernel, "median")
+            rows, kernel = rows / units, kernel._with_bandwidth("median")
         elif isinstance(units, float | str):
-            units, kernel = 1.0, with_bandwidth(kernel, "median")
+            units, kernel = 1.0, kernel._with_bandwidth("median")
         tuned = tune_kernel(rows, y, kernel=kernel, **options)
         is_median = tuned.scores == tuned.initial_score
         allowed = tuned.bandwidths <= tuned.bandwidths[is_median].min(initial=np.inf)
         best = np.nanargmax(np.where(allowed, tuned.scores, np.nan))
-        return with_bandwidth(kernel, units * tuned.bandwidths[best]), float(tuned.scores[best])
+        return kernel._with_bandwidth(units * tuned.bandwidths[best]), float(tuned.scores[best])
 
     def _matrix(self, rows: FloatArray, others: FloatArray | None) -> FloatArray:
         kernels = self.kernel_ if isinstance(self.kernel_, tuple) else (self.kernel_,)

@@ -16,7 +16,7 @@ from .._errors import InvalidInputError
 from .._factors import KernelFactor, nystrom_factor
 from .._input import FloatArray, read
 from .._kernels import RBF, Kernel, KernelLike, Laplacian, Polynomial
-from .._operands import is_precomputed, kernel_and_rows, with_median
+from .._operands import is_precomputed, kernel_and_rows
 from .._parameters import seed_from
 from ._stored import StoredEstimator
 from ._validation import as_known_samples, as_samples, record_features
@@ -76,7 +76,7 @@ class _KernelFeatures(
 
 
 def _ensure_resolved(kernel: KernelLike, rows: int) -> None:
-    if getattr(kernel, "bandwidth", None) == "median" and getattr(kernel, "gamma", None) is None:
+    if isinstance(kernel, Kernel) and kernel._uses_median:
         raise InvalidInputError(
             f"X has no two different rows (n_samples={rows}), so there is no median distance; "
             "give gamma, or a kernel with a bandwidth"
@@ -216,7 +216,7 @@ class FourierFeatures(_KernelFeatures):
         X, rank = as_samples(self, X), int(self.n_components)
         kernel, [rows] = kernel_and_rows(self._kernel(), read(X, "x"))
         # Apart from the draw, so that its absence gets the message that scikit-learn checks for.
-        kernel = with_median(kernel, kernel._core.median_for(rows, "x"))
+        kernel = kernel._with_bandwidth(kernel._core.median_for(rows, "x"))
         _ensure_resolved(kernel, len(X))
         arrays = tuple(_kernalign.fourier_map(rows, kernel._core, rank, seed_from(self._rng()))[0])
         unfilled = KernelFactor(rows[:0], "rff", kernel, None, None, _arrays=arrays, _columns=None)

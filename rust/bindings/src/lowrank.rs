@@ -4,7 +4,7 @@ use kernalign::{FourierMap, Landmarks, NystromMap, NystromOptions};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use crate::arrays::{Array, filled, widest};
+use crate::arrays::{Array, filled, owned, widest};
 use crate::call::{SILENT, ensure_room, run, to_python};
 use crate::gram::Operand;
 use crate::kernel::Kernel;
@@ -55,8 +55,7 @@ fn nystrom_transform<'py>(
     basis: Option<(Array<'py>, Bound<'py, Kernel>)>,
 ) -> PyResult<Bound<'py, PyAny>> {
     ensure_room(cholesky.1.len())?;
-    let map =
-        NystromMap::from_parts(cholesky.0, cholesky.1.as_slice()?.to_vec()).map_err(to_python)?;
+    let map = NystromMap::from_parts(cholesky.0, owned(&cholesky.1)?).map_err(to_python)?;
     let x = x.matrix("x");
     let basis =
         basis.as_ref().map(|(rows, kernel)| (rows.matrix("the fitted data"), &kernel.get().0));
@@ -89,11 +88,10 @@ fn fourier_transform<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     ensure_room(arrays.iter().map(|array| array.len()).sum())?;
     let [frequencies, phases, centre] = arrays;
-    let owned = |values: PyReadonlyArray1<'py, f64>| values.as_slice().map(<[f64]>::to_vec);
     let map = FourierMap {
-        frequencies: owned(frequencies)?,
-        phases: owned(phases)?,
-        centre: owned(centre)?,
+        frequencies: owned(&frequencies)?,
+        phases: owned(&phases)?,
+        centre: owned(&centre)?,
     };
     let x = x.matrix("x");
     filled!(py, progress, (x.rows(), map.phases.len()), x.precision(), |out| map.write(x, out))

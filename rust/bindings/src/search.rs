@@ -130,7 +130,7 @@ fn tune_bandwidth(
     Ok((sigma, tuned.score, tuned.initial_score, tuned.history, tuned.converged, edge))
 }
 
-/// For the parity check and the benchmarks.
+/// For the tests and the benchmarks.
 #[pyfunction]
 fn bandwidth_gradient(problem: Problem<'_>, bandwidths: Vec<f64>) -> PyResult<(f64, Vec<f64>)> {
     solve(problem, SILENT, |search| search.score_and_gradient(&bandwidths))

@@ -53,6 +53,14 @@ impl KernelMatrix {
     }
 
     /// The matrix of `kernel` between the rows of `x`. To score it, [`Gram::samples`] needs less memory.
+    ///
+    /// ```
+    /// use kernalign::{Kernel, KernelMatrix, Matrix};
+    ///
+    /// let k = KernelMatrix::from_samples(Matrix::row_major(&[1.0, 3.0], 2, 1)?, &Kernel::Linear)?;
+    /// assert_eq!(k, KernelMatrix::new(vec![vec![1.0, 3.0], vec![3.0, 9.0]])?);
+    /// # Ok::<(), kernalign::Error>(())
+    /// ```
     pub fn from_samples(x: Matrix<'_>, kernel: &Kernel) -> Result<Self> {
         let mut values = try_zeros(x.rows, x.rows)?;
         kernel_matrix_into(x, None, kernel, &mut values)?;

@@ -18,7 +18,7 @@
 // Register blocks are arrays of vectors, indexed in step by loops that the compiler unrolls.
 #![allow(clippy::needless_range_loop)]
 
-// Each group uses only the groups above it.
+// No group uses one below it.
 mod error;
 mod matrix;
 mod memory;

@@ -3,21 +3,14 @@
 use std::ops::Range;
 
 use crate::error::{Error, Result, ensure_equal};
-use crate::scalar::{Precision, Real};
-
-#[doc(hidden)]
-#[derive(Debug, Clone, Copy)]
-pub enum Values<'a> {
-    Single(&'a [f32]),
-    Double(&'a [f64]),
-}
+use crate::scalar::{Precision, Real, Values};
 
 /// Evaluates `$body` with `$data` bound to the matrix's slice, whichever its float type.
 macro_rules! with_values {
     ($matrix:expr, $data:ident => $body:expr) => {
         match $matrix.values {
-            $crate::matrix::Values::Single($data) => $body,
-            $crate::matrix::Values::Double($data) => $body,
+            $crate::scalar::Values::Single($data) => $body,
+            $crate::scalar::Values::Double($data) => $body,
         }
     };
 }

@@ -1,16 +1,23 @@
 //! The two float types, and exact scaling by powers of two.
 
+use std::ops::Range;
+
 use fearless_simd::SimdFloatElement;
 
-use crate::matrix::Values;
-
-/// The float type in which data is stored or tiles are computed. Sums are always `f64`.
+/// The float type in which data is stored or tiles are computed. Totals are always `f64`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Precision {
     /// `f32`.
     Single,
     /// `f64`.
     Double,
+}
+
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy)]
+pub enum Values<'a> {
+    Single(&'a [f32]),
+    Double(&'a [f64]),
 }
 
 /// `f32` or `f64`.
@@ -48,6 +55,9 @@ impl Real for f64 {
         Values::Double(slice)
     }
 }
+
+/// Magnitudes that `f32` holds with room for all its digits and for long sums.
+pub(crate) const SINGLE_RANGE: Range<f64> = 1e-25..1e25;
 
 /// The `e` for which `magnitude / 2^e` lies in [1, 2), kept where `2^e` and `2^-e` are both normal.
 pub(crate) fn binary_exponent(magnitude: f64) -> i32 {

@@ -4,6 +4,7 @@ use super::Request;
 use super::classes::{class_diagonal, class_margin};
 use super::factor_products::FactorProducts;
 use super::pairs::Pairs;
+use super::reading::MAX_CANCELLATION;
 use super::sums::{Centring, ManySums, Side};
 use crate::error::Result;
 use crate::exec::checkpoint;
@@ -13,9 +14,8 @@ use crate::memory::ensure_fits;
 use crate::scalar::Precision;
 use crate::simd::dot;
 
-/// Removing the diagonal may cancel these factors of a norm before more precision is needed.
+/// Removing the diagonal may cancel this factor of a norm before `f64` is needed.
 const MAX_SINGLE_CANCELLATION: f64 = 10.0;
-pub(super) const MAX_DOUBLE_CANCELLATION: f64 = 1e4;
 /// Counts are exact, so all that cancellation can leave of the norm of classes is this share.
 pub(super) const CLASS_NOISE: f64 = 1e-12;
 
@@ -55,10 +55,8 @@ pub(super) fn sums<'g>(
     if products.cycles(n) >= cycles {
         return Ok(None);
     }
-    let attempts = [
-        (Precision::Single, MAX_SINGLE_CANCELLATION),
-        (Precision::Double, MAX_DOUBLE_CANCELLATION),
-    ];
+    let attempts =
+        [(Precision::Single, MAX_SINGLE_CANCELLATION), (Precision::Double, MAX_CANCELLATION)];
     for (precision, max_cancellation) in attempts {
         if precision < native_precision(grams) {
             continue;

@@ -7,8 +7,8 @@ use std::sync::Mutex;
 use super::pairs::Pairs;
 use super::reading::Reading;
 use super::sums::{Centring, ManySums, Side};
-use super::symmetry::probe_weights;
-use super::tiled::{in_memory_order, stored, vet};
+use super::tiled::in_memory_order;
+use super::vetting::{probe_weights, vet};
 use crate::error::Result;
 use crate::exec::{Grid, Job};
 use crate::gram::{Gram, TileSpace};
@@ -45,7 +45,7 @@ fn grid(grams: &[&Gram<'_>], pairs: Pairs) -> Grid {
     while side > MIN_SIDE && count * side * side > MAX_FLAT_ENTRIES {
         side = side.div_ceil(2 * MIN_SIDE) * MIN_SIDE;
     }
-    match grams.iter().any(|gram| stored(gram).is_some()) {
+    match grams.iter().any(|gram| gram.stored().is_some()) {
         true => {
             let height = (CACHED_FLAT_ENTRIES / (count * n.min(STORED_WIDTH))).clamp(8, side);
             Grid::full((n, n), (height, STORED_WIDTH), cycles)

@@ -12,9 +12,9 @@ mod pairs;
 mod reading;
 mod scorer;
 mod sums;
-mod symmetry;
 mod target;
 mod tiled;
+mod vetting;
 
 use std::borrow::Cow;
 

@@ -7,16 +7,16 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::sums::{Centring, Side};
+use super::sums::{Centring, Side, u_offsets};
 use crate::error::{Error, Result};
 use crate::exec::Grid;
 use crate::gram::{Affine, Factor, Form, Gram, Margin, TileSpace, write_tiles};
 use crate::matrix::Matrix;
 use crate::scalar::{Precision, Real, binary_exponent, times_power_of_two};
-use crate::simd::{add_to, sum};
+use crate::simd::add_to;
 
 /// Centring may cancel this factor of the sum of squares: four of the sixteen digits.
-const MAX_CANCELLATION: f64 = 1e4;
+pub(super) const MAX_CANCELLATION: f64 = 1e4;
 /// Computed entries may outweigh the centred ones by these factors, in squares. Their rounding
 /// errors then stay below 1e-5 of the score, or 1e-12 in double precision.
 const MAX_SINGLE_BULK: f64 = 1e4;
@@ -211,10 +211,8 @@ impl<'g> Reading<'g> {
         let mut affine = self.affine.take().unwrap_or_else(|| Affine::identity((size, size)));
         affine.shift += std::mem::take(&mut self.shift);
         for (means, lines) in [(&mut affine.row, &side.rows), (&mut affine.col, &side.cols)] {
-            // Each of the two takes half of the grand mean.
             *means = if centring == Centring::Unbiased {
-                let half = sum(lines) / (2.0 * (n - 1.0) * (n - 2.0));
-                lines.iter().map(|line| line / (n - 2.0) - half).collect()
+                u_offsets(lines, n)
             } else {
                 let half = side.total() / (2.0 * n * n);
                 lines

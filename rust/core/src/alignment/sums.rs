@@ -62,6 +62,13 @@ pub(super) fn u_centred(entries: f64, lines: f64, totals: f64, n: f64) -> f64 {
     entries - lines / (n - 2.0) + totals / ((n - 1.0) * (n - 2.0))
 }
 
+/// The o for which U-centring subtracts oᵢ + oⱼ, from the sums along lines without the diagonal.
+pub(super) fn u_offsets(lines: &[f64], n: f64) -> Vec<f64> {
+    // Each of the two takes half of the grand mean.
+    let half = sum(lines) / (2.0 * (n - 1.0) * (n - 2.0));
+    lines.iter().map(|line| line / (n - 2.0) - half).collect()
+}
+
 impl Side<'_> {
     pub(super) fn named(self, name: &str) -> Side<'_> {
         let Self { square, rows, cols, diagonal, row_margin, col_margin, exponent, noise, .. } =
@@ -99,6 +106,18 @@ impl Side<'_> {
         };
         let margins = dot(&k.row_margin, &l.row_margin) + dot(&k.col_margin, &l.col_margin);
         (off_diagonal + diagonals) + (with_margins_of(k, l) + with_margins_of(l, k)) + n * margins
+    }
+
+    /// The o for which K′ᵢⱼ - oᵢ - oⱼ is a symmetric matrix after U-centring, or else the matrix itself.
+    pub fn offsets(&self, centring: Centring) -> Vec<f64> {
+        if centring == Centring::Unbiased {
+            return u_offsets(&self.rows, self.rows.len() as f64);
+        }
+        let mut offsets = vec![0.0; self.rows.len()];
+        for ((offset, a), b) in offsets.iter_mut().zip(&self.row_margin).zip(&self.col_margin) {
+            *offset = -a.midpoint(*b);
+        }
+        offsets
     }
 
     /// Σ K′ᵢⱼ.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::reading::Reading;
-use super::sums::{Centring, Side, Sums};
+use super::sums::{Centring, Sums};
 use super::{Request, products, tiled};
 use crate::error::Result;
 use crate::gram::{Form, Gram, TileSpace};
@@ -69,21 +69,5 @@ impl<'g> Target<'g> {
             }
         }));
         Ok(())
-    }
-}
-
-impl Side<'_> {
-    /// The o for which K′ᵢⱼ - oᵢ - oⱼ is a symmetric matrix after U-centring, or else the matrix itself.
-    pub fn offsets(&self, centring: Centring) -> Vec<f64> {
-        let n = self.rows.len() as f64;
-        if centring == Centring::Unbiased {
-            let half = sum(&self.rows) / (2.0 * (n - 1.0) * (n - 2.0));
-            return self.rows.iter().map(|line| line / (n - 2.0) - half).collect();
-        }
-        let mut offsets = vec![0.0; self.rows.len()];
-        for ((offset, a), b) in offsets.iter_mut().zip(&self.row_margin).zip(&self.col_margin) {
-            *offset = -a.midpoint(*b);
-        }
-        offsets
     }
 }

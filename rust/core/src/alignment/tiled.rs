@@ -2,14 +2,14 @@
 
 use std::borrow::Cow;
 
+use super::Request;
 use super::accumulate::{Lines, TilePair, Totals, accumulate};
 use super::reading::Reading;
 use super::sums::{Centring, Side, Sums};
-use super::{Request, symmetry};
+use super::vetting::{probe_weights, suspect, vet};
 use crate::error::Result;
 use crate::exec::Grid;
 use crate::gram::{Form, Gram, TileSpace};
-use crate::matrix::Matrix;
 use crate::memory::ensure_fits;
 use crate::scalar::Real;
 use crate::simd::{MAX_LANES, add_to};
@@ -19,21 +19,13 @@ const STORED_TILE: (usize, usize) = (128, 4096);
 /// Beside a stored matrix, computed tiles are as wide as the cache allows.
 const MIXED_TILE: (usize, usize) = (32, 1024);
 
-const NOT_A_KERNEL: &str = "if its rows are samples, name a kernel, as in kernel=\"rbf\" or \
-    kernel=\"linear\"; to use it as it is, wrap it in KernelMatrix";
-const NEEDS_SYMMETRY: &str = "the unbiased estimator is defined for symmetric matrices only";
-
 pub(super) fn cycles(a: &Gram<'_>, b: &Gram<'_>) -> f64 {
     grid(a, b).job().cycles
 }
 
-pub(super) fn stored<'g>(gram: &Gram<'g>) -> Option<(Matrix<'g>, bool)> {
-    if let Form::Dense { matrix, symmetric } = gram.form { Some((matrix, symmetric)) } else { None }
-}
-
 pub(super) fn grid(a: &Gram<'_>, b: &Gram<'_>) -> Grid {
     let (n, cycles) = (a.n(), a.cycles_per_entry() + b.cycles_per_entry());
-    match (stored(a), stored(b)) {
+    match (a.stored(), b.stored()) {
         (None, None) => Grid::half(n, a.tile_side().max(b.tile_side()), cycles),
         (Some((a, _)), Some((b, _))) if a.is_row_major() && b.is_row_major() => {
             Grid::full((n, n), STORED_TILE, cycles)
@@ -52,7 +44,7 @@ pub(super) fn settle<'g>(
         [Reading::new(in_memory_order(a, &[b]))?, Reading::new(in_memory_order(b, &[a]))?];
     ensure_fits::<f64>(a.n(), 4)?;
     let suspects = [a, b].map(|gram| suspect(gram, request.centring));
-    let weights = suspects.iter().any(Option::is_some).then(|| symmetry::probe_weights(a.n()));
+    let weights = suspects.iter().any(Option::is_some).then(|| probe_weights(a.n()));
     let weights = weights.as_ref().map(|both| both.split_at(both.len() / 2));
     loop {
         let (mut sums, skews) = pass(readings.each_ref(), weights, [a.name, b.name])?;
@@ -71,43 +63,11 @@ pub(super) fn settle<'g>(
     }
 }
 
-/// The operand's matrix if it must be symmetric, with what to say if it is not.
-pub(super) fn suspect<'g>(
-    gram: &Gram<'g>,
-    centring: Centring,
-) -> Option<(Matrix<'g>, &'static str)> {
-    match stored(gram)? {
-        (matrix, true) => Some((matrix, NOT_A_KERNEL)),
-        (matrix, false) => (centring == Centring::Unbiased).then_some((matrix, NEEDS_SYMMETRY)),
-    }
-}
-
-/// The checks of an operand that wait for its final sums and its symmetry probe.
-pub(super) fn vet(
-    gram: &Gram<'_>,
-    reading: &Reading<'_>,
-    side: &Side<'_>,
-    skew: f64,
-    centring: Centring,
-) -> Result<()> {
-    // The unbiased sums skip the diagonal, and with it any NaN there.
-    if centring == Centring::Unbiased && side.diagonal.iter().any(|entry| !entry.is_finite()) {
-        gram.ensure_finite()?;
-    }
-    if let Some((matrix, advice)) = suspect(gram, centring)
-        && (reading.affine.is_some() || !symmetry::is_evident(matrix, side, skew))
-    {
-        gram.ensure_symmetric(advice)?;
-    }
-    reading.ensure_resolved(side, centring)
-}
-
 /// Reads a column-major matrix as its transpose, unless that would change the sums: only when both
 /// operands may be asymmetric, and the other is not transposed too.
 pub(super) fn in_memory_order<'g>(gram: &'g Gram<'_>, others: &[&Gram<'_>]) -> Cow<'g, Gram<'g>> {
-    let is_fixed =
-        |other: &&Gram<'_>| matches!(stored(other), Some((matrix, false)) if matrix.is_row_major());
-    match stored(gram) {
+    let is_fixed = |other: &&Gram<'_>| matches!(other.stored(), Some((matrix, false)) if matrix.is_row_major());
+    match gram.stored() {
         Some((matrix, symmetric))
             if !matrix.is_row_major() && (symmetric || !others.iter().any(is_fixed)) =>
         {

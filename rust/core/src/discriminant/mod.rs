@@ -12,6 +12,7 @@ mod rule;
 mod scoring;
 
 // Fitting.
+mod codes;
 mod lda;
 mod model;
 mod options;

@@ -57,8 +57,7 @@ impl<L: Label> ClassMoments<L> {
 
     fn empty(pooled: bool) -> Self {
         let (classes, precision) = (ClassMeans::default(), Precision::Double);
-        let sums = Sums { classes, pooled, precision, scatter: Vec::new(), witnesses: Vec::new() };
-        Self { classes: Vec::new(), sums }
+        Self { classes: Vec::new(), sums: Sums { classes, pooled, precision, scatter: Vec::new() } }
     }
 
     /// Adds rows. A weight counts its row that many times; a class of no weight does not exist.
@@ -160,7 +159,7 @@ impl<L: Label> ClassMoments<L> {
 
     /// Everything but the classes, as plain arrays.
     pub fn to_state(&self) -> State {
-        let Sums { classes, pooled, precision, scatter, .. } = self.sums.clone();
+        let Sums { classes, pooled, precision, scatter } = self.sums.clone();
         let single = precision == Precision::Single;
         state_of([
             ("sizes", vec![classes.means.cols as f64, pooled.into(), single.into()]),
@@ -193,7 +192,6 @@ impl<L: Label> ClassMoments<L> {
             pooled,
             precision: if single == 1 { Precision::Single } else { Precision::Double },
             scatter: take("scatter", &[if pooled { 1 } else { count }, cols, cols])?,
-            witnesses: Vec::new(),
         };
         Ok(Self { classes, sums })
     }

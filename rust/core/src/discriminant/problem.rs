@@ -272,7 +272,7 @@ impl<'a> Problem<'a> {
 
 impl Covariance<'_> {
     /// For `row` ≤ `col`.
-    fn entry(&self, row: usize, col: usize) -> f64 {
+    pub fn entry(&self, row: usize, col: usize) -> f64 {
         self.scatter[row * self.offsets.len() + col] / self.divisor
     }
 

@@ -5,16 +5,9 @@
 
 use super::options::Shrinkage;
 use super::problem::{Factor, Problem};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::exec::checkpoint;
-use crate::linalg::Dependent;
 use crate::simd::dot;
-
-/// Between two rows, a true relation leaves at most these shares of their differences and values.
-const MAX_MISFIT: f64 = 1e-3;
-const MAX_ROUNDING: f64 = 1e-5;
-/// What rounding makes of the coefficient of a column that has no part in the relation.
-const COEFFICIENT_NOISE: f64 = 1e-11;
 
 pub(super) struct Selection {
     pub kept: Vec<usize>,
@@ -39,52 +32,19 @@ impl Problem<'_> {
             return only(varying);
         }
         let pooled = self.factor(&self.pooled(), &varying, 0.0)?;
+        let false_copies = |col| Some([self.false_copy_of(col)?, col]);
+        if let Some(columns) = pooled.dependent().into_iter().find_map(false_copies) {
+            return if self.is_shrunk() { only(varying) } else { Err(self.swamped(columns)) };
+        }
         let separating = self.separating(&pooled)?;
         // Repeated rows hide the shortage from the count above, but not from the pooled covariance.
         if self.is_shrunk() && separating.iter().any(|&col| self.within[col] > 0.0) {
             return only(varying);
         }
-        let masked = if separating.is_empty() { self.masked(&pooled) } else { Vec::new() };
-        if !masked.is_empty() {
-            return if self.is_shrunk() { only(varying) } else { Err(self.swamped(&masked)) };
-        }
         let mut kept: Vec<usize> = pooled.whitening.kept.iter().map(|&i| varying[i]).collect();
         kept.extend(&separating);
         kept.sort_unstable();
         Ok(Selection { kept, separating, pooled: Some(pooled) })
-    }
-
-    /// The dependent columns whose relation to the others fails on many ordinary rows. It holds for a
-    /// few huge ones, beside which the covariance has no digits left for the rest.
-    fn masked(&self, pooled: &Factor) -> Vec<usize> {
-        let (Factor { whitening, columns, standardise, .. }, rows) = (pooled, &self.sums.witnesses);
-        let fails = |dependent: &Dependent, pair: &[Vec<f64>]| {
-            let (mut residual, mut allowed) = (0.0, 0.0);
-            let terms = whitening.kept.iter().zip(&dependent.coefficients);
-            for (&i, coefficient) in terms.chain([(&dependent.column, &1.0)]) {
-                let col = columns[i];
-                let value = |row: &[f64]| row[col] * self.scales[col] * standardise[i];
-                let (a, b) = (value(&pair[0]), value(&pair[1]));
-                let slack = MAX_MISFIT * (a - b).abs() + MAX_ROUNDING * a.abs().max(b.abs());
-                residual += coefficient * (a - b);
-                allowed += coefficient.abs() * slack + COEFFICIENT_NOISE * (a - b).abs();
-            }
-            let own = columns[dependent.column];
-            pair[0][own] != pair[1][own] && f64::abs(residual) > allowed
-        };
-        let is_masked = |dependent: &&Dependent| {
-            3 * rows.windows(2).filter(|pair| fails(dependent, pair)).count() > rows.len()
-        };
-        whitening.dependent.iter().filter(is_masked).map(|each| columns[each.column]).collect()
-    }
-
-    fn swamped(&self, columns: &[usize]) -> Error {
-        Error::SingularMatrix(format!(
-            "a few rows are so much larger than the rest that, to rounding error, {} a combination \
-             of earlier columns, though not in ordinary rows; remove those rows, which may hold a \
-             code for missing values, or pass shrinkage",
-            self.options.columns_are(columns)
-        ))
     }
 
     /// The residual of a dependent column is constant within each class. Unless those constants

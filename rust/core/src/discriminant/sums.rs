@@ -4,7 +4,7 @@ use super::means::{Batch, ClassMeans, Points, overflow};
 use super::rows::{has_whole_rows, transpose_into};
 use crate::error::{Error, Result};
 use crate::exec::{Job, checkpoint};
-use crate::features::{Features, spread_rows};
+use crate::features::Features;
 use crate::matrix::{Matrix, blocks, nth_block, with_values};
 use crate::memory::{ensure_fits, gibibytes, try_zeros};
 use crate::moments::{Columns, co_moments};
@@ -17,8 +17,6 @@ const BATCH_ENTRIES: usize = 1 << 21;
 const SEGMENT_ROWS: usize = 1024;
 /// The rows that are transposed, centred or added between checkpoints.
 const BAND_ROWS: usize = 512;
-/// Enough that most of them are ordinary rows.
-const WITNESSES: usize = 12;
 
 /// Everything that a discriminant needs to know of its data.
 #[derive(Debug, Clone)]
@@ -30,8 +28,6 @@ pub(super) struct Sums {
     pub precision: Precision,
     /// The upper triangles of the row-major matrices, with each column in its [`Self::units`].
     pub scatter: Vec<f64>,
-    /// A few rows, on which to try the relations between columns. They are never stored or sent.
-    pub witnesses: Vec<Vec<f64>>,
 }
 
 impl Sums {
@@ -48,14 +44,12 @@ impl Sums {
         })?;
         let (classes, scatter) =
             (ClassMeans::zeros(classes, cols), try_zeros(matrices * cols, cols)?);
-        Ok(Self { classes, pooled, precision: Precision::Double, scatter, witnesses: Vec::new() })
+        Ok(Self { classes, pooled, precision: Precision::Double, scatter })
     }
 
     pub fn of(all: Batch<'_>, classes: usize, pooled: bool) -> Result<Self> {
         let (n, cols) = (all.x.rows, all.x.cols);
         let mut this = Self { precision: all.x.precision(), ..Self::zeros(classes, cols, pooled)? };
-        let witnesses = spread_rows(WITNESSES, n).into_iter().filter(|&row| all.weight(row) > 0.0);
-        this.witnesses = witnesses.map(|row| all.x.row(row)).collect();
         let places: Vec<usize> = (0..classes).collect();
         // Enough rows to outweigh the cost, once per batch, of adding up matrices and means.
         let for_classes = (64 * classes).min(8 * BATCH_ENTRIES / cols).max(classes);
@@ -86,8 +80,6 @@ impl Sums {
         let joins_classes = !is_empty || !places.is_sorted_by(|a, b| a < b);
         let mut centres = self.absorb(&other.classes, places);
         self.precision = self.precision.min(other.precision);
-        self.witnesses
-            .extend(other.witnesses.iter().take(WITNESSES - self.witnesses.len()).cloned());
         let changes: Vec<i32> =
             other.units().iter().zip(self.units()).map(|(from, to)| from - to).collect();
         for (matrix, &place) in other.scatter.chunks(cols * cols).zip(places) {

@@ -11,10 +11,10 @@ pub use spread::spread_rows;
 pub(crate) use spread::{golden_phase, spread_index};
 pub(crate) use summary::{CENTRE_ROWS, Summary};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::linalg::{Axis, Panels, panel_width};
 use crate::matrix::{Matrix, with_values};
-use crate::scalar::{Precision, Real, times_power_of_two};
+use crate::scalar::{Precision, Real, SINGLE_RANGE, times_power_of_two};
 use crate::simd::*;
 
 /// What is done to one column: z = (x - centre)·scale - residual.
@@ -63,8 +63,16 @@ impl<'a> Features<'a> {
 
     /// Scales every row to length 1; a zero row stays zero.
     pub fn unit_rows(data: Matrix<'a>) -> Result<Self> {
-        let inverse = |norm: f64| if norm > 0.0 { norm.recip().min(f64::MAX) } else { 0.0 };
-        let row_scale = Self::raw(data).raw_norms()?.into_iter().map(inverse).collect();
+        let mut row_scale = Self::raw(data).raw_norms()?;
+        for (row, scale) in row_scale.iter_mut().enumerate().filter(|(_, norm)| **norm > 0.0) {
+            *scale = scale.recip();
+            if *scale == 0.0 || scale.is_infinite() {
+                return Err(Error::Numerical(format!(
+                    "{} has a length beyond the range of float64 at row {row}; rescale the data",
+                    data.name
+                )));
+            }
+        }
         Ok(Self { row_scale: Some(row_scale), ..Self::raw(data) })
     }
 
@@ -128,7 +136,7 @@ impl<'a> Features<'a> {
         if self.data.precision() == Precision::Double {
             return Precision::Double;
         }
-        let fits = |factor: f64| (factor == 0.0) | (1e-30..1e30).contains(&factor);
+        let fits = |factor: f64| (factor == 0.0) | SINGLE_RANGE.contains(&factor);
         let columns = self.columns.as_deref().unwrap_or_default();
         let rows = self.row_scale.as_deref().unwrap_or_default();
         let fits = columns.iter().fold(true, |all, column| all & fits(column.scale))

@@ -114,6 +114,15 @@ impl<'a> Gram<'a> {
         }
     }
 
+    /// The matrix, if its entries are stored, and whether it must be symmetric.
+    pub(crate) fn stored(&self) -> Option<(Matrix<'a>, bool)> {
+        if let Form::Dense { matrix, symmetric } = self.form {
+            Some((matrix, symmetric))
+        } else {
+            None
+        }
+    }
+
     /// The median distance that serves as the bandwidth, if one does.
     pub fn median_bandwidth(&self) -> Option<f64> {
         if let Form::Computed { pairwise, .. } = &self.form { pairwise.median } else { None }

@@ -3,12 +3,12 @@
 use super::median_1d::median_difference;
 use super::memo::Memo;
 use super::middle::{middle_of, select_middle};
-use super::{Measure, Pairwise, Profile};
+use super::{Bandwidth, Measure, Pairwise, Profile};
 use crate::error::{Error, Result};
 use crate::features::{Features, Summary, spread_rows};
-use crate::matrix::{Matrix, Values};
+use crate::matrix::Matrix;
 use crate::memory::{ensure_fits, try_zeros};
-use crate::scalar::{Precision, Real, binary_exponent, times_power_of_two};
+use crate::scalar::{Precision, Real, SINGLE_RANGE, Values, binary_exponent, times_power_of_two};
 
 /// With more rows and more than one column, the median is that of this many.
 pub(crate) const MAX_ROWS: usize = 1000;
@@ -81,7 +81,7 @@ fn median_and_memo(
         1 => (median_difference(x.transposed().row(0))?, None),
         _ => median_between_rows(x, summary, measure, remember)?,
     };
-    if !(1e-307..f64::INFINITY).contains(&median) {
+    if !(Bandwidth::MIN..f64::INFINITY).contains(&median) {
         return Err(Error::Numerical(format!(
             "the median distance within {} is beyond the range of float64; rescale the data",
             x.name
@@ -125,7 +125,7 @@ fn median_between_rows(
     }
 
     let mut middle = select_middle(&pairs)?;
-    let fits_single = |middle: [f64; 2]| middle.iter().all(|value| (1e-25..1e25).contains(value));
+    let fits_single = |middle: [f64; 2]| middle.iter().all(|value| SINGLE_RANGE.contains(value));
     if pairs.precision == Precision::Single && !middle.is_some_and(fits_single) {
         (pairs.precision, pairs.memo) = (Precision::Double, None);
         middle = select_middle(&pairs)?;

@@ -126,7 +126,7 @@ impl Kernel {
             ("distance", []) => Self::Distance,
             _ => {
                 return Err(Error::InvalidInput(format!(
-                    "there is no kernel {name:?} with {} parameters",
+                    "there is no kernel {name:?} with {} parameters; pass a kernel of your own as its matrix",
                     parameters.len()
                 )));
             }
@@ -196,10 +196,19 @@ pub(crate) fn require(holds: bool, parameter: &str, rule: &str, value: f64) -> R
     if holds && value.is_finite() {
         return Ok(());
     }
+    // Only the second form has exponents, and only the first drops a final ".0".
+    let value = if (1.0..1e16).contains(&value.abs()) || value == 0.0 {
+        format!("{value}")
+    } else {
+        format!("{value:?}")
+    };
     Err(Error::InvalidInput(format!("{parameter} must be {rule}, not {value}")))
 }
 
 impl Bandwidth {
+    /// A smaller one has no finite reciprocal.
+    pub(crate) const MIN: f64 = 1e-307;
+
     /// The bandwidth at which [`Kernel::Rbf`] is exp(-`gamma`·r²).
     pub fn from_gamma(gamma: f64) -> Result<Self> {
         require(gamma > 0.0, "gamma", "positive and finite", gamma)?;
@@ -212,9 +221,10 @@ impl Bandwidth {
             Self::Fixed(sigma) => std::slice::from_ref(sigma),
             Self::PerColumn(sigmas) => &sigmas[..],
         };
-        // A smaller one has no finite reciprocal.
-        let usable =
-            |&sigma: &f64| require(sigma >= 1e-307, "bandwidth", "positive and finite", sigma);
+        let usable = |&sigma: &f64| {
+            require(sigma > 0.0, "bandwidth", "positive and finite", sigma)?;
+            require(sigma >= Self::MIN, "bandwidth", "at least 1e-307", sigma)
+        };
         values.iter().try_for_each(usable)
     }
 

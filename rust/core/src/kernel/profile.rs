@@ -26,12 +26,33 @@ pub(crate) enum Profile {
 }
 
 impl Profile {
+    /// Every decaying profile is 0 long before this t, and a cap here avoids ∞·0.
+    pub const FAR: f64 = 1e8;
+
     /// The value at t = 0.
     pub fn at_zero(self) -> f64 {
         match self {
             Self::Identity | Self::NegativeHalfRoot => 0.0,
             Self::Decay | Self::Matern(_) => 1.0,
             Self::Power { degree, offset, .. } => offset.powi(degree as i32),
+        }
+    }
+
+    /// The t at which a decaying profile is about e^-`exponent`.
+    pub fn reach(self, exponent: f64) -> f64 {
+        match self {
+            Self::Decay => exponent,
+            Self::Matern(_) => exponent * exponent,
+            Self::Identity | Self::Power { .. } | Self::NegativeHalfRoot => f64::INFINITY,
+        }
+    }
+
+    /// Whether its slope is finite at t = 0.
+    pub fn is_smooth(self) -> bool {
+        match self {
+            Self::Matern(smoothness) => smoothness != Smoothness::Half,
+            Self::Identity | Self::Decay | Self::Power { .. } => true,
+            Self::NegativeHalfRoot => false,
         }
     }
 
@@ -63,16 +84,21 @@ impl Profile {
     ) -> [[S::f64s; N]; 2] {
         let (zero, left_out) = (splat::<f64, S>(simd, 0.0), splat::<f64, S>(simd, left_out));
         let (mut s, mut values, mut falls) = (t, t, t);
-        if self != Self::Decay {
-            for i in 0..N {
-                s[i] = t[i].sqrt();
+        let smoothness = match self {
+            Self::Decay => None,
+            Self::Matern(smoothness) => Some(smoothness),
+            Self::Identity | Self::Power { .. } | Self::NegativeHalfRoot => {
+                unreachable!("only profiles with a bandwidth are tuned")
             }
+        };
+        for i in 0..N {
+            s[i] = if smoothness.is_some() { t[i].sqrt() } else { t[i] };
         }
         let parts = exp_parts::<f64, S, N>(simd, s);
         for i in 0..N {
             (values[i], falls[i]) = (parts[i].minus(left_out), parts[i].minus(zero));
         }
-        if let Self::Matern(smoothness) = self {
+        if let Some(smoothness) = smoothness {
             for i in 0..N {
                 let (s, decay) = (s[i], falls[i]);
                 (values[i], falls[i]) = match smoothness {
@@ -120,8 +146,7 @@ impl Profile {
                     #[inline(always)]
                     |group| {
                         for t in group.iter_mut() {
-                            // The value is 0 long before this cap, which avoids ∞·0.
-                            *t = t.min(splat::<T, S>(simd, 1e8)).sqrt();
+                            *t = t.min(splat::<T, S>(simd, Self::FAR)).sqrt();
                         }
                         let parts = exp_parts::<T, S, GROUP>(simd, *group);
                         for (s, parts) in group.iter_mut().zip(parts) {

@@ -1,20 +1,18 @@
-//! A Cholesky factorisation that passes over dependent columns, and small products.
+//! A Cholesky factorisation that passes over dependent columns.
 
 use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
-use faer::{Accum, Mat, MatMut, MatRef, Par};
+use faer::{Accum, Mat, MatRef, Par};
 
 use crate::error::Result;
-use crate::exec::{Job, checkpoint};
-use crate::matrix::{Matrix, Values, blocks};
+use crate::exec::checkpoint;
+use crate::matrix::{Matrix, blocks};
 use crate::memory::try_zeros;
 use crate::simd::dot;
 
 /// The columns that are eliminated together.
 const BLOCK: usize = 64;
-/// The multiply-adds of one task of a product.
-const TASK_WORK: usize = 1 << 27;
 
 /// The inverse of the Cholesky factor of a covariance matrix, on its independent columns.
 pub(crate) struct Whitening {
@@ -109,34 +107,5 @@ impl Whitening {
     /// L⁻¹, whose rows turn the kept columns into uncorrelated ones of variance 1.
     pub fn inverse(&self) -> Matrix<'_> {
         Matrix::strided(&self.inverse, self.kept.len(), self.kept.len(), self.stride)
-    }
-}
-
-/// The product of two `f64` matrices, row-major.
-pub(crate) fn multiply(a: Matrix<'_>, b: Matrix<'_>) -> Result<Vec<f64>> {
-    let mut out = try_zeros(a.rows, b.cols)?;
-    if out.is_empty() || a.cols == 0 {
-        return Ok(out);
-    }
-    let height = (TASK_WORK / (b.rows * b.cols)).max(BLOCK);
-    let cycles = out.len() as f64 * a.cols as f64 / 16.0;
-    Job::each_mut(out.chunks_mut(height * b.cols), cycles, |(), index, band| {
-        let rows = band.len() / b.cols;
-        let band = MatMut::from_row_major_slice_mut(band, rows, b.cols);
-        matmul(band, Accum::Replace, view(a).subrows(index * height, rows), view(b), 1.0, Par::Seq);
-        Ok(())
-    })?;
-    Ok(out)
-}
-
-fn view(matrix: Matrix<'_>) -> MatRef<'_, f64> {
-    let Matrix { values: Values::Double(values), rows, cols, row_stride, col_stride, .. } = matrix
-    else {
-        unreachable!("only f64 results are multiplied")
-    };
-    if col_stride == 1 && row_stride >= cols {
-        MatRef::from_column_major_slice_with_stride(values, cols, rows, row_stride).transpose()
-    } else {
-        MatRef::from_column_major_slice_with_stride(values, rows, cols, col_stride)
     }
 }

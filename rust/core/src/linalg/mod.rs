@@ -3,15 +3,17 @@
 mod cholesky;
 mod eigen;
 mod mirror;
+mod multiply;
 mod narrow;
 mod panels;
 mod product;
 mod projection;
 mod solve;
 
-pub(crate) use cholesky::{Dependent, Whitening, multiply};
+pub(crate) use cholesky::Whitening;
 pub(crate) use eigen::symmetric_eigen;
 pub(crate) use mirror::mirror_upper;
+pub(crate) use multiply::multiply;
 pub(crate) use narrow::{DOT_BLOCK, Runs, add_column_products, dot_block};
 pub(crate) use panels::{Axis, Panels, padded, panel_width};
 pub(crate) use product::{AbsoluteDifference, DEPTH, Dot, Output, SquaredDifference, product};

@@ -15,7 +15,7 @@ use crate::linalg::DEPTH;
 use crate::matrix::{Matrix, blocks, with_values};
 use crate::memory::{ensure_fits, try_zeros};
 use crate::random::{Stream, stream};
-use crate::scalar::Real;
+use crate::scalar::{Real, SINGLE_RANGE};
 use crate::simd::*;
 
 /// Rows and features per tile.
@@ -121,7 +121,7 @@ impl FourierMap {
         let (rows, frequencies) =
             (Features::raw(x).centred(&summary, |_| 1.0), Features::raw(frequencies));
         let mut angles = Pairwise::new(rows, Some(frequencies), Measure::Dot, Profile::Identity);
-        let in_range = reach.iter().all(|&reach| reach == 0.0 || (1e-25..1e25).contains(&reach));
+        let in_range = reach.iter().all(|&reach| reach == 0.0 || SINGLE_RANGE.contains(&reach));
         if most_turns <= MAX_SINGLE_TURNS && in_range {
             angles.precision = T::PRECISION.max(x.precision());
         }

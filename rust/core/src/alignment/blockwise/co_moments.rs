@@ -6,8 +6,9 @@
 use std::ops::Range;
 
 use super::{BlockSummary, Score};
-use crate::alignment::factored::{CLASS_NOISE, MAX_DOUBLE_CANCELLATION};
+use crate::alignment::factored::CLASS_NOISE;
 use crate::alignment::observed::centring;
+use crate::alignment::reading::MAX_CANCELLATION;
 use crate::alignment::sums::{Centring, Products, u_centred};
 use crate::alignment::{Observed, Outline};
 use crate::error::{Error, Result, ensure_equal};
@@ -163,7 +164,7 @@ impl CoMoments {
                 [Centring::Biased, centring].map(|how| self.inner(side, side, how));
             let vanishes = (summary.unit_rows && are_parallel(&summary.columns))
                 || (classes[side] && norm <= CLASS_NOISE * energy);
-            if !(vanishes || classes[side]) && energy > MAX_DOUBLE_CANCELLATION * norm {
+            if !(vanishes || classes[side]) && energy > MAX_CANCELLATION * norm {
                 return Ok(None);
             }
             norms[side] = if vanishes { 0.0 } else { norm };

@@ -83,6 +83,7 @@ impl BandwidthSearch<'_> {
     }
 
     /// A generous bound on the score that tuning reaches when the target is independent of x.
+    /// Chance alone gives about 1.4/n for unbiased CKA, and 1/√n for KTA at a tiny bandwidth.
     fn chance_level(&self) -> f64 {
         let n = self.x.rows as f64;
         if self.target.centring == Centring::Unbiased { 20.0 / n } else { 1.5 / n.sqrt() }
@@ -141,7 +142,7 @@ impl<'a> Landscape for Columns<'_, 'a> {
             0.0 => IGNORED,
             _ => {
                 let multiple = position[col].exp_m1().powf(-1.0 / self.search.power());
-                (self.units[col] * multiple).clamp(1e-307, f64::MAX)
+                (self.units[col] * multiple).clamp(Bandwidth::MIN, f64::MAX)
             }
         };
         let visit = self.search.visit((0..position.len()).map(bandwidth).collect())?;

@@ -6,6 +6,7 @@ use crate::exec::Grid;
 use crate::features::{Features, spread_rows};
 use crate::kernel::{Pairwise, Workspace};
 
+/// Enough rows for rough quantiles, which is all that the ends of a range need.
 const PROBES: usize = 64;
 
 /// Non-zero values of the distance measure.

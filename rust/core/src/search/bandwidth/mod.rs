@@ -17,7 +17,7 @@ use crate::alignment::{Centring, Target};
 use crate::error::{Error, Result, ensure_equal};
 use crate::features::{Features, Summary, spread_rows};
 use crate::gram::Gram;
-use crate::kernel::{Bandwidth, Kernel, Measure, Pairwise, Profile, Recipe, Smoothness};
+use crate::kernel::{Bandwidth, Kernel, Measure, Pairwise, Profile, Recipe};
 use crate::matrix::Matrix;
 use crate::scalar::Precision;
 
@@ -210,7 +210,7 @@ impl<'a> BandwidthSearch<'a> {
             .all(|(spread, sigma)| spread / sigma < MAX_EXPANDED);
         let share = match self.measure {
             Measure::L1 => Share::Absolute,
-            _ if is_compact && self.profile != Profile::Matern(Smoothness::Half) => Share::Expanded,
+            _ if is_compact && self.profile.is_smooth() => Share::Expanded,
             _ => Share::Squared,
         };
         let slopes = column_slopes(pairs, &self.target, (*curve, scanned), share)?;

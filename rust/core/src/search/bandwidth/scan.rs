@@ -11,7 +11,8 @@ use crate::memory::ensure_fits;
 use crate::simd::*;
 
 const CYCLES_PER_CURVE: f64 = 2.0;
-/// Centring may cancel this factor of the sum of squares: five of the sixteen digits.
+/// Centring may cancel this factor of the sum of squares: five of the sixteen digits, one more than a
+/// score may lose, since these sums only rank bandwidths.
 const MAX_CANCELLATION: f64 = 1e5;
 /// Below this, squares that underflowed may have mattered.
 const MIN_NORM: f64 = 1e-250;

@@ -8,7 +8,7 @@ use super::scan::scan;
 use super::{BandwidthSearch, Edge, Tuning};
 use crate::alignment::Centring;
 use crate::error::Result;
-use crate::kernel::{Bandwidth, Pairwise, Profile};
+use crate::kernel::{Bandwidth, Pairwise};
 
 /// The range starts where the kernel between near neighbours is about e to the minus this.
 const NARROWEST_EXPONENT: f64 = 11.0;
@@ -80,7 +80,7 @@ impl<'a> BandwidthSearch<'a> {
 
 impl Ray<'_, '_> {
     pub fn bandwidths(&self, at: f64) -> impl Iterator<Item = f64> {
-        self.base.iter().map(move |sigma| (sigma * at.exp2()).clamp(1e-307, f64::MAX))
+        self.base.iter().map(move |sigma| (sigma * at.exp2()).clamp(Bandwidth::MIN, f64::MAX))
     }
 
     /// The position at which the bandwidth equals the distance with this measure.
@@ -95,10 +95,7 @@ impl Ray<'_, '_> {
 
     /// Knots over the whole range and at `start`, in rising order.
     pub fn scan(&self, start: f64) -> Result<Vec<Knot>> {
-        let narrowest = match self.search.profile {
-            Profile::Matern(_) => NARROWEST_EXPONENT.powi(2),
-            _ => NARROWEST_EXPONENT,
-        };
+        let narrowest = self.search.profile.reach(NARROWEST_EXPONENT);
         // The margin keeps round ratios of distances, and their rounding errors, off the steps.
         let high = (self.position_of(self.extent.far) - 0.1).ceil();
         let low = ((self.extent.near / narrowest).log2() / self.search.power()).floor();

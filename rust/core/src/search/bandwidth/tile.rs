@@ -108,8 +108,7 @@ impl Band<'_> {
         let (mut measure, mut target) = ([zero; ROWS], [zero; ROWS]);
         for r in 0..ROWS {
             let scaled = load::<f64, S>(simd, &self.rows[r][0][col..]) * curve.factor;
-            // The kernel is 0 long before this cap, which avoids ∞·0.
-            measure[r] = scaled.min(splat::<f64, S>(simd, 1e8));
+            measure[r] = scaled.min(splat::<f64, S>(simd, Profile::FAR));
             target[r] = load::<f64, S>(simd, &self.rows[r][1][col..]);
         }
         let [mut value, mut fall] = curve.profile.with_fall(simd, measure, curve.left_out);

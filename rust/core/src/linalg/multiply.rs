@@ -1,0 +1,43 @@
+//! Products of whole `f64` matrices that are small beside the data.
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatMut, MatRef, Par};
+
+use crate::error::Result;
+use crate::exec::Job;
+use crate::matrix::Matrix;
+use crate::memory::try_zeros;
+use crate::scalar::Values;
+
+/// The multiply-adds of one task, and the fewest rows that are worth packing the other side for.
+const TASK_WORK: usize = 1 << 27;
+const MIN_TASK_ROWS: usize = 64;
+
+/// The product of two `f64` matrices, row-major.
+pub(crate) fn multiply(a: Matrix<'_>, b: Matrix<'_>) -> Result<Vec<f64>> {
+    let mut out = try_zeros(a.rows, b.cols)?;
+    if out.is_empty() || a.cols == 0 {
+        return Ok(out);
+    }
+    let height = (TASK_WORK / (b.rows * b.cols)).max(MIN_TASK_ROWS);
+    let cycles = out.len() as f64 * a.cols as f64 / 16.0;
+    Job::each_mut(out.chunks_mut(height * b.cols), cycles, |(), index, band| {
+        let rows = band.len() / b.cols;
+        let band = MatMut::from_row_major_slice_mut(band, rows, b.cols);
+        matmul(band, Accum::Replace, view(a).subrows(index * height, rows), view(b), 1.0, Par::Seq);
+        Ok(())
+    })?;
+    Ok(out)
+}
+
+fn view(matrix: Matrix<'_>) -> MatRef<'_, f64> {
+    let Matrix { values: Values::Double(values), rows, cols, row_stride, col_stride, .. } = matrix
+    else {
+        unreachable!("only f64 results are multiplied")
+    };
+    if col_stride == 1 && row_stride >= cols {
+        MatRef::from_column_major_slice_with_stride(values, cols, rows, row_stride).transpose()
+    } else {
+        MatRef::from_column_major_slice_with_stride(values, rows, cols, col_stride)
+    }
+}
