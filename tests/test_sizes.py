@@ -138,7 +138,7 @@ def test_narrow_features_across_blocks_of_rows(columns, order, dtype):
 
 
 @each_dtype
-@pytest.mark.parametrize("n", [1000, 1003, 1300])
+@pytest.mark.parametrize("n", [1000, 1003, 1280, 1281])
 def test_wide_columns_on_both_sides_of_the_median_s_sample(n, dtype):
     x, y = dependent_samples(n, 270, 1, dtype)
     by_columns = np.asfortranarray(x)

@@ -112,7 +112,8 @@ struct Pass<'p, 'g> {
 
 #[derive(Default)]
 struct Scratch {
-    flat: Aligned<f64>,
+    /// One for each operand.
+    flats: Vec<Aligned<f64>>,
     /// One for each thread that has helped with a tile.
     spaces: Mutex<Vec<TileSpace>>,
 }
@@ -229,22 +230,20 @@ impl<'p, 'g> Pass<'p, 'g> {
         let per_entry: f64 = self.grams.iter().map(|gram| gram.cycles_per_entry()).sum();
         for window in self.windows(task) {
             let len: usize = (0..window.rows.len()).map(|row| window.kept(row).len()).sum();
-            // The extra step keeps the tiles out of each other's cache sets.
-            let pitch = len + MAX_LANES;
-            let flat = scratch.flat.reserve(count * pitch);
+            scratch.flats.resize_with(count, Aligned::default);
             // Few rows make too few tiles to share out, so idle threads help within a tile.
-            let operands = flat.chunks_exact_mut(pitch).zip(&mut lines);
+            let operands = scratch.flats.iter_mut().zip(&mut lines);
             Job::each_mut(operands, len as f64 * per_entry, |(), index, (flat, lines)| {
                 let spaces = || scratch.spaces.lock().expect("a task panicked");
                 let mut space = spaces().pop().unwrap_or_default();
                 space.forget_rows();
-                self.read_tile(index, &window, &mut space, flat, lines)?;
+                self.read_tile(index, &window, &mut space, flat.reserve(len), lines)?;
                 spaces().push(space);
                 Ok(())
             })?;
             let (size, cycles) = (TASK_RUNS * RUN, (len * self.blocks.len()) as f64);
             Job { tasks: len.div_ceil(size), cycles }.fold(
-                |(), task| Ok(self.dot_blocks(flat, pitch, nth_block(task, size, len))),
+                |(), task| Ok(self.dot_blocks(&scratch.flats, nth_block(task, size, len))),
                 |_, part| add_blocks(&mut products, &part),
             )?;
         }
@@ -271,14 +270,14 @@ impl<'p, 'g> Pass<'p, 'g> {
         Ok(())
     }
 
-    fn dot_blocks(&self, flat: &[f64], pitch: usize, entries: Range<usize>) -> Vec<BlockSums> {
+    fn dot_blocks(&self, flats: &[Aligned<f64>], entries: Range<usize>) -> Vec<BlockSums> {
         let (mut totals, last) =
             (vec![BlockSums::default(); self.blocks.len()], self.grams.len() - 1);
         vectorize!(simd => for run in blocks(entries, RUN) {
             let width = panel_width::<f64, _>(simd);
             // A short last block repeats its last operand.
             let members = |first: usize| {
-                let tile = |step: usize| &flat[(first + step).min(last) * pitch + run.start..];
+                let tile = |step: usize| &flats[(first + step).min(last)][run.start..];
                 Runs { columns: std::array::from_fn(tile), pitch: width }
             };
             for (total, &(i, j)) in totals.iter_mut().zip(&self.blocks) {

@@ -14,6 +14,8 @@ use crate::scalar::{Precision, Real, SINGLE_RANGE, Values, binary_exponent, time
 pub(crate) const MAX_ROWS: usize = 1000;
 /// A copy of those rows then takes at most 32 MiB.
 const MAX_GATHERED_COLUMNS: usize = 4096;
+/// Up to here, all distances cost no more than the sample's and those to a hundred landmarks.
+const MAX_REMEMBERED_ROWS: usize = 1280;
 
 /// The median of the non-zero Euclidean distances between the rows of `x`.
 ///
@@ -96,32 +98,32 @@ fn median_between_rows(
     measure: Measure,
     remember: bool,
 ) -> Result<(f64, Option<Memo>)> {
-    let size = x.rows.min(MAX_ROWS);
-    let chosen = spread_rows(size, x.rows);
-    let mut features = Features { subset: (size < x.rows).then_some(&chosen), ..Features::raw(x) };
-    let (single, double): (Vec<f32>, Vec<f64>);
-    if size < x.rows && !x.is_row_major() && x.cols <= MAX_GATHERED_COLUMNS {
-        // Every tile would gather these rows from all over the columns again.
-        features = Features::raw(match x.values {
-            Values::Single(data) => {
-                single = gather(data, x, &chosen)?;
-                Matrix::column_major(&single, size, x.cols)?
-            }
-            Values::Double(data) => {
-                double = gather(data, x, &chosen)?;
-                Matrix::column_major(&double, size, x.cols)?
-            }
-        });
-    }
+    let chosen = spread_rows(MAX_ROWS, x.rows);
     let exponent = binary_exponent(
         typical_difference(x, &chosen, summary).unwrap_or(summary.largest_spread()),
     );
-    let scale = times_power_of_two(1.0, -exponent);
-    let mut pairs =
-        Pairwise::radial(features, None, summary, |_| scale, (measure, Profile::Identity));
-    // A memo of a sample would be no use for the other rows.
-    if remember && size == x.rows {
+    let (scale, formula) = (times_power_of_two(1.0, -exponent), (measure, Profile::Identity));
+    let (single, double): (Vec<f32>, Vec<f64>);
+    let mut pairs = Pairwise::radial(Features::raw(x), None, summary, |_| scale, formula);
+    if remember && x.rows <= MAX_REMEMBERED_ROWS {
         pairs.remember()?;
+    }
+    if chosen.len() < x.rows {
+        if pairs.memo.is_some() || x.is_row_major() || x.cols > MAX_GATHERED_COLUMNS {
+            pairs.left.subset = Some(&chosen);
+        } else {
+            // Every tile would gather these rows from all over the columns again.
+            pairs.left.data = match x.values {
+                Values::Single(data) => {
+                    single = gather(data, x, &chosen)?;
+                    Matrix::column_major(&single, chosen.len(), x.cols)?
+                }
+                Values::Double(data) => {
+                    double = gather(data, x, &chosen)?;
+                    Matrix::column_major(&double, chosen.len(), x.cols)?
+                }
+            };
+        }
     }
 
     let mut middle = select_middle(&pairs)?;
