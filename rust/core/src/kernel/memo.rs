@@ -6,22 +6,22 @@ use std::sync::Arc;
 use super::{Measure, Pairwise, Profile, Workspace};
 use crate::error::Result;
 use crate::exec::Job;
-use crate::linalg::mirror_upper;
-use crate::matrix::{blocks, with_values};
+use crate::matrix::{blocks, nth_block, with_values};
 use crate::memory::try_zeros;
 use crate::scalar::{Precision, Real};
 use crate::simd::*;
 
-/// A memo takes at most 32 MiB.
+/// A memo takes about 20 MiB at most.
 const MAX_ROWS: usize = 2048;
 /// Storing an entry in new memory and reading it back costs about this much.
 const ENTRY_CYCLES: f64 = 8.0;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Memo {
-    /// Row by row, by the row numbers of the data.
-    values: Arc<Vec<f64>>,
-    stride: usize,
+    /// Bands of `height` rows of the data, each from the diagonal on, row by row.
+    bands: Arc<Vec<Vec<f64>>>,
+    height: usize,
+    n: usize,
     /// The highest that they may stand for.
     pub precision: Precision,
     /// The scale of the columns at the time, and what turns the values to the present one.
@@ -40,24 +40,22 @@ impl Pairwise<'_> {
             return Ok(());
         }
         let measures = Pairwise { profile: Profile::Identity, ..self.clone() };
-        let stride = n.next_multiple_of(MAX_LANES);
-        let mut values = try_zeros(stride, stride)?;
-        let bands = values.chunks_mut(side * stride).zip(blocks(0..n, side));
         let cycles = (n * n / 2) as f64 * self.cycles_per_entry();
-        Job::each_mut(bands, cycles, |workspace: &mut Workspace, _, (band, rows)| {
-            for cols in blocks(rows.start..n, side) {
+        let bands = Job { tasks: n.div_ceil(side), cycles }.collect(|workspace: &mut Workspace, index| {
+            let rows = nth_block(index, side, n);
+            let (first, mut band) = (rows.start, try_zeros(rows.len(), n - rows.start)?);
+            for cols in blocks(first..n, side) {
                 let tile = measures.tile(workspace, rows.clone(), cols.clone())?;
-                with_values!(tile, data => vectorize!(_ => for row in 0..rows.len() {
-                    convert(&data[row * tile.row_stride..], &mut band[row * stride..][cols.clone()]);
+                with_values!(tile, data => vectorize!(_ => for (row, out) in band.chunks_exact_mut(n - first).enumerate() {
+                    convert(&data[row * tile.row_stride..], &mut out[cols.start - first..cols.end - first]);
                 }));
             }
-            Ok(())
+            Ok(band)
         })?;
-        mirror_upper(&mut values, n, stride);
-        let values = Arc::new(values);
         self.memo = Some(Memo {
-            values,
-            stride,
+            bands: Arc::new(bands),
+            height: side,
+            n,
             precision: self.precision,
             scale: self.left.column(0).scale,
             factor: 1.0,
@@ -87,19 +85,39 @@ impl Memo {
         out: &mut [T],
         stride: usize,
     ) {
-        let factor = self.factor;
+        let (right, factor) = (pairs.right(), self.factor);
+        // For entries below the diagonal: the row of each column, from its diagonal on.
+        let mut others: Vec<(usize, &[f64])> = Vec::new();
         vectorize!(_ => for (row, out) in rows.clone().zip(out.chunks_exact_mut(stride)) {
-            let values = &self.values[pairs.left.source_row(row) * self.stride..][..self.stride];
-            let (out, spare) = out.split_at_mut(cols.len());
+            let row = pairs.left.source_row(row);
+            let ((first, own), (out, spare)) = (self.row(row), out.split_at_mut(cols.len()));
             spare.fill(T::default());
-            match pairs.right().subset {
-                None => for (out, value) in out.iter_mut().zip(&values[cols.clone()]) {
+            if right.subset.is_none() && first <= cols.start {
+                for (out, value) in out.iter_mut().zip(&own[cols.start - first..]) {
                     *out = T::from_f64(value * factor);
-                },
-                Some(subset) => for (out, &col) in out.iter_mut().zip(&subset[cols.clone()]) {
-                    *out = T::from_f64(values[col] * factor);
-                },
+                }
+                continue;
+            }
+            if others.is_empty() {
+                for col in cols.clone().map(|col| right.source_row(col)) {
+                    let (first, values) = self.row(col);
+                    others.push((col, &values[col - first..]));
+                }
+            }
+            for (out, &(col, its)) in out.iter_mut().zip(&others) {
+                let value = if col >= row { own[col - first] } else { its[row - col] };
+                *out = T::from_f64(value * factor);
             }
         });
+    }
+
+    /// The first column that is kept of a row, and its values from there on.
+    #[inline(always)]
+    fn row(&self, row: usize) -> (usize, &[f64]) {
+        let first = row / self.height * self.height;
+        (
+            first,
+            &self.bands[row / self.height][(row - first) * (self.n - first)..][..self.n - first],
+        )
     }
 }
