@@ -2,8 +2,6 @@
 
 use std::marker::PhantomData;
 
-use crate::simd::prefetch_at;
-
 /// A slice whose parts are written by different tasks, in a pattern (a tile and its mirror image)
 /// that `split_at_mut` cannot express.
 pub(crate) struct Disjoint<'a, T> {
@@ -18,14 +16,6 @@ unsafe impl<T: Send> Sync for Disjoint<'_, T> {}
 impl<'a, T> Disjoint<'a, T> {
     pub fn new(slice: &'a mut [T]) -> Self {
         Self { start: slice.as_mut_ptr(), len: slice.len(), borrow: PhantomData }
-    }
-
-    /// Asks for a part, which may lie past the end, to be fetched into the cache.
-    #[inline(always)]
-    pub fn prefetch(&self, offset: usize, len: usize) {
-        (offset..offset + len)
-            .step_by(64 / size_of::<T>())
-            .for_each(|at| prefetch_at(self.start, at));
     }
 
     /// # Safety

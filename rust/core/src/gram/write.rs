@@ -106,20 +106,24 @@ impl<T: Real> Target<'_, T> {
         let zero = splat::<T, S>(simd, 0.0);
         let mut finite = zero.is_finite();
         for (offset, row) in rows.clone().enumerate() {
-            self.values.prefetch((row + ROWS_AHEAD) * self.width + cols.start, cols.len());
             // SAFETY: this stretch of the row lies within the task's own tile.
             let out = unsafe { self.values.part(row * self.width + cols.start, cols.len()) };
             let values = &data[offset * tile.row_stride..][..cols.len()];
-            let whole = cols.len() / len * len;
             for (out, values) in out.chunks_exact_mut(len).zip(values.chunks_exact(len)) {
+                prefetch_at(out.as_ptr(), ROWS_AHEAD * self.width);
                 let vector = load::<T, S>(simd, values);
                 finite &= vector.is_finite();
                 store(vector, out);
             }
-            if whole < cols.len() {
-                let vector = load_padded::<T, S>(simd, &values[whole..]);
+            if let Some(last) = cols.len().checked_sub(len) {
+                // The last vector overlaps the one before it.
+                let vector = load::<T, S>(simd, &values[last..]);
                 finite &= vector.is_finite();
-                out[whole..].copy_from_slice(&vector.as_slice()[..cols.len() - whole]);
+                store(vector, &mut out[last..]);
+            } else {
+                let vector = load_padded::<T, S>(simd, values);
+                finite &= vector.is_finite();
+                out.copy_from_slice(&vector.as_slice()[..cols.len()]);
             }
         }
         finite.all_true()
@@ -149,9 +153,9 @@ impl<T: Real> Target<'_, T> {
                         let start = (cols.start + across.start + lane) * self.width
                             + rows.start
                             + down.start;
-                        self.values.prefetch(start + len * self.width, 1);
                         // SAFETY: this stretch lies within the mirror image of the task's own tile.
                         let out = unsafe { self.values.part(start, down.len()) };
+                        prefetch_at(out.as_ptr(), len * self.width);
                         if down.len() == len {
                             store(vector, out);
                         } else {

@@ -14,8 +14,10 @@ use crate::scalar::{Precision, Real, SINGLE_RANGE, Values, binary_exponent, time
 pub(crate) const MAX_ROWS: usize = 1000;
 /// A copy of those rows then takes at most 32 MiB.
 const MAX_GATHERED_COLUMNS: usize = 4096;
-/// Up to here, all distances cost no more than the sample's and those to a hundred landmarks.
+/// Up to this many rows, all distances cost little more than those of the sample, and from this many
+/// columns on it pays to keep them.
 const MAX_REMEMBERED_ROWS: usize = 1280;
+const MIN_REMEMBERED_COLUMNS: usize = 400;
 
 /// The median of the non-zero Euclidean distances between the rows of `x`.
 ///
@@ -105,7 +107,8 @@ fn median_between_rows(
     let (scale, formula) = (times_power_of_two(1.0, -exponent), (measure, Profile::Identity));
     let (single, double): (Vec<f32>, Vec<f64>);
     let mut pairs = Pairwise::radial(Features::raw(x), None, summary, |_| scale, formula);
-    if remember && x.rows <= MAX_REMEMBERED_ROWS {
+    let most = if x.cols >= MIN_REMEMBERED_COLUMNS { MAX_REMEMBERED_ROWS } else { MAX_ROWS };
+    if remember && x.rows <= most {
         pairs.remember()?;
     }
     if chosen.len() < x.rows {

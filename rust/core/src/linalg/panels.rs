@@ -240,14 +240,17 @@ impl<T: Real> Panels<T> {
         along: &Axis<'_>,
     ) {
         let width = panel_width::<T, S>(simd);
-        for used in blocks(0..self.lanes, width) {
-            for (step, target) in
-                self.panel_mut(simd, used.start).chunks_exact_mut(width).enumerate()
-            {
-                let source = &data[along.offset(step)..];
+        let offsets: Vec<usize> = (0..self.lanes).map(|lane| across.offset(lane)).collect();
+        // Step by step, so that the lanes which share a cache line are read together.
+        for step in 0..self.depth {
+            let (source, next) =
+                (&data[along.offset(step)..], along.offset((step + 1).min(self.depth - 1)));
+            for (panel, offsets) in offsets.chunks(width).enumerate() {
+                let target = &mut self.values[panel * self.pitch + step * width..][..width];
                 target.fill(T::default());
-                for (target, lane) in target.iter_mut().zip(used.clone()) {
-                    *target = T::from_f64(source[across.offset(lane)].into());
+                for (target, &offset) in target.iter_mut().zip(offsets) {
+                    prefetch_at(data.as_ptr(), next + offset);
+                    *target = T::from_f64(source[offset].into());
                 }
             }
         }
