@@ -2,11 +2,13 @@ import contextlib
 import os
 from functools import lru_cache, partial
 from itertools import takewhile
+from pathlib import Path
 
 import kernalign as ka
 import numpy as np
 import pytest
 from kernalign import sklearn as ks
+from support import run_python
 
 from .child import in_child, linux_only
 from .entry_points import ENTRY_POINTS, MEDIUM, SMALL, Data, each, each_entry_point, plain
@@ -91,6 +93,24 @@ def test_vectors_too_long_for_the_reserve_are_checked(call, made):
         return len(list(takewhile(lambda spare: is_refused(partial(call, data), spare, 0.5), caps)))
 
     assert in_child(refusals) > 0
+
+
+def test_the_reserve_serves_a_thread_that_starts_under_the_cap():
+    # The setting puts every block from malloc in the main heap, where any may lie by chance.
+    run_python(
+        f"""
+        import sys
+        sys.path.insert(0, {str(Path(__file__).parents[1])!r})
+        from host.child import in_child
+        from host.memory import MIB, is_refused
+        x = np.random.default_rng(0).normal(size=(2000, 200))
+        ka.cka(x[:9], x[:9], kernel="linear")
+        for spare in range(3, 12):
+            in_child(is_refused, lambda: ka.hsic_screen(x, x[:, 0]), spare * MIB, 0.1)
+        """,
+        MALLOC_MMAP_MAX_="0",
+        OMP_NUM_THREADS="2",
+    )
 
 
 def test_a_full_heap_is_an_error_and_passes():
