@@ -90,15 +90,14 @@ class KernelFactor(Prepared, Stored):
         """
         table = read(x, "x")
         ensure_same_names(self._columns, table.names, "x")
-        arrays = self._arrays
         if self.landmarks is None:
-            return _kernalign.fourier_transform(table.numbers(), arrays, None)
-        triangle, basis = (self.landmarks.tolist(), arrays[0]), None
+            return _kernalign.fourier_transform(table.numbers(), self._arrays, None)
+        triangle, basis = (self.landmarks.tolist(), self._arrays[0]), None
         if isinstance(self.kernel, Delta):
-            rows, fitted = encode_rows(table, read(arrays[1], "the fitted data"))
+            rows, fitted = encode_rows(table, read(self._arrays[1], "the fitted data"))
             basis = fitted, self.kernel._core
         elif isinstance(self.kernel, Kernel):
-            rows, basis = table.numbers(), (arrays[1], self.kernel._core)
+            rows, basis = table.numbers(), (self._arrays[1], self.kernel._core)
         elif table.shape[1] == (n := len(self.features)):
             rows = table.numbers()
             _kernalign.check_finite(rows, "x")

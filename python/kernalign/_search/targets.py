@@ -33,9 +33,7 @@ def target_operand(
             f'{name} is square: if it is a kernel matrix, pass target_kernel="precomputed"; if its '
             'rows are measurements, target_kernel="rbf"'
         )
-    if (columns > 1 or table.column(0).dtype.kind not in "iub") and (
-        np.floor(values) != values
-    ).any():
+    if (np.floor(values) != values).any():
         return operand(values, name, "rbf")
     found = f"{columns} columns of whole numbers"
     if columns == 1:

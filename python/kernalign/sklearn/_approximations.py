@@ -215,8 +215,9 @@ class FourierFeatures(_KernelFeatures):
         self._validate_params()
         X, rank = as_samples(self, X), int(self.n_components)
         kernel, [rows] = kernel_and_rows(self._kernel(), read(X, "x"))
-        # Apart from the draw, so that its absence gets the message that scikit-learn checks for.
-        kernel = kernel._with_bandwidth(kernel._core.median_for(rows, "x"))
+        if kernel._uses_median:
+            # Apart from the draw, so that its absence gets the message that scikit-learn wants.
+            kernel = kernel._with_bandwidth(kernel._core.median_for(rows, "x"))
         _ensure_resolved(kernel, len(X))
         arrays = tuple(_kernalign.fourier_map(rows, kernel._core, rank, seed_from(self._rng()))[0])
         unfilled = KernelFactor(rows[:0], "rff", kernel, None, None, _arrays=arrays, _columns=None)
