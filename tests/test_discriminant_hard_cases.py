@@ -1,6 +1,7 @@
 """Ordinary data that other implementations refuse, or get wrong without a word."""
 
 import pickle
+from functools import partial
 
 import kernalign as ka
 import numpy as np
@@ -12,7 +13,9 @@ from discriminant_support import (
     blobs,
     each_model,
 )
+from kernalign.sklearn import LinearDiscriminantAnalysis
 from sklearn import datasets
+from sklearn.datasets import load_iris
 from support import assert_close, close, each_dtype
 
 X, Y = np.array([-1.0, 0, 1, 1, 2, 3]), [0, 0, 0, 1, 1, 1]
@@ -243,3 +246,42 @@ def test_smooth_peaks_and_true_copies_are_not_taken_for_codes(rng):
     coded = np.where(np.arange(1000) == 7, 99_999_999, centres)
     x = np.c_[fee, fee, 500 - fee, coded, coded]
     assert ka.LdaModel.fit(x, y).dropped_features.tolist() == [1, 2, 4]
+
+
+@each_model
+def test_copies_of_large_whole_numbers_are_not_taken_for_codes(kind, rng):
+    x, y = blobs()
+    for column in 1.7e12 + 1e8 * np.arange(len(x)), rng.uniform(1e11, 3e12, len(x)).round():
+        assert kind.fit(np.c_[x, column, column], y).dropped_features.tolist() == [x.shape[1] + 1]
+
+
+def test_a_code_that_swamps_one_class_is_named():
+    x, y = load_iris(return_X_y=True)
+    x[[3, 60, 140]] = 999_999
+    with pytest.raises(ka.SingularMatrixError, match="code for missing values"):
+        ka.QdaModel.fit(x, y)
+
+
+@pytest.mark.parametrize("shrinkage", [None, 0.1])
+def test_huge_rows_of_any_kind_are_noticed_in_the_rows(shrinkage):
+    x, y = load_iris(return_X_y=True)
+    coded, scaled = x.copy(), x.copy()
+    coded[[3, 60, 140]] = 99_999_999
+    scaled[3] *= 1e9
+    estimator = LinearDiscriminantAnalysis(shrinkage=shrinkage)
+    for rows in (coded - coded.mean(axis=0)) / coded.std(axis=0), scaled:
+        for fit in partial(ka.LdaModel.fit, shrinkage=shrinkage), estimator.fit:
+            with pytest.raises(ka.SingularMatrixError, match="only beside a few huge rows"):
+                fit(rows, y)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("skew", [1, 5, 12])
+def test_the_rows_bear_out_true_relations_however_skewed(dtype, skew, rng):
+    x, y = blobs(3000)
+    amounts = np.exp(skew * rng.normal(size=(len(x), 2))).astype(dtype)
+    shares = np.exp(rng.normal(size=(len(x), 3)) - [0, 1.5 * skew, 1.5 * skew]).astype(dtype)
+    shares[::200] = shares[::200, ::-1]
+    shares /= shares.sum(axis=1, keepdims=True)
+    for extra in np.c_[amounts, amounts.sum(axis=1)], shares:
+        assert ka.LdaModel.fit(np.c_[x, extra], y).dropped_features.size >= 1

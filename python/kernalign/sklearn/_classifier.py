@@ -67,9 +67,10 @@ class DiscriminantClassifier(StoredEstimator, ClassifierMixin, BaseEstimator, Ge
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the samples `X` and labels `y`. A weight counts its row that many times."""
         options, X = self._options(), as_samples(self, X)
-        gathered = self._kind._gather(self._rows(X, y, sample_weight))
+        rows = self._rows(X, y, sample_weight)
+        gathered = self._kind._gather(rows)
         classes, fit = self._prepare(gathered, options, None)
-        self._check_model(fit.model)
+        self._check_model(fit.model._confirmed(rows, gathered, options))
         record_features(self, X)
         self.classes_, self._fit = classes, fit
         return self

@@ -137,6 +137,18 @@ impl Moments {
         fields(py, &model, &[("log_det", model.log_det())])
     }
 
+    fn confirm_redundancy(
+        &self,
+        py: Python<'_>,
+        x: Array<'_>,
+        weights: Option<PyReadonlyArray1<'_, f64>>,
+        options: Options,
+    ) -> PyResult<()> {
+        let sample_weight = weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
+        let (x, options) = (x.matrix("x"), FitOptions { sample_weight, ..options.get() });
+        run(py, SILENT, || self.0.confirm_redundancy(x, &options))
+    }
+
     fn covariances<'py>(
         &self,
         py: Python<'py>,

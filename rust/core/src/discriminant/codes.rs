@@ -1,10 +1,23 @@
-//! Noticing a code for missing values, such as 99999999, that makes two columns look like copies.
+//! Noticing huge rows, such as a code for missing values, that make columns look like copies.
 //!
-//! Beside it, the scatter has no digits left for ordinary values. The means keep more of them.
+//! Beside them, the scatter has no digits left for ordinary values. The means keep more of them,
+//! and the rows themselves all.
 
-use super::problem::Problem;
-use crate::error::Error;
+use super::problem::{Covariance, Factor, Problem};
+use crate::error::{Error, Result};
+use crate::features::spread_rows;
+use crate::matrix::Matrix;
 
+/// The rows on which a relation between columns is tried.
+const WITNESSES: usize = 64;
+/// It fails for two of them if it leaves this share of its terms,
+const MIN_RESIDUAL_SHARE: f64 = 0.05;
+/// and this share of the spread, which is more than errors in its coefficients explain.
+const MIN_RESIDUAL: f64 = 1e-11;
+/// Huge rows leave the gaps between ordinary ones below this share of the column's spread.
+const MAX_GAP: f64 = 1e-4;
+/// Those gaps are of like size. Those in the tail of a peak span many orders, and hide nothing.
+const MAX_QUARTILE_RATIO: f64 = 10.0;
 /// Codes are whole numbers of at least this size.
 const MIN_CODE: f64 = 99.0;
 /// The variance of the difference of two copies is at most this share of their own.
@@ -15,25 +28,30 @@ const MEAN_ROUNDING: f64 = 1e-14;
 const OPAQUE_CODE: f64 = 1e12;
 
 impl Problem<'_> {
+    /// Two columns that seem copies in the `factor` of a covariance only because of a code.
+    pub fn false_copies(&self, covariance: &Covariance<'_>, factor: &Factor) -> Option<[usize; 2]> {
+        let pair = |col| Some([self.false_copy_of(covariance, col)?, col]);
+        factor.dependent().into_iter().find_map(pair)
+    }
+
     /// An earlier column that seems a copy of `col` only because both hold a code in the same rows.
-    pub fn false_copy_of(&self, col: usize) -> Option<usize> {
+    fn false_copy_of(&self, covariance: &Covariance<'_>, col: usize) -> Option<usize> {
         let (classes, cols) = (&self.sums.classes, self.sums.cols());
         let code = classes.magnitudes[col];
         let means = |col: usize| classes.means.high[col..].iter().step_by(cols);
         let weight: f64 = classes.weights.iter().sum();
         let mean: f64 =
             means(col).zip(&classes.weights).map(|(mean, own)| mean * (own / weight)).sum();
-        // Where all values are either the code or nearly 0, E[x²] = code·|E[x]|.
+        // Where all values are either the code or nearly 0, the variance is |E[x]|·(code - |E[x]|).
         let [mean, scaled_code] = [mean.abs(), code].map(|value| value * self.scales[col]);
-        let is_two_valued =
-            (0.5..4.0).contains(&((self.total[col] + mean * mean) / (scaled_code * mean)));
+        let is_two_valued = (0.9..4.0).contains(&(self.total[col] / (mean * (scaled_code - mean))));
         if !(is_two_valued && code >= MIN_CODE && code.fract() == 0.0) {
             return None;
         }
-        let pooled = self.pooled();
         (0..col).filter(|&other| classes.magnitudes[other] == code).find(|&other| {
-            let own = pooled.entry(col, col);
-            let unshared = own + pooled.entry(other, other) - 2.0 * pooled.entry(other, col);
+            let own = covariance.entry(col, col);
+            let unshared =
+                own + covariance.entry(other, other) - 2.0 * covariance.entry(other, col);
             let differ = |(a, b): (&f64, &f64)| (a - b).abs() > MEAN_ROUNDING * a.abs();
             unshared < MAX_UNSHARED * own
                 && (code >= OPAQUE_CODE || means(col).zip(means(other)).any(differ))
@@ -48,4 +66,56 @@ impl Problem<'_> {
             self.sums.classes.magnitudes[columns[0]]
         ))
     }
+
+    /// Fails if a relation for which a column is dropped does not hold between most rows of `x`.
+    pub fn try_relations(&self, x: Matrix<'_>, weights: Option<&[f64]>) -> Result<()> {
+        let selection = self.select_columns()?;
+        // Beside a separating column, relations hold only within the classes.
+        let (Some(factor), []) = (&selection.pooled, &selection.separating[..]) else {
+            return Ok(());
+        };
+        let mut rows = spread_rows(WITNESSES, x.rows);
+        rows.retain(|&row| weights.is_none_or(|weights| weights[row] > 0.0));
+        let inputs = factor.inputs(self);
+        for (dependent, col) in factor.whitening.dependent.iter().zip(factor.dependent()) {
+            let terms = inputs.iter().zip(&dependent.coefficients);
+            let mut terms: Vec<_> =
+                terms.map(|(&(col, scale), share)| (col, scale * share)).collect();
+            let unit = factor.standardise[dependent.column] * self.scales[col];
+            terms.push((col, unit));
+            let failing = rows.windows(2).filter(|pair| fails(&terms, x, [pair[0], pair[1]]));
+            let mut gaps: Vec<f64> =
+                failing.map(|pair| (x.get(pair[0], col) - x.get(pair[1], col)).abs()).collect();
+            gaps.sort_unstable_by(f64::total_cmp);
+            let quartile = |number: usize| gaps[number * gaps.len() / 4];
+            if 2 * gaps.len() > rows.len()
+                && quartile(3) < (MAX_QUARTILE_RATIO * quartile(1)).min(MAX_GAP / unit)
+            {
+                return Err(Error::SingularMatrix(format!(
+                    "{} a combination of earlier columns only beside a few huge rows, which leave \
+                     no digits for the others; if those hold a code for missing values, drop or \
+                     impute them",
+                    self.options.columns_are(&[col])
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether a weighted sum of columns, which should be constant, clearly differs between two rows.
+fn fails(terms: &[(usize, f64)], x: Matrix<'_>, rows: [usize; 2]) -> bool {
+    // A value may have been rounded to `f32` before it was stored.
+    let rounding = |value: f64| {
+        value.abs()
+            * if f64::from(value as f32) == value { f32::EPSILON.into() } else { f64::EPSILON }
+    };
+    let (mut residual, mut size, mut noise) = (0.0, 0.0, MIN_RESIDUAL);
+    for &(col, weight) in terms {
+        let [a, b] = rows.map(|row| x.get(row, col));
+        residual += weight * (a - b);
+        size += (weight * (a - b)).abs();
+        noise += 4.0 * weight.abs() * (rounding(a) + rounding(b));
+    }
+    residual.abs() > noise.max(MIN_RESIDUAL_SHARE * size)
 }

@@ -80,6 +80,9 @@ fn ensure_invertible(problem: &Problem<'_>, kept: &[usize]) -> Result<()> {
 fn whitener(problem: &Problem<'_>, class: usize, kept: &[usize]) -> Result<(Projection, f64, f64)> {
     let covariance = problem.of_class(class)?;
     let factor = problem.factor(&covariance, kept, problem.intensity(&covariance, kept))?;
+    if let Some(columns) = problem.false_copies(&covariance, &factor) {
+        return Err(problem.swamped(columns));
+    }
     if !factor.whitening.dependent.is_empty() {
         return Err(problem.singular(Some(class), &factor.dependent()));
     }

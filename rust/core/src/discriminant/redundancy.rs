@@ -32,8 +32,7 @@ impl Problem<'_> {
             return only(varying);
         }
         let pooled = self.factor(&self.pooled(), &varying, 0.0)?;
-        let false_copies = |col| Some([self.false_copy_of(col)?, col]);
-        if let Some(columns) = pooled.dependent().into_iter().find_map(false_copies) {
+        if let Some(columns) = self.false_copies(&self.pooled(), &pooled) {
             return if self.is_shrunk() { only(varying) } else { Err(self.swamped(columns)) };
         }
         let separating = self.separating(&pooled)?;
