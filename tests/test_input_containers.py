@@ -126,3 +126,12 @@ def test_pandas_labels_compare_by_value_and_name_a_missing_one(dtype, rng):
     labels[7] = None
     with pytest.raises(ka.InvalidInputError, match=r"missing.* at row 7"):
         ka.cka(x, labels, kernel="rbf")
+
+
+def test_a_small_frame_that_starts_with_floats_may_hold_other_things():
+    floats = np.array([0.5, 1.5, 4.0])
+    coded = pd.DataFrame({"a": floats, "b": pd.Categorical([1.0, 2.0, 1.0])})
+    boxed = pd.DataFrame([[value, "u"] for value in floats], dtype=object)
+    for frame in coded, boxed:
+        with pytest.raises(ka.InvalidInputError, match="mixes numbers with the categorical"):
+            ka.kernel_matrix(frame)

@@ -1,6 +1,8 @@
 """Checks of scalar arguments."""
 
+import os
 from collections.abc import Collection
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -37,6 +39,18 @@ def one_of(value: object, name: str, choices: Collection[str]) -> str:
 
 def seed_from(rng: Any) -> int:
     """One 64-bit seed for the core, from anything that `numpy.random.default_rng` takes."""
+    # Making a generator takes as long as a small call.
+    if rng is None:
+        return int.from_bytes(os.urandom(8))
+    return _seed_from_number(rng) if type(rng) is int else _drawn_seed(rng)
+
+
+@lru_cache
+def _seed_from_number(number: int) -> int:
+    return _drawn_seed(number)
+
+
+def _drawn_seed(rng: Any) -> int:
     try:
         generator = np.random.default_rng(rng)
     except (TypeError, ValueError) as error:

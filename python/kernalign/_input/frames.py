@@ -11,6 +11,9 @@ from .._errors import InvalidInputError
 from .arrays import categorical_columns, from_array, refuse_any
 from .table import ColumnNames, Table
 
+# Up to this many values, asking for the dtypes costs much of a call, and converting in vain little.
+MAX_SMALL_FRAME = 200_000
+
 
 def from_frame(value: Any, name: str) -> Table | None:
     names, pandas = None, sys.modules.get("pandas")
@@ -19,8 +22,7 @@ def from_frame(value: Any, name: str) -> Table | None:
             return table
     elif pandas is not None and isinstance(value, pandas.DataFrame):
         names = ColumnNames(value.columns)
-        kinds = {t.kind if isinstance(t, np.dtype) else "O" for t in set(value.dtypes.values)}
-        if kinds <= {"f", "i", "u"} and (array := value.to_numpy()).size:
+        if (array := _pandas_numbers(value)) is not None:
             table = Table(name, array.shape, array, names=names)
             table.columns = lambda index: value.iloc[:, index].to_numpy()
             return table
@@ -58,6 +60,27 @@ def from_frame(value: Any, name: str) -> Table | None:
             refuse_any(values != values, name, "a missing value", index)
             categorical.append(index)
     return table
+
+
+def _pandas_numbers(frame: Any) -> NDArray[Any] | None:
+    """The values, if there are any and all columns have NumPy's own number types."""
+    rows, columns = frame.shape
+    if rows == 0 or columns == 0:
+        return None
+    array = None
+    if (
+        columns > 1
+        and rows * columns <= MAX_SMALL_FRAME
+        and isinstance(frame.iat[0, 0], np.floating)
+    ):
+        array = frame.to_numpy()
+        # pandas hands out a read-only view only of columns that it holds as one array.
+        if array.dtype.kind == "f" and not array.flags.writeable:
+            return np.asarray(array)
+    kinds = {t.kind if isinstance(t, np.dtype) else "O" for t in set(frame.dtypes.values)}
+    if not kinds <= {"f", "i", "u"}:
+        return None
+    return np.asarray(frame.to_numpy() if array is None else array)
 
 
 def _from_pandas_series(series: Any, name: str) -> Table | None:

@@ -27,7 +27,9 @@ def ensure_same_row_order(a: Any, b: Any, names: tuple[str, str]) -> None:
 
 def ensure_same_columns(x: Table, y: Table) -> None:
     """Refuse frames that hold the same columns in different orders."""
-    if x.names is not None and y.names is not None and _reordered(list(x.names), list(y.names)):
+    if x.names is None or y.names is None or x.names == y.names:
+        return
+    if _reordered(list(x.names), list(y.names)):
         raise InvalidInputError(
             f"{x.name} and {y.name} hold the same columns in different orders; "
             f"put those of {x.name} in the order {list(y.names)[:10]}"

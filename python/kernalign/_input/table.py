@@ -23,6 +23,9 @@ class ColumnNames(Sequence[Hashable]):
     def _names(self) -> list[Hashable]:
         return list(self._index.tolist())
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ColumnNames) and bool(self._index.equals(other._index))
+
     def __len__(self) -> int:
         return len(self._index)
 
