@@ -234,3 +234,14 @@ def test_progress(rng, capsys):
     assert capsys.readouterr().err == ""
     kd.cka(*chunked(*dependent(rng, 100)), kernel="linear", progress=True)
     assert "kernalign" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("width", [1, 80])
+@pytest.mark.parametrize("outlier", [1e13, 1e20, 9.97e36])
+def test_an_outlier_is_treated_as_in_memory(width, outlier, rng):
+    x, y = dependent(rng, 60, (width, 1))
+    x[7] = outlier
+    assert_same_scores(x, y, kernel="linear", unbiased=True)
+    if width == 1:
+        with pytest.raises(ka.NumericalError, match="row of a lies so far"):
+            kd.hsic(*chunked(x, y), kernel="distance", unbiased=True)

@@ -4,6 +4,7 @@ Unusual memory layouts are in test_input_containers.py.
 """
 
 from fractions import Fraction
+from functools import partial
 
 import kernalign as ka
 import numpy as np
@@ -210,3 +211,27 @@ def test_distances_to_an_outlier_cancel_or_are_refused(rng):
 def test_cosines_of_rows_without_a_usable_length_are_refused(value):
     with pytest.raises(ka.NumericalError, match="at row 1"):
         ka.kernel_matrix([[1.0] * 4, [value] * 4], kernel="cosine")
+
+
+@pytest.mark.parametrize("rows", [[0, 1], [0, 39], [7, 9]])
+def test_far_rows_are_refused_wherever_they_stand(rows, rng):
+    x, y = rng.normal(size=(2, 40))
+    x[rows] = 1e15, -1e15
+    with pytest.raises(ka.NumericalError, match="lies so far"):
+        ka.hsic(x, y, kernel="distance", unbiased=True)
+
+
+def test_a_factor_that_would_miss_the_distances_is_refused(rng):
+    x = rng.normal(size=300)
+    test = partial(ka.hsic_test, y=x**2, kernel="distance", method="nystrom", rng=0)
+    assert test(x + 1e8).statistic == close(test(x).statistic, rel=1e-2)
+    for far in x + 1e13, np.r_[1e20, x[1:]]:
+        with pytest.raises(ka.NumericalError, match="lies so far"):
+            test(far)
+
+
+def test_a_polynomial_of_far_rows_is_refused_and_a_constant_one_is_zero(rng):
+    x = rng.normal(size=300)
+    with pytest.raises(ka.NumericalError, match="centre the columns"):
+        ka.hsic(x + 1e9, x, kernel="polynomial")
+    assert ka.hsic(np.sign(x), x, kernel=ka.Polynomial(offset=0)) == 0

@@ -380,3 +380,21 @@ def test_ctrl_c_stops_every_route(call):
             assert child.communicate(timeout=TIMEOUT)[0] == "0.001\n"
         finally:
             child.kill()
+
+
+@pytest.mark.parametrize("method", ["nystrom", "rff"])
+@pytest.mark.parametrize("unbiased", [False, True])
+@pytest.mark.parametrize("n", [7, 150, 2500])
+@pytest.mark.parametrize("levels", [2, 1000])
+def test_float32_permutations_count_ties_as_float64_does(method, unbiased, n, levels, rng):
+    x, y = (np.r_[[[0, 0], [1, 1]], rng.integers(levels, size=(n, 2))] for _ in range(2))
+    options = {"method": method, "rank": 37, "unbiased": unbiased, "n_permutations": 199, "rng": 0}
+    single, double = (
+        ka.hsic_test(x.astype(dtype), y.astype(dtype), kernel=ka.RBF(levels / 3), **options)
+        for dtype in ("float32", "float64")
+    )
+    assert (single.pvalue, single.statistic) == (double.pvalue, close(double.statistic))
+    spread = double.null_distribution.std()
+    np.testing.assert_allclose(
+        single.null_distribution, double.null_distribution, rtol=0, atol=1e-5 * spread
+    )

@@ -15,7 +15,7 @@ from .._kernels import Delta
 from ._median import DEFAULT_BUDGET, median, rows_for_median
 from ._sources import Block, chunk_bytes, cut
 from ._tasks import Task, fetch, shared, task, total
-from ._variables import Reader, Survey, Variable, with_bandwidth
+from ._variables import Reader, Survey, Variable, spread, with_bandwidth
 
 # A pair of blocks takes from a few milliseconds to about a second, unless there would be too many.
 MIN_ROWS, USUAL_ROWS = 512, 16_384
@@ -44,9 +44,9 @@ def score_by_tiles(pair: Sequence[Variable], kind: tuple[bool, bool]) -> float:
     n, progress = pair[0].source.n, pair[0].progress
     heights = _heights(n, sum(each.source.row_bytes for each in pair))
     wanted = [rows_for_median(each, DEFAULT_BUDGET) for each in pair]
-    sides, ends = zip(*map(_prepare, pair, wanted), strict=True)
+    sides, few = zip(*map(_prepare, pair, wanted), strict=True)
     blocks = [each.source.array.rechunk((heights, -1)).to_delayed()[:, 0] for each in pair]
-    outcome: Any = [_kernalign.first_reading(sides[i].part(ends[i])) for i in (0, 1)]
+    outcome: Any = [_kernalign.first_reading(sides[i].part(few[i])) for i in (0, 1)]
     while not isinstance(outcome, float):
         sides = tuple(replace(sides[i], settings=outcome[i][0]) for i in (0, 1))
         means = [outcome[i][1] for i in (0, 1)]
@@ -58,7 +58,7 @@ def score_by_tiles(pair: Sequence[Variable], kind: tuple[bool, bool]) -> float:
             return fetch(total(parts, max, progress))
 
         sums = totals.tolist(), list(np.hstack([lines[index] for index in range(len(heights))]))
-        parts = [sides[i].part(ends[i], means[i]) for i in (0, 1)]
+        parts = [sides[i].part(few[i], means[i]) for i in (0, 1)]
         outcome = _kernalign.tiles_verdict(sums, parts, kind, largest)
     return outcome
 
@@ -78,17 +78,19 @@ def _heights(n: int, row_bytes: int) -> tuple[int, ...]:
 
 
 def _prepare(variable: Variable, wanted: NDArray[np.intp]) -> tuple[_Side, Block]:
-    """Also returns the first and last rows, from whose entries the core chooses its shift."""
-    n = variable.source.n
-    ends = np.unique(np.clip([0, 1, 2, n - 3, n - 2, n - 1], 0, n - 1))
-    survey = Survey.of(variable, [wanted, ends])
+    """Also returns a few rows, from which the core chooses its centre and its shift."""
+    few = spread(_kernalign.CENTRE_ROWS, variable.source.n)
+    survey = Survey.of(variable, [wanted, few])
     if variable.kernel._uses_median:
         found = median(variable, survey)
         # Equal rows give ones at any bandwidth.
         variable = (
             replace(variable, kernel=Delta()) if found is None else with_bandwidth(variable, found)
         )
-    return _Side(variable.reader, survey.summary), fetch(survey.rows(ends))
+    reader, rows = variable.reader, fetch(survey.rows(few))
+    return _Side(
+        reader, _kernalign.summary_about_medians(survey.summary, reader.samples(rows))
+    ), rows
 
 
 def _bundles(

@@ -62,6 +62,15 @@ fn merge_summaries<'py>(py: Python<'py>, a: Arrays<'_>, b: Arrays<'_>) -> PyResu
 }
 
 #[pyfunction]
+fn summary_about_medians<'py>(
+    py: Python<'py>,
+    arrays: Arrays<'_>,
+    x: Samples<'py>,
+) -> PyResult<NewArrays<'py>> {
+    Ok(to_arrays(py, summary(arrays)?.about_medians(x.get().0).map_err(to_python)?.into_state()))
+}
+
+#[pyfunction]
 fn is_constant(arrays: Arrays<'_>) -> PyResult<bool> {
     Ok(summary(arrays)?.is_constant())
 }
@@ -246,6 +255,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(distinct_rows, module)?)?;
     module.add_function(wrap_pyfunction!(block_summary, module)?)?;
     module.add_function(wrap_pyfunction!(merge_summaries, module)?)?;
+    module.add_function(wrap_pyfunction!(summary_about_medians, module)?)?;
     module.add_function(wrap_pyfunction!(is_constant, module)?)?;
     module.add_function(wrap_pyfunction!(co_moments, module)?)?;
     module.add_function(wrap_pyfunction!(merge_co_moments, module)?)?;

@@ -31,7 +31,7 @@ use crate::matrix::Matrix;
 
 /// How many [`spread_rows`] give the median bandwidth of several columns.
 pub const MEDIAN_ROWS: usize = crate::kernel::MEDIAN_ROWS;
-/// How many [`spread_rows`] give the centre of Fourier features.
+/// How many [`spread_rows`] give the centre of tiles and of Fourier features.
 pub const CENTRE_ROWS: usize = crate::features::CENTRE_ROWS;
 
 /// The classes that [`Kernel::Delta`](crate::Kernel::Delta) sees in `x`.

@@ -154,6 +154,14 @@ impl<'a> Matrix<'a> {
     }
 }
 
+/// What is read of a tile whose rows are its columns. Any other tile is always whole.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Part {
+    Whole,
+    /// The entries below its diagonal are unspecified.
+    Upper,
+}
+
 /// Cuts `range` into consecutive pieces of `size`; the last may be shorter.
 pub(crate) fn blocks(
     range: Range<usize>,

@@ -14,6 +14,8 @@ pub(super) struct TilePair<'t> {
     pub shifts: [f64; 2],
     /// The column, within the tile, at which its first row meets the diagonal. The diagonal is skipped.
     pub diagonal: isize,
+    /// So is all below it.
+    pub upper_only: bool,
     /// The weights u and v of the symmetry probe, for the tile's rows and for its columns.
     pub probe: Option<[[&'t [f64]; 2]; 2]>,
 }
@@ -99,6 +101,7 @@ fn add_tiles<S: Simd, A: Real, B: Real, const PROBE: bool>(
         b: Entries { data: b, stride: pair.tiles[1].row_stride },
         width,
         diagonal: pair.diagonal,
+        upper_only: pair.upper_only,
         shifts: [splat::<f64, S>(simd, pair.shifts[0]), splat::<f64, S>(simd, pair.shifts[1])],
         col_sums: [&mut a_cols[..padded], &mut b_cols[..padded]],
         row_weights,
@@ -132,6 +135,7 @@ struct Pass<'t, S: Simd, A, B, const PROBE: bool> {
     b: Entries<'t, B>,
     width: usize,
     diagonal: isize,
+    upper_only: bool,
     shifts: [S::f64s; 2],
     col_sums: [&'t mut [f64]; 2],
     row_weights: [&'t [f64]; 2],
@@ -162,8 +166,9 @@ impl<S: Simd, A: Real, B: Real, const PROBE: bool> Pass<'_, S, A, B, PROBE> {
         let diagonal = self.diagonal + first as isize;
         let (a, b, shifts) = (self.a, self.b, self.shifts);
         // Plain vectors have a loop of their own, which then keeps all its values in registers.
-        let (whole, mut col) = (self.width / len * len, 0);
+        let whole = self.width / len * len;
         let before_diagonal = (diagonal.max(0) as usize / len * len).min(whole);
+        let (mut col, least) = if self.upper_only { (before_diagonal, 0.0) } else { (0, f64::MIN) };
         while col < self.width {
             let plain_end =
                 if col as isize >= diagonal + R as isize { whole } else { before_diagonal };
@@ -193,7 +198,7 @@ impl<S: Simd, A: Real, B: Real, const PROBE: bool> Pass<'_, S, A, B, PROBE> {
                             b.load::<S, ROOMY>(simd, first + r, col),
                         )
                     };
-                    let used = inside & offset.simd_ne(r as f64);
+                    let used = inside & offset.simd_ne(r as f64) & offset.simd_ge(least + r as f64);
                     values[0][r] = used.select(a - shifts[0], zero);
                     values[1][r] = used.select(b - shifts[1], zero);
                 }

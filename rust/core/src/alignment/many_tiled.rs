@@ -26,9 +26,9 @@ const MAX_LONE_TILE: usize = 320;
 /// Beside stored matrices they are cut to about this, which stays in the second-level cache.
 const CACHED_FLAT_ENTRIES: usize = 1 << 16;
 const STORED_WIDTH: usize = 512;
-/// This much of three flat tiles stays in the first-level cache while the others pass.
-const RUN: usize = 512;
-const TASK_RUNS: usize = 8;
+/// This much of a dozen flat tiles stays in the first-level cache.
+const RUN: usize = 256;
+const TASK_RUNS: usize = 16;
 
 pub(super) fn cycles(grams: &[&Gram<'_>], pairs: Pairs) -> f64 {
     grid(grams, pairs).job().cycles
@@ -259,7 +259,7 @@ impl<'p, 'g> Pass<'p, 'g> {
         lines: &mut Lines,
     ) -> Result<()> {
         let (reading, Window { rows, cols, .. }) = (&self.readings[index], window);
-        let tile = reading.tile(space, rows.clone(), cols.clone())?;
+        let tile = reading.tile(space, rows.clone(), cols.clone(), self.grid.part())?;
         with_values!(tile, data => vectorize!(simd => {
             flatten(simd, (data, tile), reading.shift, &self.weights, window, flat, lines)
         }));

@@ -8,7 +8,7 @@ use super::{Pairs, Request, factored, tiled};
 use crate::error::Result;
 use crate::features::Rows;
 use crate::gram::{Form, Gram, TileSpace};
-use crate::matrix::Matrix;
+use crate::matrix::{Matrix, Part};
 use crate::scalar::times_power_of_two;
 use crate::simd::{dot, sum};
 
@@ -100,6 +100,12 @@ impl Observed {
         self.norms[0].sqrt() * self.norms[1].sqrt()
     }
 
+    /// Sums this close are ties: above the error of every route, and far below the spread of the
+    /// null, which shrinks as 1/n.
+    pub fn tie_tolerance(&self, n: usize) -> f64 {
+        (1e-6 / n as f64).min(1e-10) * self.scale()
+    }
+
     /// The statistic whose sum exceeds the observed one by `excess`.
     pub fn statistic_with(&self, excess: f64) -> f64 {
         self.statistic + times_power_of_two(excess / self.divisor, self.exponent)
@@ -156,7 +162,7 @@ impl Centred<'_> {
         rows: Range<usize>,
         cols: Range<usize>,
     ) -> Result<(&'t [f64], usize)> {
-        let tile: Matrix<'t> = self.reading.tile(space, rows, cols)?;
+        let tile: Matrix<'t> = self.reading.tile(space, rows, cols, Part::Whole)?;
         Ok((tile.doubles().expect("centring computes in f64"), tile.row_stride))
     }
 }

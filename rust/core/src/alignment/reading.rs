@@ -10,8 +10,8 @@ use std::ops::Range;
 use super::sums::{Centring, Side, u_offsets};
 use crate::error::{Error, Result};
 use crate::exec::Grid;
-use crate::gram::{Affine, Factor, Form, Gram, Margin, TileSpace, write_tiles};
-use crate::matrix::Matrix;
+use crate::gram::{Affine, Factor, Form, Gram, TileSpace, write_tiles};
+use crate::matrix::{Matrix, Part};
 use crate::scalar::{Precision, Real, binary_exponent, times_power_of_two};
 use crate::simd::add_to;
 
@@ -23,8 +23,6 @@ const MAX_SINGLE_BULK: f64 = 1e4;
 const MAX_DOUBLE_BULK: f64 = 1e8;
 /// Those errors average out over the entries, so few entries are allowed less.
 const SINGLE_BULK_PER_ENTRY: f64 = 8.0;
-/// What centring leaves of distances must exceed their noise by this factor, in squares: four digits.
-const MIN_SIGNAL: f64 = 1e8;
 /// Sums of squares from which no later product overflows or underflows.
 const SAFE_ENERGY: Range<f64> = 1e-100..1e100;
 /// Below this, entries that underflowed in `f32` may have mattered.
@@ -55,8 +53,9 @@ impl<'g> Reading<'g> {
         space: &'t mut TileSpace,
         rows: Range<usize>,
         cols: Range<usize>,
+        part: Part,
     ) -> Result<Matrix<'t>> {
-        self.gram.tile(space, rows, cols, self.affine.as_ref())
+        self.gram.tile(space, rows, cols, part, self.affine.as_ref())
     }
 
     /// Fills in what `side` needs to know about this reading.
@@ -94,22 +93,11 @@ impl<'g> Reading<'g> {
         self.noise.is_some()
     }
 
-    /// Fails if centring took away distances so large that their rounding hides all the others.
+    /// Fails if centring took away so much that rounding hides the rest.
     pub fn ensure_resolved(&self, side: &Side<'_>, centring: Centring) -> Result<()> {
-        let (Form::Computed { margin: Margin::HalfNorm, .. }, Some(noise)) =
-            (&self.gram.form, self.noise)
-        else {
-            return Ok(());
-        };
-        let (usual, least) = ((self.n as f64 * self.total_shift()).powi(2), MIN_SIGNAL * noise);
-        if usual > 0.0 && usual < least && side.norm(self.n, centring) < least {
-            return Err(Error::Numerical(format!(
-                "a row of {} lies so far from the others that float64 cannot hold its distances \
-                 beside theirs; remove it, as it may hold a code for missing values",
-                self.gram.name
-            )));
-        }
-        Ok(())
+        let Some(noise) = self.noise else { return Ok(()) };
+        let sums = [side.norm(self.n, centring), noise];
+        self.gram.ensure_resolved(self.n, sums, self.exponent.unwrap_or(0))
     }
 
     /// Writes the tiles as they are now read, in the operand's own units.
@@ -234,7 +222,7 @@ fn typical_entry(gram: &Gram<'_>) -> Result<f64> {
         return Ok(0.0);
     }
     let (mut space, size) = (TileSpace::default(), (n / 2).min(3));
-    let corner = gram.tile(&mut space, 0..size, n - size..n, None)?;
+    let corner = gram.tile(&mut space, 0..size, n - size..n, Part::Whole, None)?;
     let mut entries = [0.0; 9];
     let entries = &mut entries[..size * size];
     for (index, entry) in entries.iter_mut().enumerate() {
@@ -254,7 +242,7 @@ pub(super) fn largest_entry(gram: &Gram<'_>, with_diagonal: bool) -> Result<Opti
         |space, task| {
             let (mut largest, (rows, tiles)) = (0, grid.task(task));
             for cols in tiles {
-                let tile = gram.tile(space, rows.clone(), cols.clone(), None)?;
+                let tile = gram.tile(space, rows.clone(), cols.clone(), Part::Whole, None)?;
                 for (i, j) in (0..tile.rows).flat_map(|i| (0..tile.cols).map(move |j| (i, j))) {
                     let entry = tile.get(i, j);
                     if with_diagonal || rows.start + i != cols.start + j || !entry.is_finite() {

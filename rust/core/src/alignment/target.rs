@@ -7,6 +7,7 @@ use super::sums::{Centring, Sums};
 use super::{Request, products, tiled};
 use crate::error::Result;
 use crate::gram::{Form, Gram, TileSpace};
+use crate::matrix::Part;
 use crate::matrix::with_values;
 use crate::simd::*;
 
@@ -52,7 +53,8 @@ impl<'g> Target<'g> {
         self.gram.cycles_per_entry()
     }
 
-    /// Writes a tile of L̃ to `out`, whose rows are `stride` apart. Its diagonal is unspecified.
+    /// Writes a tile of L̃ to `out`, whose rows are `stride` apart. On the diagonal, only its
+    /// entries above that are specified.
     pub fn write_tile(
         &self,
         space: &mut TileSpace,
@@ -60,7 +62,7 @@ impl<'g> Target<'g> {
         out: &mut [f64],
         stride: usize,
     ) -> Result<()> {
-        let tile = self.reading.tile(space, rows.clone(), cols.clone())?;
+        let tile = self.reading.tile(space, rows.clone(), cols.clone(), Part::Upper)?;
         let (row_offsets, col_offsets) = (&self.offsets[rows.clone()], &self.offsets[cols.clone()]);
         with_values!(tile, data => vectorize!(_ => for (row, own) in row_offsets.iter().enumerate() {
             let pairs = out[row * stride..].iter_mut().zip(&data[row * tile.row_stride..]);

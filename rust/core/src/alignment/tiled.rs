@@ -141,9 +141,7 @@ pub(super) fn pass_over<'g>(
                 for cols in tiles.clone() {
                     // The columns of a tile are the rows of its mirror image.
                     let target = if grid.symmetric { &mut side.rows } else { &mut side.cols };
-                    if !(grid.symmetric && rows == cols) {
-                        add_to(&mut target[cols.clone()], col_sums);
-                    }
+                    add_to(&mut target[cols.clone()], col_sums);
                     col_sums = &col_sums[cols.len().next_multiple_of(MAX_LANES)..];
                 }
             }
@@ -177,18 +175,18 @@ fn run_task(
     for cols in tiles {
         let pair = TilePair {
             tiles: [
-                a.tile(a_space, rows.clone(), cols.clone())?,
-                b.tile(b_space, rows.clone(), cols.clone())?,
+                a.tile(a_space, rows.clone(), cols.clone(), grid.part())?,
+                b.tile(b_space, rows.clone(), cols.clone(), grid.part())?,
             ],
             shifts: [a.shift, b.shift],
             diagonal: rows.start as isize - cols.start as isize,
+            upper_only: grid.symmetric && rows == cols,
             probe: weights
                 .map(|(u, v)| [rows.start, cols.start].map(|start| [&u[start..], &v[start..]])),
         };
         let lines =
             Lines { rows: [a_rows, b_rows], cols: [&mut a_cols[passed..], &mut b_cols[passed..]] };
-        part.totals
-            .add(accumulate(&pair, lines), if grid.symmetric && rows != cols { 2.0 } else { 1.0 });
+        part.totals.add(accumulate(&pair, lines), if grid.symmetric { 2.0 } else { 1.0 });
         for (side, lines) in [&mut *a_rows, &mut *b_rows].into_iter().enumerate() {
             for index in rows.start.max(cols.start)..rows.end.min(cols.end) {
                 let entry = pair.tiles[side].get(index - rows.start, index - cols.start);

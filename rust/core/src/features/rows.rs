@@ -6,15 +6,16 @@ use crate::exec::{Job, checkpoint};
 use crate::linalg::{DEPTH, Panels, panel_width};
 use crate::matrix::{blocks, nth_block};
 use crate::memory::{ensure_fits, try_zeros};
+use crate::scalar::Real;
 use crate::simd::*;
 
 /// Rows per packed block: whole panels on every instruction set.
 const BLOCK_ROWS: usize = 64;
 const TASK_ENTRIES: usize = 1 << 17;
 
-/// Features written out in `f64`, row by row.
-pub(crate) struct Rows {
-    pub values: Vec<f64>,
+/// Features written out, row by row.
+pub(crate) struct Rows<T = f64> {
+    pub values: Vec<T>,
     pub width: usize,
 }
 
@@ -26,7 +27,7 @@ impl Rows {
 
 impl Features<'_> {
     /// A whole copy, for work that reads the rows many times in random order.
-    pub fn to_rows(&self) -> Result<Rows> {
+    pub fn to_rows<T: Real>(&self) -> Result<Rows<T>> {
         let (n, width) = (self.rows(), self.cols());
         let mut values = try_zeros(n, width)?;
         let blocks = values.chunks_mut(BLOCK_ROWS * width);

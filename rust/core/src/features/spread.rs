@@ -2,7 +2,9 @@
 
 /// Up to `size` rows, ascending, spread over all `count` by a fixed rule.
 pub fn spread_rows(size: usize, count: usize) -> Vec<usize> {
-    let size = size.min(count);
+    if count <= size {
+        return (0..count).collect();
+    }
     (0..size).map(|draw| spread_index(draw, size, count)).collect()
 }
 

@@ -66,6 +66,12 @@ impl Summary {
         Ok(Self { origin, drift, spread })
     }
 
+    /// With `centre`, whose coordinates are values of the data, in the place of the mean. The spreads
+    /// stay as they are, and so are right to a factor of two.
+    pub fn about(self, centre: Vec<f64>) -> Self {
+        Self { drift: vec![0.0; centre.len()], origin: centre, ..self }
+    }
+
     pub fn largest_spread(&self) -> f64 {
         // Floats that are not negative compare as their bits do, and those can be vectorised.
         let bits = self.spread.iter().map(|spread| spread.to_bits());

@@ -6,7 +6,7 @@ use super::tile::fill;
 use super::{Affine, Form, Gram, Margin, TileSpace};
 use crate::error::{Result, ensure_equal};
 use crate::kernel::{Kernel, Measure, Pairwise};
-use crate::matrix::Matrix;
+use crate::matrix::{Matrix, Part};
 use crate::memory::ensure_fits;
 use crate::scalar::{Precision, times_power_of_two};
 
@@ -115,7 +115,7 @@ impl<'e> Excerpt<'e> {
         let rows = 0..self.shape.0;
         let first_col = match self.gram.form {
             Form::Computed { .. } => {
-                return self.gram.tile(space, rows, cols, self.affine.as_ref());
+                return self.gram.tile(space, rows, cols, Part::Whole, self.affine.as_ref());
             }
             Form::Classes { .. } => self.gram.n().saturating_sub(self.shape.1),
             Form::Dense { .. } => 0,

@@ -2,6 +2,7 @@
 
 mod excerpt;
 mod factor;
+mod resolution;
 mod samples;
 mod symmetry;
 mod tile;
@@ -118,6 +119,15 @@ impl<'a> Gram<'a> {
     pub(crate) fn stored(&self) -> Option<(Matrix<'a>, bool)> {
         if let Form::Dense { matrix, symmetric } = self.form {
             Some((matrix, symmetric))
+        } else {
+            None
+        }
+    }
+
+    /// The samples, if its entries are computed.
+    pub(crate) fn samples_read(&self) -> Option<Matrix<'a>> {
+        if let Form::Computed { pairwise, .. } = &self.form {
+            Some(pairwise.left.data)
         } else {
             None
         }

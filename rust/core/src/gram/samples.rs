@@ -69,12 +69,11 @@ impl<'a> Gram<'a> {
         Self::summarised(x, y, recipe, summaries)
     }
 
-    fn products(
-        x: Matrix<'a>,
-        y: Option<Matrix<'a>>,
-        unit_rows: bool,
-        profile: Profile,
-    ) -> Result<Self> {
+    /// For a recipe that is a profile of the dot product. It does not look for non-finite input.
+    fn products(x: Matrix<'a>, y: Option<Matrix<'a>>, recipe: &Recipe<'_>) -> Result<Self> {
+        let unit_rows = matches!(recipe, Recipe::Features { unit_rows: true });
+        let profile =
+            if let Recipe::Projective(profile) = recipe { *profile } else { Profile::Identity };
         let (left, right) = (read(x, unit_rows)?, y.map(|y| read(y, unit_rows)).transpose()?);
         Ok(Self::computed(Pairwise::new(left, right, Measure::Dot, profile), 0, Margin::None))
     }
@@ -101,8 +100,7 @@ impl<'a> Gram<'a> {
                 let scale = |col: usize| factor / sigma[col];
                 plain(Pairwise::radial(left, right, summary, scale, (measure, profile)))
             }
-            Recipe::Projective(profile) => Self::products(x, y, false, profile),
-            Recipe::Features { unit_rows } => Self::products(x, y, unit_rows, Profile::Identity),
+            Recipe::Projective(_) | Recipe::Features { .. } => Self::products(x, y, &recipe),
             Recipe::Distance => {
                 let apart =
                     own_summary.origin.iter().zip(&summary.origin).map(|(a, b)| (a - b).abs());
@@ -157,8 +155,7 @@ pub fn kernel_matrix_into<T: Real>(
     [x, other].iter().try_for_each(Matrix::ensure_not_empty)?;
     // A NaN or an infinity reaches the products, so those need no pass to look for one.
     let gram = match kernel.recipe()? {
-        Recipe::Projective(profile) => Gram::products(x, y, false, profile),
-        Recipe::Features { unit_rows } => Gram::products(x, y, unit_rows, Profile::Identity),
+        recipe @ (Recipe::Projective(_) | Recipe::Features { .. }) => Gram::products(x, y, &recipe),
         recipe => Gram::between(x, y, recipe),
     };
     match gram?.in_precision(T::PRECISION).write_block((x.rows, other.rows), y.is_none(), out) {

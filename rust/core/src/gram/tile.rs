@@ -6,7 +6,7 @@ use super::{Form, Gram, Margin};
 use crate::error::Result;
 use crate::features::Features;
 use crate::kernel::Workspace;
-use crate::matrix::{Matrix, with_values};
+use crate::matrix::{Matrix, Part, with_values};
 use crate::scalar::{Precision, times_power_of_two};
 use crate::simd::*;
 
@@ -48,11 +48,12 @@ impl Gram<'_> {
         space: &'t mut TileSpace,
         rows: Range<usize>,
         cols: Range<usize>,
+        part: Part,
         affine: Option<&Affine>,
     ) -> Result<Matrix<'t>> {
         let tile = match &self.form {
             Form::Computed { pairwise, .. } => {
-                pairwise.tile(&mut space.computed, rows.clone(), cols.clone())?
+                pairwise.tile(&mut space.computed, rows.clone(), cols.clone(), part)?
             }
             Form::Dense { matrix, .. } if matrix.is_row_major() => {
                 matrix.block(rows.clone(), cols.clone())

@@ -2,16 +2,16 @@
 
 use std::ops::Range;
 
-use super::{Affine, Form, Gram, TileSpace};
+use super::{Affine, Form, Gram, Margin, TileSpace};
 use crate::error::{Error, Result, ensure_equal};
 use crate::exec::{Disjoint, Grid};
-use crate::matrix::{Matrix, blocks, with_values};
+use crate::linalg::MIRROR_CYCLES;
+use crate::matrix::{Matrix, Part, blocks, with_values};
 use crate::scalar::{Precision, Real};
 use crate::simd::*;
 
 /// Writing an entry to new memory, page faults included.
 const WRITE_CYCLES: f64 = 1.0;
-const MIRROR_CYCLES: f64 = 1.0;
 /// How far ahead of the stores their cache lines are fetched.
 const ROWS_AHEAD: usize = 2;
 /// Cheap entries go out in long runs, which memory takes fastest.
@@ -31,6 +31,12 @@ impl Gram<'_> {
         symmetric: bool,
         out: &mut [T],
     ) -> Result<()> {
+        if let Form::Computed { pairwise, margin: Margin::None, .. } = &self.form
+            && pairwise.has_short_products::<T>()
+        {
+            ensure_size(shape, out)?;
+            return pairwise.write_products(out)?.then_some(()).ok_or_else(|| overflow::<T>(self));
+        }
         // Products of a few columns are symmetric to the last bit, and cost less than mirroring.
         let mirror = symmetric && self.cycles_per_entry() > MIRROR_CYCLES;
         write_tiles(self, shape, mirror, self.true_units()?.as_ref(), out)
@@ -45,9 +51,7 @@ pub(crate) fn write_tiles<T: Real>(
     affine: Option<&Affine>,
     out: &mut [T],
 ) -> Result<()> {
-    ensure_equal(shape.0.saturating_mul(shape.1), out.len(), || {
-        "the output needs one value per entry".into()
-    })?;
+    ensure_size(shape, out)?;
     // Stacked labels put the right operand's after the left's.
     let first_col = if let Form::Classes { .. } = gram.form { gram.n() - shape.1 } else { 0 };
     let (side, cycles) = (gram.tile_side(), gram.cycles_per_entry() + WRITE_CYCLES);
@@ -66,7 +70,7 @@ pub(crate) fn write_tiles<T: Real>(
             |cols: Range<usize>| blocks(rows.clone(), strip).map(move |rows| (rows, cols.clone()));
         for (rows, cols) in tiles.flat_map(strips) {
             let source_cols = first_col + cols.start..first_col + cols.end;
-            let tile = gram.tile(space, rows.clone(), source_cols, affine)?;
+            let tile = gram.tile(space, rows.clone(), source_cols, Part::Whole, affine)?;
             let finite = with_values!(tile, data => vectorize!(simd => {
                 if symmetric && rows != cols {
                     target.mirror(simd, data, tile, &rows, &cols);
@@ -74,15 +78,25 @@ pub(crate) fn write_tiles<T: Real>(
                 target.copy(simd, data, tile, &rows, &cols)
             }));
             if !finite {
-                let wider = if T::PRECISION == Precision::Single { ", or use float64" } else { "" };
-                return Err(Error::Numerical(format!(
-                    "the kernel values of {} overflow; rescale the data{wider}",
-                    gram.name
-                )));
+                return Err(overflow::<T>(gram));
             }
         }
         Ok(())
     })
+}
+
+fn ensure_size<T>((rows, cols): (usize, usize), out: &[T]) -> Result<()> {
+    ensure_equal(rows.saturating_mul(cols), out.len(), || {
+        "the output needs one value per entry".into()
+    })
+}
+
+fn overflow<T: Real>(gram: &Gram<'_>) -> Error {
+    let wider = if T::PRECISION == Precision::Single { ", or use float64" } else { "" };
+    Error::Numerical(format!(
+        "the kernel values of {} overflow; rescale the data{wider}",
+        gram.name
+    ))
 }
 
 /// The output. The grid gives each tile, with its mirror image, to exactly one task.

@@ -1,6 +1,6 @@
 //! The factored route: ‖Fᵀ·G[π]‖² for each permutation π, in time linear in n.
 
-use super::feature_pair::FeaturePair;
+use super::feature_pair::{FeaturePair, Space};
 use super::permutations::{Order, Permutations};
 use super::plan::Cost;
 use crate::alignment::Observed;
@@ -8,10 +8,9 @@ use crate::error::Result;
 use crate::exec::{Job, checkpoint, num_threads};
 use crate::features::Rows;
 use crate::gram::{Factor, Gram};
-use crate::labels::Labels;
-use crate::linalg::Panels;
 use crate::matrix::blocks;
 use crate::memory::ensure_fits;
+use crate::scalar::Precision;
 use crate::simd::*;
 
 const TASK_CYCLES: f64 = 1e6;
@@ -49,30 +48,35 @@ pub(super) struct Sums<'s> {
 }
 
 enum Layout<'s> {
-    Features(FeaturePair),
+    Features(FeaturePair<'s, f64>),
+    /// In `f32`. A sum that rounding could carry across the observed one is redone in `f64`.
+    Rounded {
+        features: FeaturePair<'s, f32>,
+        observed: f64,
+        tolerance: f64,
+    },
     /// The rows of every class but the largest, whose sum follows from the others.
     Mixed {
         classes: Vec<Vec<usize>>,
         gap: f64,
         moving: Rows,
     },
-    Classes {
-        classes: Vec<Vec<usize>>,
-        gap: f64,
-        moving: &'s Labels,
-    },
 }
 
 #[derive(Default)]
 struct Scratch {
     orders: [Order; TOGETHER],
-    gathered: Panels<f64>,
-    values: Aligned<f64>,
-    counts: Vec<usize>,
+    double: Space<f64>,
+    single: Space<f32>,
 }
 
 impl<'s> Sums<'s> {
-    pub fn new(grams: [&'s Gram<'s>; 2], observed: &Observed, unbiased: bool) -> Result<Self> {
+    pub fn new(
+        grams: [&'s Gram<'s>; 2],
+        observed: &Observed,
+        unbiased: bool,
+        precision: Precision,
+    ) -> Result<Self> {
         let mut factors =
             grams.map(|gram| gram.factor().expect("the plan chose sides with factors"));
         let shape = |factor: Factor<'_>| Shape {
@@ -94,8 +98,17 @@ impl<'s> Sums<'s> {
             diagonals.iter_mut().for_each(|diagonals| diagonals.reverse());
         }
         let layout = match factors {
+            [Factor::Features(fixed), Factor::Features(moving)]
+                if precision == Precision::Single =>
+            {
+                let features = FeaturePair::new([fixed, moving], observed.scale())?;
+                let (identity, tolerance) = ((0..n).collect::<Vec<_>>(), observed.tie_tolerance(n));
+                let observed =
+                    features.precise_sum(&identity)? - left_out(diagonals.as_ref(), &identity);
+                Layout::Rounded { features, observed, tolerance }
+            }
             [Factor::Features(fixed), Factor::Features(moving)] => {
-                Layout::Features(FeaturePair::new(fixed, moving, observed.scale())?)
+                Layout::Features(FeaturePair::new([fixed, moving], observed.scale())?)
             }
             [Factor::Classes { labels, gap }, Factor::Features(moving)] => {
                 let mut classes = labels.members();
@@ -103,10 +116,9 @@ impl<'s> Sums<'s> {
                 classes.pop();
                 Layout::Mixed { classes, gap, moving: moving.to_rows()? }
             }
-            [Factor::Classes { labels, gap }, Factor::Classes { labels: moving, gap: other }] => {
-                Layout::Classes { classes: labels.members(), gap: gap * other, moving }
+            [_, Factor::Classes { .. }] => {
+                unreachable!("classes come first, and two have their own route")
             }
-            [Factor::Features(_), Factor::Classes { .. }] => unreachable!("classes come first"),
         };
         let cycles = cost(n, 1.0, x, y).cycles - cost(n, 0.0, x, y).cycles;
         Ok(Self { layout, inverse, diagonals, n, cycles })
@@ -133,35 +145,47 @@ impl<'s> Sums<'s> {
         sums: &mut [f64],
         scratch: &mut Scratch,
     ) -> Result<()> {
-        let Scratch { orders, gathered, values, counts } = scratch;
+        let Scratch { orders, double, single } = scratch;
         let draws = orders.iter_mut().zip(first..first + sums.len());
         let pause = || if self.cycles > TASK_CYCLES { checkpoint() } else { Ok(()) };
         let orders = draws
             .map(|(order, draw)| pause().map(|()| order.draw(permutations, draw, self.inverse)));
         let orders = orders.collect::<Result<Vec<&[usize]>>>()?;
-        let mut each = |sum_for: &mut dyn FnMut(&[usize]) -> f64| {
-            let mut draws = sums.iter_mut().zip(&orders);
-            draws.try_for_each(|(sum, order)| pause().map(|()| *sum = sum_for(order)))
-        };
         match &self.layout {
-            Layout::Features(features) => features.fill(&orders, sums, gathered, values)?,
+            Layout::Features(features) => features.fill(&orders, sums, double)?,
+            Layout::Rounded { features, .. } => features.fill(&orders, sums, single)?,
             Layout::Mixed { classes, gap, moving } => {
-                each(&mut |order| gap * mixed_sum(classes, moving, order))?
-            }
-            Layout::Classes { classes, gap, moving } => {
-                each(&mut |order| gap * classes_sum(classes, moving, order, counts))?
+                for (sum, order) in sums.iter_mut().zip(&orders) {
+                    pause()?;
+                    *sum = gap * mixed_sum(classes, moving, order);
+                }
             }
         }
-        if let Some([fixed, moving]) = &self.diagonals {
-            let n = self.n as f64;
-            for (sum, order) in sums.iter_mut().zip(orders) {
-                pause()?;
-                *sum -= n / (n - 2.0)
-                    * fixed.iter().zip(order).map(|(fixed, &row)| fixed * moving[row]).sum::<f64>();
+        for (sum, order) in sums.iter_mut().zip(orders) {
+            pause()?;
+            let left_out = left_out(self.diagonals.as_ref(), order);
+            if let Layout::Rounded { features, observed, tolerance } = &self.layout
+                && (*sum - left_out - observed).abs() <= features.error(*sum) + tolerance
+            {
+                *sum = features.precise_sum(order)?;
             }
+            *sum -= left_out;
         }
         Ok(())
     }
+}
+
+/// The weighted product of the diagonals, if the estimator leaves it out.
+fn left_out(diagonals: Option<&[Vec<f64>; 2]>, order: &[usize]) -> f64 {
+    let (Some([fixed, moving]), n) = (diagonals, order.len() as f64) else { return 0.0 };
+    // Several chains, since one would wait on its own results.
+    let mut sums = [0.0; 4];
+    for (fixed, rows) in fixed.chunks(4).zip(order.chunks(4)) {
+        for (sum, (fixed, &row)) in sums.iter_mut().zip(fixed.iter().zip(rows)) {
+            *sum += fixed * moving[row];
+        }
+    }
+    n / (n - 2.0) * sums.iter().sum::<f64>()
 }
 
 /// The squared norm of the per-class sums of the permuted, centred rows.
@@ -194,32 +218,4 @@ fn mixed_sum(classes: &[Vec<usize>], moving: &Rows, order: &[usize]) -> f64 {
         }
         total.reduce_sum()
     })
-}
-
-/// Σ (observed - expected)² over the contingency table, less the constant Σ expected².
-fn classes_sum(
-    classes: &[Vec<usize>],
-    moving: &Labels,
-    order: &[usize],
-    counts: &mut Vec<usize>,
-) -> f64 {
-    counts.resize(moving.counts().len(), 0);
-    let n = order.len() as i128;
-    let mut total = 0;
-    for members in classes {
-        let codes = members.iter().map(|&member| moving.codes()[order[member]]);
-        let (mut squares, mut met) = (0, 0);
-        for code in codes.clone() {
-            squares += 2 * counts[code] + 1;
-            counts[code] += 1;
-            met += moving.counts()[code];
-        }
-        if members.len() < counts.len() {
-            codes.for_each(|code| counts[code] = 0)
-        } else {
-            counts.fill(0)
-        }
-        total += n * squares as i128 - 2 * members.len() as i128 * met as i128;
-    }
-    total as f64 / n as f64
 }

@@ -5,27 +5,43 @@ use std::ops::Range;
 use crate::error::Result;
 use crate::exec::{Job, checkpoint};
 use crate::features::{Features, Lanes, Rows};
-use crate::linalg::{Axis, DEPTH, Dot, Output, Panels, product};
+use crate::linalg::{Axis, DEPTH, Dot, Output, Panels, padded, panel_width, product};
 use crate::matrix::{blocks, nth_block};
 use crate::memory::ensure_fits;
+use crate::moments::{Columns, co_moments};
+use crate::scalar::{Precision, Real};
 use crate::simd::*;
 
 /// Products of features are skipped while together they cannot reach this share of the scale.
 const NEGLIGIBLE: f64 = 1e-11;
+/// Rows are summed in working precision over this many packed blocks, and from there in `f64`.
+const CHUNK_BLOCKS: usize = 16;
 
-pub(super) struct FeaturePair {
+/// One thread's scratch space.
+#[derive(Default)]
+pub(super) struct Space<T> {
+    gathered: Panels<T>,
+    values: Aligned<T>,
+    totals: Aligned<f64>,
+}
+
+pub(super) struct FeaturePair<'f, T> {
+    features: [&'f Features<'f>; 2],
+    /// The product of the two norms, which bounds that of Fᵀ·G[π] even without cancellation.
+    bound: f64,
     /// F, one packed block per stretch of rows.
-    fixed: Vec<Panels<f64>>,
-    moving: Rows,
+    fixed: Vec<Panels<T>>,
+    moving: Rows<T>,
     /// Stripes of the moving features, each with the number of fixed ones that matter to it.
     stripes: Vec<(Range<usize>, usize)>,
 }
 
-impl FeaturePair {
-    pub fn new(fixed: &Features<'_>, moving: &Features<'_>, scale: f64) -> Result<Self> {
-        let (n, rank, moving) = (fixed.rows(), fixed.cols(), moving.to_rows()?);
-        ensure_fits::<f64>(n, rank.next_multiple_of(MAX_LANES))?;
-        let mut packed: Vec<Panels<f64>> =
+impl<'f, T: Real> FeaturePair<'f, T> {
+    pub fn new(features: [&'f Features<'f>; 2], scale: f64) -> Result<Self> {
+        let [fixed, moving] = features;
+        let (n, rank, moving) = (fixed.rows(), fixed.cols(), moving.to_rows::<T>()?);
+        ensure_fits::<T>(n, rank.next_multiple_of(MAX_LANES))?;
+        let mut packed: Vec<Panels<T>> =
             (0..n.div_ceil(DEPTH)).map(|_| Panels::default()).collect();
         Job::each_mut(&mut packed, 2.0 * (n * rank) as f64, |(), block, panels| {
             fixed.pack(Lanes::Columns, nth_block(block, DEPTH, n), 0..rank, panels);
@@ -33,72 +49,92 @@ impl FeaturePair {
         })?;
 
         // (f·g)² ≤ ‖f‖²‖g‖² under every permutation, and later Nyström features are ever smaller.
-        let mut fixed_squares = vec![0.0; rank.next_multiple_of(MAX_LANES)];
-        packed.iter().for_each(|panels| panels.add_squares(&mut fixed_squares));
-        let mut moving_squares = vec![0.0; moving.width];
-        for row in moving.values.chunks_exact(moving.width) {
-            moving_squares.iter_mut().zip(row).for_each(|(square, value)| *square += value * value);
+        let (mut fixed_squares, mut moving_squares) = (vec![0.0; rank], vec![0.0; moving.width]);
+        for panels in &packed {
+            let mut squares = vec![T::default(); rank.next_multiple_of(2 * MAX_LANES)];
+            panels.add_squares(&mut squares);
+            add_to(&mut fixed_squares, &squares);
         }
-        let allowance = NEGLIGIBLE * scale / moving.width.div_ceil(MAX_LANES) as f64;
+        vectorize!(_ => for row in moving.values.chunks_exact(moving.width) {
+            for (square, &value) in moving_squares.iter_mut().zip(row) {
+                *square += Into::<f64>::into(value).powi(2);
+            }
+        });
+        let width = vectorize!(simd => panel_width::<T, _>(simd)).max(MAX_LANES);
+        let allowance = NEGLIGIBLE * scale / moving.width.div_ceil(width) as f64;
         let height = |stripe: &[f64]| {
             let (weight, mut skipped) = (sum(stripe), 0.0);
-            let negligible = fixed_squares[..rank].iter().rev().take_while(|&square| {
+            let negligible = fixed_squares.iter().rev().take_while(|&square| {
                 skipped += square * weight;
                 skipped <= allowance
             });
             rank - negligible.count()
         };
         let mut stripes: Vec<(Range<usize>, usize)> = Vec::new();
-        for stripe in blocks(0..moving.width, MAX_LANES) {
+        for stripe in blocks(0..moving.width, width) {
             let height = height(&moving_squares[stripe.clone()]);
             match stripes.last_mut() {
                 Some((last, same)) if *same == height => last.end = stripe.end,
                 _ => stripes.push((stripe, height)),
             }
         }
-        Ok(Self { fixed: packed, moving, stripes })
+        let bound = (sum(&fixed_squares) * sum(&moving_squares)).sqrt();
+        Ok(Self { features, bound, fixed: packed, moving, stripes })
     }
 
     /// One sum for each of `orders`.
-    pub fn fill(
-        &self,
-        orders: &[&[usize]],
-        sums: &mut [f64],
-        gathered: &mut Panels<f64>,
-        values: &mut Aligned<f64>,
-    ) -> Result<()> {
-        let (n, moving) = (orders[0].len(), &self.moving);
+    pub fn fill(&self, orders: &[&[usize]], sums: &mut [f64], space: &mut Space<T>) -> Result<()> {
+        let (n, moving, Space { gathered, values, totals }) =
+            (orders[0].len(), &self.moving, space);
         // Spare lanes hold zeros, and so add nothing.
-        let stride = moving.width.next_multiple_of(MAX_LANES);
+        let stride = vectorize!(simd => padded::<T, _>(simd, moving.width));
         let order_len = self.fixed[0].lanes.next_multiple_of(MAX_LANES) * stride;
-        let values = values.reserve(orders.len() * order_len);
-        values.fill(0.0);
-        for (block, fixed) in self.fixed.iter().enumerate() {
-            if block % 16 == 15 {
-                checkpoint()?;
-            }
-            for (order, values) in orders.iter().zip(values.chunks_exact_mut(order_len)) {
-                let along = Axis {
-                    range: nth_block(block, DEPTH, n),
-                    stride: moving.width,
-                    subset: Some(order),
-                };
-                gathered.pack(
-                    &moving.values,
-                    &Axis { range: 0..moving.width, stride: 1, subset: None },
-                    &along,
-                );
-                for (stripe, height) in &self.stripes {
-                    let values = &mut values[stripe.start..];
-                    let out = Output { values, stride, accumulate: true, upper_only: false };
-                    let (left, right) = (fixed.stripe(0..*height), gathered.stripe(stripe.clone()));
-                    product(Dot, left, right, out);
+        let (values, totals) =
+            (values.reserve(orders.len() * order_len), totals.reserve(orders.len() * order_len));
+        totals.fill(0.0);
+        for chunk in blocks(0..self.fixed.len(), CHUNK_BLOCKS) {
+            checkpoint()?;
+            values.fill(T::default());
+            for block in chunk {
+                for (order, values) in orders.iter().zip(values.chunks_exact_mut(order_len)) {
+                    let (range, subset) = (nth_block(block, DEPTH, n), Some(*order));
+                    let across = Axis { range: 0..moving.width, stride: 1, subset: None };
+                    gathered.pack(
+                        &moving.values,
+                        &across,
+                        &Axis { range, stride: moving.width, subset },
+                    );
+                    for (stripe, height) in &self.stripes {
+                        let values = &mut values[stripe.start..];
+                        let out = Output { values, stride, accumulate: true, upper_only: false };
+                        let left = self.fixed[block].stripe(0..*height);
+                        product(Dot, left, gathered.stripe(stripe.clone()), out);
+                    }
                 }
             }
+            vectorize!(_ => add_to(totals, values));
         }
-        sums.iter_mut()
-            .zip(values.chunks_exact(order_len))
-            .for_each(|(sum, values)| *sum = dot(values, values));
+        for (sum, totals) in sums.iter_mut().zip(totals.chunks_exact(order_len)) {
+            *sum = dot(totals, totals);
+        }
         Ok(())
+    }
+}
+
+impl FeaturePair<'_, f32> {
+    /// The most by which rounding and the skipped products can have moved a `sum` from [`Self::fill`].
+    pub fn error(&self, sum: f64) -> f64 {
+        let roundings = (DEPTH + CHUNK_BLOCKS + 8) as f64;
+        let norm = roundings * f64::from(f32::EPSILON) / 2.0 * self.bound;
+        (2.0 * sum.sqrt() + norm) * norm + NEGLIGIBLE * self.bound.powi(2)
+    }
+
+    /// One sum in `f64`.
+    pub fn precise_sum(&self, order: &[usize]) -> Result<f64> {
+        let moving = self.features[1].select(Some(order));
+        let sets = [self.features[0], &moving]
+            .map(|features| Columns { features, range: 0..features.cols() });
+        let products = co_moments(&sets, &[(0, 1)], Precision::Double)?.remove(0);
+        Ok(dot(&products, &products))
     }
 }

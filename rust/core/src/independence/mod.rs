@@ -1,6 +1,7 @@
 //! Tests of independence by HSIC (Gretton et al. 2007).
 
 pub(crate) mod blockwise;
+mod contingency;
 mod dense;
 mod factored;
 mod feature_pair;
@@ -94,7 +95,8 @@ pub struct TestResult {
     pub statistic: f64,
     /// The chance of a statistic at least as large under independence.
     pub pvalue: f64,
-    /// The statistic of each permutation; empty for the spectral null.
+    /// The statistic of each permutation; empty for the spectral null. An approximate test of `f32`
+    /// samples rounds these as that type does, except where that could change the p-value.
     pub null_distribution: Vec<f64>,
     /// Never [`Method::Auto`].
     pub method: Method,

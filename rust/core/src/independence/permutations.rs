@@ -28,16 +28,22 @@ impl Permutations {
     pub fn draw(&self, draw: usize, order: &mut Vec<usize>) {
         order.clear();
         order.extend(0..self.n);
+        self.shuffle(draw, order);
+    }
+
+    /// Moves the value of row `order[i]` to place i, for the order that [`Self::draw`] gives.
+    pub(super) fn shuffle<T>(&self, draw: usize, values: &mut [T]) {
         if draw == 0 {
             return;
         }
         let mut stream = self.stream(draw);
         match &self.groups {
-            None => (1..self.n).for_each(|place| order.swap(place, below(&mut stream, place + 1))),
+            None => (1..values.len())
+                .for_each(|place| values.swap(place, below(&mut stream, place + 1))),
             Some(groups) => {
                 for rows in groups {
                     (1..rows.len()).for_each(|place| {
-                        order.swap(rows[place], rows[below(&mut stream, place + 1)])
+                        values.swap(rows[place], rows[below(&mut stream, place + 1)])
                     });
                 }
             }

@@ -6,6 +6,7 @@ use crate::gram::{Factor, Gram};
 use crate::lowrank::{ATTEMPT_SHARE, NystromOptions, Reduced, worthwhile_rank};
 use crate::memory::{ensure_fits, gibibytes};
 use crate::random::derive_seed;
+use crate::scalar::Precision;
 
 /// What the spectral null spends on a side without a factor.
 const SPECTRUM_CYCLES: f64 = 2e7;
@@ -94,6 +95,17 @@ impl<'g> Plan<'g> {
 
     pub fn ranks(&self) -> [Option<usize>; 2] {
         self.sides.each_ref().map(Reduced::rank)
+    }
+
+    /// Approximations of `f32` samples are permuted in that type.
+    pub(super) fn draw_precision(&self) -> Precision {
+        let is_single = |side: &Reduced<'_>| {
+            side.original.samples_read().is_some_and(|x| x.precision() == Precision::Single)
+        };
+        match self.method != Method::Exact && self.sides.iter().all(is_single) {
+            true => Precision::Single,
+            false => Precision::Double,
+        }
     }
 
     /// The route for factors whose own route would lose digits.

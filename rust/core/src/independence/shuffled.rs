@@ -1,5 +1,6 @@
 //! A permutation test in progress, by whichever route the plan chose.
 
+use super::contingency::Contingency;
 use super::permutations::Permutations;
 use super::plan::{Plan, Route};
 use super::rare::RareRows;
@@ -28,6 +29,7 @@ enum Engine<'s> {
     Constant,
     Factored(factored::Sums<'s>),
     Rare(RareRows),
+    Contingency(Contingency<'s>),
     OneSided {
         whole: Centred<'s>,
         factor: Rows,
@@ -56,9 +58,13 @@ impl<'s> Shuffled<'s> {
             Some(observed) => {
                 let rare =
                     if any_draws { RareRows::new([x, y], &observed, options)? } else { None };
-                let engine = match rare {
-                    Some(rare) => Engine::Rare(rare),
-                    None => Engine::Factored(factored::Sums::new([x, y], &observed, unbiased)?),
+                let engine = if let Some(rare) = rare {
+                    Engine::Rare(rare)
+                } else if let Some(table) = Contingency::new([x, y], &observed, unbiased)? {
+                    Engine::Contingency(table)
+                } else {
+                    let precision = plan.draw_precision();
+                    Engine::Factored(factored::Sums::new([x, y], &observed, unbiased, precision)?)
                 };
                 (observed, engine, x.exponent() + y.exponent())
             }
@@ -89,8 +95,7 @@ impl<'s> Shuffled<'s> {
                 (observed, engine, exponent)
             }
         };
-        // Above the error of every route, and far below the spread of the null, which shrinks as 1/n.
-        let tolerance = (1e-6 / x.n() as f64).min(1e-10) * observed.scale();
+        let tolerance = observed.tie_tolerance(x.n());
         Ok(Self { observed, engine, exponent, tolerance, drawn: 0, identity: 0.0 })
     }
 
@@ -102,6 +107,7 @@ impl<'s> Shuffled<'s> {
         match &self.engine {
             Engine::Constant => {}
             Engine::Factored(factors) => factors.fill(permutations, first, &mut sums)?,
+            Engine::Contingency(table) => table.fill(permutations, first, &mut sums)?,
             Engine::Rare(rare) => rare.fill(permutations, first, &mut sums)?,
             Engine::OneSided { whole, factor, inverse, batch } => {
                 one_sided::fill(whole, factor, *inverse, *batch, permutations, first, &mut sums)?;

@@ -7,8 +7,7 @@ use crate::error::Result;
 use crate::exec::{Job, checkpoint};
 use crate::features::{Features, Lanes};
 use crate::linalg::{
-    AbsoluteDifference, DEPTH, Dot, Output, Panels, SquaredDifference, mirror_upper, padded,
-    product,
+    AbsoluteDifference, DEPTH, Dot, Output, Panels, SquaredDifference, padded, product,
 };
 use crate::matrix::{blocks, nth_block};
 use crate::scalar::{Precision, Real};
@@ -104,11 +103,13 @@ impl<T: Real> Side<T> {
 type Window<'w> = [&'w Range<usize>; 2];
 
 impl Pairwise<'_> {
-    /// Leaves the measure between the given rows in `buffers`.
+    /// Leaves the measure between the given rows in `buffers`. With `upper_only`, each row of a
+    /// diagonal tile starts at the vector that holds its diagonal entry.
     pub(super) fn measure_tile<T: Real>(
         &self,
         buffers: &mut Buffers<T>,
         window: Window<'_>,
+        upper_only: bool,
     ) -> Result<()> {
         if let Some(memo) = self.usable_memo() {
             buffers.prepare(window);
@@ -116,15 +117,15 @@ impl Pairwise<'_> {
             return Ok(());
         }
         if self.measure == Measure::SquaredL2 && self.left.cols() > MAX_DIRECT_COLUMNS {
-            self.sum_terms(buffers, window, Measure::Dot)?;
-            if vectorize!(simd => self.expand(simd, buffers, window)) {
+            self.sum_terms(buffers, window, Measure::Dot, upper_only)?;
+            if vectorize!(simd => self.expand(simd, buffers, window, upper_only)) {
                 return Ok(());
             }
         }
-        self.sum_terms(buffers, window, self.measure)
+        self.sum_terms(buffers, window, self.measure, upper_only)
     }
 
-    fn is_diagonal(&self, [rows, cols]: Window<'_>) -> bool {
+    pub(super) fn is_diagonal(&self, [rows, cols]: Window<'_>) -> bool {
         self.right.is_none() && rows == cols
     }
 
@@ -133,36 +134,36 @@ impl Pairwise<'_> {
         buffers: &mut Buffers<T>,
         window: Window<'_>,
         term: Measure,
+        upper_only: bool,
     ) -> Result<()> {
         let d = self.left.cols();
-        // Mirroring an entry costs more than a short product does.
-        let upper_only = self.is_diagonal(window) && d >= 16;
         let is_lone = self.left.rows().max(self.right().rows()) <= self.tile_side();
         let width = if is_lone { LONE_TILE_SLAB } else { SLAB };
         if d <= width {
             self.sum_slab(buffers, window, 0..d, term, upper_only)?;
         } else {
-            buffers.prepare(window).fill(T::default());
+            buffers.prepare(window);
             buffers.sides.iter_mut().zip(window).for_each(|(side, rows)| side.clear_norms(rows));
             let cycles =
                 (window[0].len() + 16) as f64 * (window[1].len() + 16) as f64 * d as f64 / 16.0;
-            let width = d.div_ceil(d.div_ceil(width));
+            // A power of two of equal slabs divides evenly among the usual thread counts.
+            let width = d.div_ceil(d.div_ceil(width).next_power_of_two());
             Job { tasks: d.div_ceil(width), cycles }.fold(
                 |part: &mut Buffers<T>, slab| {
                     self.sum_slab(part, window, nth_block(slab, width, d), term, upper_only)?;
                     let norms = part.sides.each_ref().map(|side| side.squared_norms.clone());
-                    Ok((part.values[..window[0].len() * part.stride].to_vec(), norms))
+                    Ok((std::mem::take(&mut part.values), norms))
                 },
-                |_, (values, norms)| {
-                    add_to(&mut buffers.values, &values);
+                |slab, (values, norms)| {
+                    match slab {
+                        0 => buffers.values = values,
+                        _ => buffers.add(&values, window[0].len(), upper_only),
+                    }
                     for (side, norms) in buffers.sides.iter_mut().zip(norms) {
                         add_to(&mut side.squared_norms, &norms);
                     }
                 },
             )?;
-        }
-        if upper_only {
-            mirror_upper(&mut buffers.values, window[0].len(), buffers.stride);
         }
         Ok(())
     }
@@ -213,6 +214,7 @@ impl Pairwise<'_> {
         simd: S,
         buffers: &mut Buffers<T>,
         window: Window<'_>,
+        upper_only: bool,
     ) -> bool {
         let ([rows, cols], len) = (window, lanes::<T, S>(simd));
         let diagonal = self.is_diagonal(window);
@@ -223,13 +225,22 @@ impl Pairwise<'_> {
         let (least_share, minus_two) =
             (splat::<T, S>(simd, least_share), splat::<T, S>(simd, -2.0));
         let limit = rows.len() + rows.len() * cols.len() / ENTRIES_PER_REPAIR;
-        let mut doubtful = Vec::new();
+        let (mut doubtful, stride) = (Vec::new(), buffers.stride);
+        let set_diagonal = |values: &mut [T], value: f64| {
+            let own = values.iter_mut().step_by(stride + 1);
+            own.take(if diagonal { rows.len() } else { 0 })
+                .for_each(|own| *own = T::from_f64(value));
+        };
+        // It would cancel, and send every row the slow way.
+        set_diagonal(&mut buffers.values, f64::NEG_INFINITY);
         for (row, values) in
             buffers.values.chunks_exact_mut(buffers.stride).take(rows.len()).enumerate()
         {
             let row_norm = Vector::<T, S>::splat(simd, row_norms[row]);
             let mut sound = least_share.simd_eq(least_share);
-            for (values, col_norms) in values.chunks_exact_mut(len).zip(col_norms.chunks_exact(len))
+            let start = if upper_only { row - row % len } else { 0 };
+            for (values, col_norms) in
+                values[start..].chunks_exact_mut(len).zip(col_norms[start..].chunks_exact(len))
             {
                 prefetch_near(values.as_ptr(), 8 * len);
                 let norms = row_norm + load::<T, S>(simd, col_norms);
@@ -240,7 +251,7 @@ impl Pairwise<'_> {
             if sound.all_true() {
                 continue;
             }
-            for first in (0..cols.len()).step_by(len) {
+            for first in (start..cols.len()).step_by(len) {
                 let bound = (row_norm + load::<T, S>(simd, &col_norms[first..])) * least_share;
                 let mut lanes = (!load::<T, S>(simd, &values[first..]).simd_gt(bound)).to_bitmask();
                 while lanes != 0 {
@@ -253,6 +264,7 @@ impl Pairwise<'_> {
                 return false;
             }
         }
+        set_diagonal(&mut buffers.values, 0.0);
         for (row, col) in doubtful {
             let exact = self.distance(rows.start + row, cols.start + col);
             buffers.values[row * buffers.stride + col] = T::from_f64(exact);
@@ -264,6 +276,15 @@ impl Pairwise<'_> {
 impl<T: Real> Buffers<T> {
     pub fn forget_rows(&mut self) {
         self.sides.iter_mut().for_each(|side| side.content = None);
+    }
+
+    /// Adds the first `height` rows of another tile of the same shape.
+    fn add(&mut self, other: &[T], height: usize, upper_only: bool) {
+        let rows = self.values.chunks_exact_mut(self.stride).zip(other.chunks_exact(self.stride));
+        vectorize!(simd => for (row, (total, part)) in rows.take(height).enumerate() {
+            let first = if upper_only { row - row % lanes::<T, _>(simd) } else { 0 };
+            add_to(&mut total[first..], &part[first..]);
+        });
     }
 
     /// Sizes the tile for a window.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Measure, Pairwise, Profile, Workspace};
 use crate::error::Result;
 use crate::exec::Job;
-use crate::matrix::{blocks, nth_block, with_values};
+use crate::matrix::{Part, blocks, nth_block, with_values};
 use crate::memory::try_zeros;
 use crate::scalar::{Precision, Real};
 use crate::simd::*;
@@ -45,7 +45,7 @@ impl Pairwise<'_> {
             let rows = nth_block(index, side, n);
             let (first, mut band) = (rows.start, try_zeros(rows.len(), n - rows.start)?);
             for cols in blocks(first..n, side) {
-                let tile = measures.tile(workspace, rows.clone(), cols.clone())?;
+                let tile = measures.tile(workspace, rows.clone(), cols.clone(), Part::Whole)?;
                 with_values!(tile, data => vectorize!(_ => for (row, out) in band.chunks_exact_mut(n - first).enumerate() {
                     convert(&data[row * tile.row_stride..], &mut out[cols.start - first..cols.end - first]);
                 }));

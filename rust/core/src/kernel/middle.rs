@@ -6,7 +6,7 @@ use super::Pairwise;
 use crate::error::Result;
 use crate::exec::Grid;
 use crate::features::{golden_phase, spread_index};
-use crate::matrix::{Matrix, with_values};
+use crate::matrix::{Matrix, Part, with_values};
 use crate::scalar::Real;
 use crate::simd::*;
 
@@ -110,7 +110,7 @@ fn tally(pairs: &Pairwise<'_>, bracket: &RangeInclusive<f64>) -> Result<Tally> {
             let (mut tally, (rows, tiles)) = (Tally::default(), grid.task(task));
             for cols in tiles {
                 let diagonal = rows == cols;
-                let tile = pairs.tile(workspace, rows.clone(), cols)?;
+                let tile = pairs.tile(workspace, rows.clone(), cols, Part::Upper)?;
                 with_values!(tile, data => vectorize!(simd => tally.add(simd, data, tile, diagonal, bracket)));
             }
             Ok(tally)

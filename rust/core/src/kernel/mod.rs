@@ -6,6 +6,7 @@ mod median_1d;
 mod memo;
 mod middle;
 mod pairwise;
+mod products;
 mod profile;
 
 use std::f64::consts::FRAC_1_SQRT_2;

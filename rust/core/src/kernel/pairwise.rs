@@ -7,13 +7,17 @@ use super::memo::Memo;
 use super::{Measure, Profile};
 use crate::error::Result;
 use crate::features::{Features, Summary};
-use crate::linalg::DEPTH;
-use crate::matrix::{Matrix, with_values};
+use crate::linalg::{DEPTH, MIRROR_CYCLES, mirror_upper};
+use crate::matrix::{Matrix, Part, with_values};
 use crate::scalar::{Precision, Real};
 use crate::simd::MAX_LANES;
 
 /// Up to this many rows, a second tile costs more than a second thread saves.
 const MAX_LONE_TILE: usize = 160;
+
+/// Threads share a tile of rows this long by its columns, so that up to this many are packed only once.
+const LONG_ROW: usize = 2048;
+const MAX_LONG_TILE: usize = 640;
 
 /// `profile(measure(left row, right row))`. A distance weighs each column by its scale in `left`.
 #[derive(Debug, Clone)]
@@ -75,14 +79,15 @@ impl<'a> Pairwise<'a> {
     /// The side of the square tiles that suit this kernel.
     pub fn tile_side(&self) -> usize {
         // Rows are packed anew for each tile. For long ones, larger tiles repay leaving the cache.
-        let most = match if self.usable_memo().is_some() { 1 } else { self.left.cols() } {
-            0..=DEPTH => 192,
-            cols if cols <= 4 * DEPTH => 288,
-            _ => 384,
+        let (most, alone) = match if self.usable_memo().is_some() { 1 } else { self.left.cols() } {
+            0..=DEPTH => (192, MAX_LONE_TILE),
+            cols if cols <= 4 * DEPTH => (288, MAX_LONE_TILE),
+            ..LONG_ROW => (384, MAX_LONE_TILE),
+            _ => (MAX_LONG_TILE, MAX_LONG_TILE),
         };
         // Equal bands, so that threads finish together.
         let n = self.left.rows().max(self.right().rows());
-        let bands = n.div_ceil(most).max(if n > MAX_LONE_TILE { 2 } else { 1 });
+        let bands = n.div_ceil(most).max(if n > alone { 2 } else { 1 });
         n.div_ceil(bands).next_multiple_of(2 * MAX_LANES)
     }
 
@@ -104,23 +109,32 @@ impl<'a> Pairwise<'a> {
         workspace: &'w mut Workspace,
         rows: Range<usize>,
         cols: Range<usize>,
+        part: Part,
     ) -> Result<Matrix<'w>> {
         match self.precision {
-            Precision::Single => self.fill(&mut workspace.single, rows, cols),
-            Precision::Double => self.fill(&mut workspace.double, rows, cols),
+            Precision::Single => self.fill(&mut workspace.single, [&rows, &cols], part),
+            Precision::Double => self.fill(&mut workspace.double, [&rows, &cols], part),
         }
     }
 
     fn fill<'w, T: Real>(
         &self,
         buffers: &'w mut Buffers<T>,
-        rows: Range<usize>,
-        cols: Range<usize>,
+        [rows, cols]: [&Range<usize>; 2],
+        part: Part,
     ) -> Result<Matrix<'w>> {
-        self.measure_tile(buffers, [&rows, &cols])?;
-        let values = &mut buffers.values[..rows.len() * buffers.stride];
-        self.profile.apply(values, self.relative);
-        Ok(Matrix::strided(values, rows.len(), cols.len(), buffers.stride))
+        let by_half = part == Part::Upper || self.cycles_per_entry() > MIRROR_CYCLES;
+        let upper_only = self.is_diagonal([rows, cols]) && by_half;
+        self.measure_tile(buffers, [rows, cols], upper_only)?;
+        let (values, stride) = (&mut *buffers.values, buffers.stride);
+        match upper_only {
+            true => self.profile.apply_to_upper(values, rows.len(), stride, self.relative),
+            false => self.profile.apply(&mut values[..rows.len() * stride], self.relative),
+        }
+        if upper_only && part == Part::Whole {
+            mirror_upper(values, rows.len(), stride);
+        }
+        Ok(Matrix::strided(&values[..rows.len() * stride], rows.len(), cols.len(), stride))
     }
 
     /// The distance measure of one pair, from differences in `f64`.

@@ -68,10 +68,22 @@ impl Profile {
             let mut padded = [T::default(); GROUP * MAX_LANES];
             padded[..rest.len()].copy_from_slice(rest);
             for values in [whole, &mut padded[..rest.len().next_multiple_of(GROUP * len)]] {
-                self.apply_to_groups(simd, values, relative);
+                self.apply_to_groups(simd, Groups::Run(values), relative);
             }
             rest.copy_from_slice(&padded[..rest.len()]);
         });
+    }
+
+    /// Likewise for the rows of a tile, which is padded to whole panels, each from the vector that
+    /// holds its diagonal entry.
+    pub fn apply_to_upper<T: Real>(
+        self,
+        values: &mut [T],
+        n: usize,
+        stride: usize,
+        relative: bool,
+    ) {
+        vectorize!(simd => self.apply_to_groups(simd, Groups::Upper { values, n, stride }, relative));
     }
 
     /// The values of a decaying profile at finite t, less `left_out`, and how fast they fall: -d/dt.
@@ -116,7 +128,7 @@ impl Profile {
     }
 
     #[inline(always)]
-    fn apply_to_groups<T: Real, S: Simd>(self, simd: S, values: &mut [T], relative: bool) {
+    fn apply_to_groups<T: Real, S: Simd>(self, simd: S, values: Groups<'_, T>, relative: bool) {
         let zero = splat::<T, S>(simd, 0.0);
         let left_out = splat::<T, S>(simd, if relative { 1.0 } else { 0.0 });
         match self {
@@ -191,22 +203,52 @@ impl Profile {
     }
 }
 
+/// Values that are taken [`GROUP`] vectors at a time.
+enum Groups<'v, T> {
+    /// One after another.
+    Run(&'v mut [T]),
+    /// One above another, in the upper triangle of an `n` × `n` tile.
+    Upper { values: &'v mut [T], n: usize, stride: usize },
+}
+
 #[inline(always)]
 fn map_groups<T: Real, S: Simd>(
     simd: S,
-    values: &mut [T],
+    groups: Groups<'_, T>,
     map: impl Fn(&mut [Vector<T, S>; GROUP]),
 ) {
     let len = lanes::<T, S>(simd);
-    for values in values.chunks_exact_mut(GROUP * len) {
-        let mut group = [splat::<T, S>(simd, 0.0); GROUP];
-        for i in 0..GROUP {
-            prefetch_near(values.as_ptr(), (2 * GROUP + i) * len);
-            group[i] = load::<T, S>(simd, &values[i * len..]);
+    match groups {
+        Groups::Run(values) => {
+            for values in values.chunks_exact_mut(GROUP * len) {
+                map_group(simd, values, [len, 2 * GROUP * len], &map);
+            }
         }
-        map(&mut group);
-        for i in 0..GROUP {
-            store(group[i], &mut values[i * len..]);
+        Groups::Upper { values, n, stride } => {
+            for row in (0..n).step_by(GROUP) {
+                for col in (row - row % len..n).step_by(len) {
+                    map_group(simd, &mut values[row * stride + col..], [stride, 2 * len], &map);
+                }
+            }
         }
+    }
+}
+
+/// Maps vectors that lie `gap` apart, and fetches those that lie `ahead` of them.
+#[inline(always)]
+fn map_group<T: Real, S: Simd>(
+    simd: S,
+    values: &mut [T],
+    [gap, ahead]: [usize; 2],
+    map: &impl Fn(&mut [Vector<T, S>; GROUP]),
+) {
+    let mut group = [splat::<T, S>(simd, 0.0); GROUP];
+    for i in 0..GROUP {
+        prefetch_near(values.as_ptr(), ahead + i * gap);
+        group[i] = load::<T, S>(simd, &values[i * gap..]);
+    }
+    map(&mut group);
+    for i in 0..GROUP {
+        store(group[i], &mut values[i * gap..]);
     }
 }

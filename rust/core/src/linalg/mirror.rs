@@ -3,6 +3,9 @@
 use crate::scalar::Real;
 use crate::simd::*;
 
+/// Entries that cost less than this are computed twice rather than mirrored.
+pub(crate) const MIRROR_CYCLES: f64 = 1.0;
+
 /// Copies each entry above the diagonal of an `n` × `n` matrix to its place below. Its rows and
 /// columns are padded to whole vectors.
 pub(crate) fn mirror_upper<T: Real>(values: &mut [T], n: usize, stride: usize) {

@@ -12,7 +12,7 @@ mod solve;
 
 pub(crate) use cholesky::Whitening;
 pub(crate) use eigen::symmetric_eigen;
-pub(crate) use mirror::mirror_upper;
+pub(crate) use mirror::{MIRROR_CYCLES, mirror_upper};
 pub(crate) use multiply::multiply;
 pub(crate) use narrow::{DOT_BLOCK, Runs, add_column_products, dot_block};
 pub(crate) use panels::{Axis, Panels, padded, panel_width};

@@ -74,11 +74,16 @@ pub(crate) fn dot_block<T: Real, S: Simd, const N: usize>(
             b[i] = &right.columns[i][run * right.pitch..][..width];
         }
         for half in [0, len] {
+            // Apart, since the compiler would load them again after each prefetch.
+            let mut own = [splat::<T, S>(simd, 0.0); N];
+            for i in 0..N {
+                own[i] = load::<T, S>(simd, &a[i][half..]);
+            }
             for j in 0..N {
                 prefetch_near(b[j].as_ptr(), 2 * right.pitch + half);
                 let b = load::<T, S>(simd, &b[j][half..]);
                 for i in 0..N {
-                    sums[i][j] = load::<T, S>(simd, &a[i][half..]).mul_add(b, sums[i][j]);
+                    sums[i][j] = own[i].mul_add(b, sums[i][j]);
                 }
             }
         }

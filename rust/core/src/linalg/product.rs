@@ -111,6 +111,7 @@ fn in_register_blocks<T: Real, S: Simd, F: Term<T>, const ROWS: usize>(
                 let first = if out.upper_only { group.start.max(row / len) } else { group.start };
                 let (a, b) = (left.after(row), right.after(first * len));
                 let (at, depth) = (row * out.stride + first * len, left.panels.depth);
+                out.fetch::<ROWS>(at, (group.end - first) * len);
                 match group.end - first {
                     1 => {
                         out.put(simd, at, register_block::<T, S, ROWS, 1>(simd, term, a, b, depth))
@@ -141,6 +142,16 @@ pub(super) fn vector_groups(count: usize, size: usize) -> impl Iterator<Item = R
 }
 
 impl<T: Real> Output<'_, T> {
+    /// Asks for the next block that needs memory: this one if it is added to, which takes long enough,
+    /// and else the one beside it.
+    #[inline(always)]
+    fn fetch<const ROWS: usize>(&self, at: usize, width: usize) {
+        let first = if self.accumulate { at } else { at + width };
+        for at in (first..first + width).step_by(64 / size_of::<T>()) {
+            (0..ROWS).for_each(|row| prefetch_near(self.values.as_ptr(), at + row * self.stride));
+        }
+    }
+
     #[inline(always)]
     fn put<S: Simd, const ROWS: usize, const VECTORS: usize>(
         &mut self,

@@ -7,6 +7,7 @@ use super::{KernelFactor, NystromMap};
 use crate::error::Result;
 use crate::features::{CENTRE_ROWS, spread_rows};
 use crate::gram::{Form, Gram, Margin, TileSpace};
+use crate::matrix::Part;
 use crate::random::stream;
 use crate::scalar::Precision;
 use crate::simd::{dot, place_of_largest, sum};
@@ -101,7 +102,8 @@ impl Attempt<'_> {
             if pool.left()[pivot] <= 0.0 {
                 break;
             }
-            let row = self.gram.tile(&mut space, pivot..pivot + 1, 0..n, affine.as_ref())?;
+            let row =
+                self.gram.tile(&mut space, pivot..pivot + 1, 0..n, Part::Whole, affine.as_ref())?;
             pool.eliminate(pivot, row.doubles().expect("factors are found in f64"), 0);
             let feature = pool.features().last().expect("one was just added");
             survey.sums.push(sum(feature));

@@ -12,7 +12,7 @@ use crate::features::{Features, Summary};
 use crate::gram::{Form, Gram};
 use crate::kernel::{Bandwidth, Kernel, Measure, Pairwise, Profile, Workspace, no_median};
 use crate::linalg::DEPTH;
-use crate::matrix::{Matrix, blocks, with_values};
+use crate::matrix::{Matrix, Part, blocks, with_values};
 use crate::memory::{ensure_fits, try_zeros};
 use crate::random::{Stream, stream};
 use crate::scalar::{Real, SINGLE_RANGE};
@@ -100,7 +100,7 @@ impl FourierMap {
         })?;
         let frequencies = Matrix::row_major(&self.frequencies, rank, d)?;
         frequencies.ensure_not_empty()?;
-        let mut summary = Summary::of(x, None)?;
+        let summary = Summary::of(x, None)?;
         let reach: Vec<f64> = (0..d)
             .map(|col| summary.spread[col] + (summary.origin[col] - self.centre[col]).abs())
             .collect();
@@ -117,7 +117,7 @@ impl FourierMap {
                 x.name
             )));
         }
-        (summary.origin, summary.drift) = (self.centre.clone(), vec![0.0; d]);
+        let summary = summary.about(self.centre.clone());
         let (rows, frequencies) =
             (Features::raw(x).centred(&summary, |_| 1.0), Features::raw(frequencies));
         let mut angles = Pairwise::new(rows, Some(frequencies), Measure::Dot, Profile::Identity);
@@ -127,7 +127,11 @@ impl FourierMap {
         }
 
         // Long frequencies come from a far cache, and must serve more rows each time.
-        let height = if d > DEPTH { DEPTH } else { TILE.0 };
+        let height = if d > DEPTH {
+            (x.rows / 4).next_multiple_of(TILE.0).clamp(DEPTH, TILE.1)
+        } else {
+            TILE.0
+        };
         let task_rows = (TASK_ENTRIES / rank).min(x.rows / 8).max(1).next_multiple_of(height);
         let cycles = out.len() as f64 * (angles.cycles_per_entry() + 2.0);
         Job::each_mut(
@@ -141,6 +145,7 @@ impl FourierMap {
                             workspace,
                             first + rows.start..first + rows.end,
                             cols.clone(),
+                            Part::Whole,
                         )?;
                         let out = &mut out[rows.start * rank + cols.start..];
                         with_values!(tile, data => vectorize!(simd => {

@@ -90,6 +90,7 @@ impl NystromMap {
             gram.remember()?;
         }
         let diagonal = checked_diagonal(&gram)?;
+        gram.ensure_factor_resolves(sum(&diagonal) / n as f64)?;
         if is_hollow(&gram, &diagonal) {
             return Err(indefinite(&gram));
         }

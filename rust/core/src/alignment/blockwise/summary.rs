@@ -49,6 +49,17 @@ impl BlockSummary {
         Err(Error::Numerical("the column sums overflow; divide the data by a constant".into()))
     }
 
+    /// For tiles: with the medians of some `rows` as its centre, which outliers do not move.
+    pub fn about_medians(self, rows: Matrix<'_>) -> Result<Self> {
+        rows.ensure_not_empty()?;
+        self.ensure_width(rows.cols)?;
+        Ok(if self.unit_rows {
+            self
+        } else {
+            Self { columns: self.columns.about(rows.rough_medians()), ..self }
+        })
+    }
+
     /// Whether all rows are equal.
     pub fn is_constant(&self) -> bool {
         self.columns.largest_spread() == 0.0

@@ -186,6 +186,9 @@ impl TileSums {
         if improved {
             return Ok(Verdict::Again(Box::new(readings.map(BlockReading::of))));
         }
+        for (reading, side) in readings.iter().zip(&sums.sides) {
+            reading.ensure_resolved(side, score.centring())?;
+        }
         score.of(&sums.products(score.centring())).map(Verdict::Settled)
     }
 }

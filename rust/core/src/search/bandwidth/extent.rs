@@ -5,6 +5,7 @@ use crate::error::Result;
 use crate::exec::Grid;
 use crate::features::{Features, spread_rows};
 use crate::kernel::{Pairwise, Workspace};
+use crate::matrix::Part;
 
 /// Enough rows for rough quantiles, which is all that the ends of a range need.
 const PROBES: usize = 64;
@@ -45,7 +46,7 @@ pub(super) fn extent(pairs: &Pairwise<'_>) -> Result<Option<Extent>> {
             let (rows, tiles) = grid.task(task);
             let (mut nearest, mut among) = (vec![f64::INFINITY; rows.len()], Vec::new());
             for cols in tiles {
-                let tile = probed.tile(workspace, rows.clone(), cols.clone())?;
+                let tile = probed.tile(workspace, rows.clone(), cols.clone(), Part::Whole)?;
                 let inside: Vec<usize> =
                     probes.iter().copied().filter(|row| cols.contains(row)).collect();
                 for (least, row) in nearest.iter_mut().zip(doubles(tile).chunks(tile.row_stride)) {
@@ -74,5 +75,6 @@ pub(super) fn extent(pairs: &Pairwise<'_>) -> Result<Option<Extent>> {
 fn quantile(values: &mut Vec<f64>, share: f64) -> Option<f64> {
     values.retain(|value| value.is_normal());
     let rank = (share * values.len() as f64) as usize;
-    (!values.is_empty()).then(|| *values.select_nth_unstable_by(rank, f64::total_cmp).1)
+    (!values.is_empty())
+        .then(|| *values.select_nth_unstable_by_key(rank, |value| value.to_bits()).1)
 }

@@ -4,7 +4,7 @@
 //! G = -W·dK/dt, column c gets Σ Gᵢⱼ·tᵢⱼᶜ, where tᶜ is that column's share of the distance measure.
 
 use super::scan::Scanned;
-use super::tile::{Curve, Entries, ROWS, Space, Tile, grid};
+use super::tile::{COPIES, Curve, Entries, ROWS, Space, Tile, grid};
 use crate::alignment::Target;
 use crate::error::Result;
 use crate::exec::checkpoint;
@@ -101,6 +101,9 @@ impl Weights {
         let (len, width) = (lanes::<f64, S>(simd), panel_width::<f64, S>(simd));
         let depth = tile.height.next_multiple_of(ROWS);
         let values = self.values.reserve(depth * tile.stride);
+        if tile.on_diagonal {
+            values.fill(0.0);
+        }
         self.depth = depth;
         self.row_sums.clear();
         self.col_sums.clear();
@@ -108,7 +111,7 @@ impl Weights {
         for first in (0..depth).step_by(ROWS) {
             let (band, own) = (tile.band(first), &row_offsets[first..first + ROWS]);
             let mut row_sums = [splat::<f64, S>(simd, 0.0); ROWS];
-            for col in (0..tile.stride).step_by(len) {
+            for col in (tile.first_col(simd, first)..tile.stride).step_by(len) {
                 let Entries { value, fall, target, .. } = band.entries(simd, curve, col);
                 let others = load::<f64, S>(simd, &col_offsets[col..]);
                 let mut col_sum = load::<f64, S>(simd, &self.col_sums[col..]);
@@ -116,7 +119,7 @@ impl Weights {
                 let out = &mut values[start..][..(ROWS - 1) * width + len];
                 for r in 0..ROWS {
                     let centred = value[r] - (others + own[r]);
-                    let weight = (target[r] - centred * ratio) * (fall[r] * tile.copies());
+                    let weight = (target[r] - centred * ratio) * (fall[r] * COPIES);
                     store(weight, &mut out[r * width..]);
                     row_sums[r] += weight;
                     col_sum += weight;

@@ -112,7 +112,7 @@ impl<'a> BandwidthSearch<'a> {
                     .into(),
             ));
         };
-        let mut summary = Summary::of(x, None)?;
+        let summary = Summary::of(x, None)?;
         ensure_equal(x.rows, target.n(), || {
             format!("{} needs as many rows as {}", target.name, x.name)
         })?;
@@ -126,7 +126,7 @@ impl<'a> BandwidthSearch<'a> {
                 x.name
             )));
         }
-        (summary.origin, summary.drift) = (x.rough_medians(), vec![0.0; x.cols]);
+        let summary = summary.about(x.rough_medians());
         let target = Target::new(target, criterion == Criterion::UnbiasedCka)?;
         Ok(Self { x, summary, kernel, given, measure, factor, profile, target })
     }

@@ -3,7 +3,7 @@
 //! With A = ⟨K̃, L̃⟩ and B = ⟨K̃, K̃⟩ the score is A / (√B·‖L̃‖). Its slope follows from the same
 //! products of D = -t·dK/dt, since centring is linear.
 
-use super::tile::{Curve, Entries, ROWS, Space, Tile, grid};
+use super::tile::{COPIES, Curve, Entries, ROWS, Space, Tile, grid};
 use crate::alignment::{Centring, Side, Target};
 use crate::error::Result;
 use crate::kernel::Pairwise;
@@ -70,9 +70,7 @@ pub(super) fn scan(
                     add_to(&mut totals.products, &part[..4]);
                     for (index, lines) in totals.lines.iter_mut().enumerate() {
                         add_to(&mut lines[rows.clone()], &part[4 + index * side..]);
-                        if rows != cols {
-                            add_to(&mut lines[cols.clone()], &part[4 + (2 + index) * side..]);
-                        }
+                        add_to(&mut lines[cols.clone()], &part[4 + (2 + index) * side..]);
                     }
                 }
             }
@@ -90,7 +88,7 @@ fn add_tile<S: Simd>(simd: S, tile: &Tile<'_>, curve: Curve, out: &mut [f64]) {
     let mut products = [zero; 4];
     for first in (0..tile.height).step_by(ROWS) {
         let (band, mut along_rows) = (tile.band(first), [[zero; ROWS]; 2]);
-        for col in (0..tile.width).step_by(len) {
+        for col in (tile.first_col(simd, first)..tile.width).step_by(len) {
             let Entries { measure, value, fall, target } = band.entries(simd, curve, col);
             let mut along_cols = [
                 load::<f64, S>(simd, &col_sums[col..]),
@@ -115,7 +113,7 @@ fn add_tile<S: Simd>(simd: S, tile: &Tile<'_>, curve: Curve, out: &mut [f64]) {
         }
     }
     for i in 0..4 {
-        out[i] = tile.copies() * products[i].reduce_sum();
+        out[i] = COPIES * products[i].reduce_sum();
     }
 }
 

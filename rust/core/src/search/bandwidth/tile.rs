@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::exec::Grid;
 use crate::gram::TileSpace;
 use crate::kernel::{Pairwise, Profile, Workspace};
-use crate::matrix::Matrix;
+use crate::matrix::{Matrix, Part};
 use crate::simd::*;
 
 /// Rows read together: their exponentials overlap, and they share one update of the column sums.
@@ -37,10 +37,11 @@ pub(super) struct Tile<'t> {
     pub stride: usize,
     pub height: usize,
     pub width: usize,
-    on_diagonal: bool,
+    pub on_diagonal: bool,
 }
 
-/// One vector from each of [`ROWS`] rows. `value` and `fall` are 0 on the diagonal and off the tile.
+/// One vector from each of [`ROWS`] rows. `value` and `fall` are 0 on and below the diagonal, and
+/// off the tile.
 pub(super) struct Entries<S: Simd> {
     pub measure: [S::f64s; ROWS],
     pub value: [S::f64s; ROWS],
@@ -48,6 +49,9 @@ pub(super) struct Entries<S: Simd> {
     pub fall: [S::f64s; ROWS],
     pub target: [S::f64s; ROWS],
 }
+
+/// Each entry that is read stands for its mirror image too.
+pub(super) const COPIES: f64 = 2.0;
 
 /// Half of the tiles, each with `extra_cycles` of work per entry.
 pub(super) fn grid(pairs: &Pairwise<'_>, target: &Target<'_>, extra_cycles: f64) -> Grid {
@@ -66,7 +70,7 @@ impl Space {
         target: &Target<'_>,
         [rows, cols]: [&Range<usize>; 2],
     ) -> Result<Tile<'_>> {
-        let measures = pairs.tile(&mut self.measures, rows.clone(), cols.clone())?;
+        let measures = pairs.tile(&mut self.measures, rows.clone(), cols.clone(), Part::Upper)?;
         let (height, width, stride) = (rows.len(), cols.len(), measures.row_stride);
         let out = self.target.reserve(height * stride);
         target.write_tile(&mut self.reading, [rows, cols], out, stride)?;
@@ -76,9 +80,10 @@ impl Space {
 }
 
 impl Tile<'_> {
-    /// A tile off the diagonal stands for its mirror image too.
-    pub fn copies(&self) -> f64 {
-        if self.on_diagonal { 1.0 } else { 2.0 }
+    /// The first vector that has entries which count in the rows from `first` on.
+    #[inline(always)]
+    pub fn first_col<S: Simd>(&self, simd: S, first: usize) -> usize {
+        if self.on_diagonal { first - first % lanes::<f64, S>(simd) } else { 0 }
     }
 
     /// The rows from `first` on, of the measures and of the target. The last one fills any gap.
@@ -112,13 +117,13 @@ impl Band<'_> {
             target[r] = load::<f64, S>(simd, &self.rows[r][1][col..]);
         }
         let [mut value, mut fall] = curve.profile.with_fall(simd, measure, curve.left_out);
-        let meets_diagonal = on_diagonal && col < first + ROWS && first < col + len;
+        let meets_diagonal = on_diagonal && col < first + ROWS;
         if meets_diagonal || first + ROWS > height || col + len > width {
             let index = lane_numbers::<f64, S>(simd) + col as f64;
             for r in 0..ROWS {
                 let end = if first + r < height { width as f64 } else { 0.0 };
                 let own = if on_diagonal { (first + r) as f64 } else { -1.0 };
-                let used = index.simd_lt(end) & index.simd_ne(own);
+                let used = index.simd_lt(end) & index.simd_gt(own);
                 for part in [&mut measure, &mut value, &mut fall, &mut target] {
                     part[r] = used.select(part[r], zero);
                 }
