@@ -1,4 +1,4 @@
-//! The vector loop of the tiled route: one read of two tiles gives all their sums, in `f64`.
+//! The vector loop of the tiled routes: one read of one tile or two gives all their sums, in `f64`.
 
 use crate::matrix::{Matrix, with_values};
 use crate::scalar::Real;
@@ -7,11 +7,11 @@ use crate::simd::*;
 /// Rows read together, so that column sums go to memory only once for all of them.
 const ROWS: usize = 4;
 
-/// Two tiles of the same shape, and what is known about their place.
-pub(super) struct TilePair<'t> {
-    pub tiles: [Matrix<'t>; 2],
+/// One tile, or two of the same shape, and what is known about their place.
+pub(super) struct Tiles<'t, const N: usize> {
+    pub tiles: [Matrix<'t>; N],
     /// Subtracted from every entry.
-    pub shifts: [f64; 2],
+    pub shifts: [f64; N],
     /// The column, within the tile, at which its first row meets the diagonal. The diagonal is skipped.
     pub diagonal: isize,
     /// So is all below it.
@@ -39,17 +39,46 @@ impl Totals {
     }
 }
 
-/// Where the sums along rows and columns are added. Columns are padded to whole vectors.
-pub(super) struct Lines<'l> {
-    pub rows: [&'l mut [f64]; 2],
-    pub cols: [&'l mut [f64]; 2],
+/// Where a read leaves what is not a total.
+pub(super) struct Lines<'l, const N: usize> {
+    /// The sums along rows and columns are added to these. Columns are padded to whole vectors.
+    pub rows: [&'l mut [f64]; N],
+    pub cols: [&'l mut [f64]; N],
+    /// A lone tile has no partner yet, so the entries that count are kept here, and zeros for the
+    /// others. It takes [`flat_len`] values, in an order that depends only on the tile's shape.
+    pub flat: &'l mut [f64],
 }
 
-pub(super) fn accumulate(pair: &TilePair<'_>, mut lines: Lines<'_>) -> Totals {
-    with_values!(pair.tiles[0], a => with_values!(pair.tiles[1], b => match pair.probe {
-        Some(_) => vectorize!(simd => add_tiles::<_, _, _, true>(simd, a, b, pair, &mut lines)),
-        None => vectorize!(simd => add_tiles::<_, _, _, false>(simd, a, b, pair, &mut lines)),
-    }))
+/// Whole panels.
+pub(super) fn flat_len(height: usize, width: usize, upper_only: bool) -> usize {
+    vectorize!(simd => {
+        let len = lanes::<f64, _>(simd);
+        let kept = |row| width.next_multiple_of(len) - first_col(row, len, upper_only);
+        (0..height).map(kept).sum::<usize>().next_multiple_of(2 * len)
+    })
+}
+
+#[inline(always)]
+fn first_col(row: usize, len: usize, upper_only: bool) -> usize {
+    if upper_only { row / ROWS * ROWS / len * len } else { 0 }
+}
+
+pub(super) fn accumulate<const N: usize>(tiles: &Tiles<'_, N>, mut lines: Lines<'_, N>) -> Totals {
+    fn of<A: Real, B: Real, const N: usize>(
+        data: (&[A], &[B]),
+        tiles: &Tiles<'_, N>,
+        lines: &mut Lines<'_, N>,
+    ) -> Totals {
+        match tiles.probe {
+            Some(_) => vectorize!(simd => add_tiles::<_, _, _, N, true>(simd, data, tiles, lines)),
+            None => vectorize!(simd => add_tiles::<_, _, _, N, false>(simd, data, tiles, lines)),
+        }
+    }
+    with_values!(tiles.tiles[0], a => if N == 1 {
+        of((a, a), tiles, &mut lines)
+    } else {
+        with_values!(tiles.tiles[N - 1], b => of((a, b), tiles, &mut lines))
+    })
 }
 
 /// The entries of one tile.
@@ -83,27 +112,28 @@ impl<T: Real> Entries<'_, T> {
 }
 
 #[inline(always)]
-fn add_tiles<S: Simd, A: Real, B: Real, const PROBE: bool>(
+fn add_tiles<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool>(
     simd: S,
-    a: &[A],
-    b: &[B],
-    pair: &TilePair<'_>,
-    lines: &mut Lines<'_>,
+    (a, b): (&[A], &[B]),
+    tiles: &Tiles<'_, N>,
+    lines: &mut Lines<'_, N>,
 ) -> Totals {
     let zero = splat::<f64, S>(simd, 0.0);
-    let (height, width) = (pair.tiles[0].rows, pair.tiles[0].cols);
+    let (height, width) = (tiles.tiles[0].rows, tiles.tiles[0].cols);
     let padded = width.next_multiple_of(lanes::<f64, S>(simd));
-    let [a_cols, b_cols] = &mut lines.cols;
-    let [row_weights, [u, v]] = pair.probe.unwrap_or_default();
-    let mut pass = Pass::<S, A, B, PROBE> {
+    let [row_weights, [u, v]] = tiles.probe.unwrap_or_default();
+    let mut pass = Pass::<S, A, B, N, PROBE> {
         simd,
-        a: Entries { data: a, stride: pair.tiles[0].row_stride },
-        b: Entries { data: b, stride: pair.tiles[1].row_stride },
+        a: Entries { data: a, stride: tiles.tiles[0].row_stride },
+        b: Entries { data: b, stride: tiles.tiles[N - 1].row_stride },
         width,
-        diagonal: pair.diagonal,
-        upper_only: pair.upper_only,
-        shifts: [splat::<f64, S>(simd, pair.shifts[0]), splat::<f64, S>(simd, pair.shifts[1])],
-        col_sums: [&mut a_cols[..padded], &mut b_cols[..padded]],
+        diagonal: tiles.diagonal,
+        upper_only: tiles.upper_only,
+        shifts: [
+            splat::<f64, S>(simd, tiles.shifts[0]),
+            splat::<f64, S>(simd, tiles.shifts[N - 1]),
+        ],
+        col_sums: lines.cols.each_mut().map(|cols| &mut cols[..padded]),
         row_weights,
         col_weights: if PROBE { [&u[..padded], &v[..padded]] } else { [u, v] },
         cross: [zero; 2],
@@ -114,12 +144,13 @@ fn add_tiles<S: Simd, A: Real, B: Real, const PROBE: bool>(
         height.min(pass.a.roomy_rows(padded)).min(pass.b.roomy_rows(padded)) / ROWS * ROWS;
     for row in (0..grouped).step_by(ROWS) {
         // SAFETY: these rows are roomy in both tiles.
-        unsafe { pass.add_rows::<ROWS, true>(row, &mut lines.rows) };
+        unsafe { pass.add_rows::<ROWS, true>(row, &mut lines.rows, &mut lines.flat) };
     }
     for row in grouped..height {
         // SAFETY: nothing is promised of them.
-        unsafe { pass.add_rows::<1, false>(row, &mut lines.rows) };
+        unsafe { pass.add_rows::<1, false>(row, &mut lines.rows, &mut lines.flat) };
     }
+    lines.flat.fill(0.0);
     let Pass { cross, squares: [k, l], skew, .. } = pass;
     Totals {
         cross: (cross[0] + cross[1]).reduce_sum(),
@@ -128,8 +159,8 @@ fn add_tiles<S: Simd, A: Real, B: Real, const PROBE: bool>(
     }
 }
 
-/// The state of one read of two tiles.
-struct Pass<'t, S: Simd, A, B, const PROBE: bool> {
+/// The state of one read. For a lone tile, nothing uses `b`.
+struct Pass<'t, S: Simd, A, B, const N: usize, const PROBE: bool> {
     simd: S,
     a: Entries<'t, A>,
     b: Entries<'t, B>,
@@ -137,7 +168,7 @@ struct Pass<'t, S: Simd, A, B, const PROBE: bool> {
     diagonal: isize,
     upper_only: bool,
     shifts: [S::f64s; 2],
-    col_sums: [&'t mut [f64]; 2],
+    col_sums: [&'t mut [f64]; N],
     row_weights: [&'t [f64]; 2],
     col_weights: [&'t [f64]; 2],
     /// Two chains each, since one would wait on its own results.
@@ -146,29 +177,43 @@ struct Pass<'t, S: Simd, A, B, const PROBE: bool> {
     skew: [S::f64s; 2],
 }
 
-impl<S: Simd, A: Real, B: Real, const PROBE: bool> Pass<'_, S, A, B, PROBE> {
+/// What belongs to the `R` rows at hand.
+struct Band<'b, S: Simd, const R: usize> {
+    weights: [[f64; R]; 2],
+    sums: [[S::f64s; R]; 2],
+    flat: [&'b mut [f64]; R],
+}
+
+impl<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool> Pass<'_, S, A, B, N, PROBE> {
     /// # Safety
     /// With `ROOMY`, rows `first..first + R` must be roomy in both tiles.
     #[inline(always)]
     unsafe fn add_rows<const R: usize, const ROOMY: bool>(
         &mut self,
         first: usize,
-        row_sums: &mut [&mut [f64]; 2],
+        row_sums: &mut [&mut [f64]; N],
+        flat: &mut &mut [f64],
     ) {
         let simd = self.simd;
         let (len, zero) = (lanes::<f64, S>(simd), splat::<f64, S>(simd, 0.0));
-        let (mut sums, mut weights) = ([[zero; R]; 2], [[0.0; R]; 2]);
+        let start = first_col(first, len, self.upper_only);
+        let kept = if N == 1 { self.width.next_multiple_of(len) - start } else { 0 };
+        let flat = std::array::from_fn(|_| flat.split_off_mut(..kept).expect("sized for the tile"));
+        let mut band = Band::<S, R> { weights: [[0.0; R]; 2], sums: [[zero; R]; 2], flat };
         if PROBE {
             for side in 0..2 {
-                weights[side].copy_from_slice(&self.row_weights[side][first..first + R]);
+                band.weights[side].copy_from_slice(&self.row_weights[side][first..first + R]);
             }
         }
         let diagonal = self.diagonal + first as isize;
         let (a, b, shifts) = (self.a, self.b, self.shifts);
         // Plain vectors have a loop of their own, which then keeps all its values in registers.
         let whole = self.width / len * len;
-        let before_diagonal = (diagonal.max(0) as usize / len * len).min(whole);
-        let (mut col, least) = if self.upper_only { (before_diagonal, 0.0) } else { (0, f64::MIN) };
+        let (before_diagonal, least) = match self.upper_only {
+            true => (0, 0.0),
+            false => ((diagonal.max(0) as usize / len * len).min(whole), f64::MIN),
+        };
+        let mut col = start;
         while col < self.width {
             let plain_end =
                 if col as isize >= diagonal + R as isize { whole } else { before_diagonal };
@@ -183,8 +228,12 @@ impl<S: Simd, A: Real, B: Real, const PROBE: bool> Pass<'_, S, A, B, PROBE> {
                         )
                     };
                     (values[0][r], values[1][r]) = (a - shifts[0], b - shifts[1]);
+                    if N == 1 {
+                        // Narrow tiles of many operands are too many streams for the hardware.
+                        prefetch_at(self.a.data.as_ptr(), (first + R + r) * self.a.stride + col);
+                    }
                 }
-                self.add(values, col, &weights, &mut sums);
+                self.add(values, [col, col - start], &mut band);
                 col += len;
             }
             if col < self.width {
@@ -202,49 +251,65 @@ impl<S: Simd, A: Real, B: Real, const PROBE: bool> Pass<'_, S, A, B, PROBE> {
                     values[0][r] = used.select(a - shifts[0], zero);
                     values[1][r] = used.select(b - shifts[1], zero);
                 }
-                self.add(values, col, &weights, &mut sums);
+                self.add(values, [col, col - start], &mut band);
                 col += len;
             }
         }
-        for side in 0..2 {
-            for (total, sum) in row_sums[side][first..first + R].iter_mut().zip(sums[side]) {
-                *total += sum.reduce_sum();
+        for r in 0..R {
+            row_sums[0][first + r] += band.sums[0][r].reduce_sum();
+            if N > 1 {
+                row_sums[N - 1][first + r] += band.sums[1][r].reduce_sum();
             }
         }
     }
 
+    /// The values belong at `col` in the tile, and at `place` in the flat rows.
     #[inline(always)]
     fn add<const R: usize>(
         &mut self,
         values: [[S::f64s; R]; 2],
-        col: usize,
-        [u, v]: &[[f64; R]; 2],
-        row_sums: &mut [[S::f64s; R]; 2],
+        [col, place]: [usize; 2],
+        band: &mut Band<'_, S, R>,
     ) {
-        let simd = self.simd;
+        self.add_side::<R, 0>(values[0], col, band);
+        if N == 1 {
+            for r in 0..R {
+                store(values[0][r], &mut band.flat[r][place..]);
+            }
+            return;
+        }
+        self.add_side::<R, 1>(values[1], col, band);
         for r in 0..R {
             self.cross[r % 2] = values[0][r].mul_add(values[1][r], self.cross[r % 2]);
         }
-        for side in 0..2 {
-            let values = values[side];
-            let col_sums = &mut self.col_sums[side][col..];
-            let mut col_sum = load::<f64, S>(simd, col_sums);
-            for r in 0..R {
-                self.squares[side][r % 2] = values[r].mul_add(values[r], self.squares[side][r % 2]);
-                row_sums[side][r] += values[r];
-                col_sum += values[r];
+    }
+
+    /// The side is a constant, since a loop over both is not always unrolled.
+    #[inline(always)]
+    fn add_side<const R: usize, const SIDE: usize>(
+        &mut self,
+        values: [S::f64s; R],
+        col: usize,
+        Band { weights: [u, v], sums, .. }: &mut Band<'_, S, R>,
+    ) {
+        let simd = self.simd;
+        let col_sums = &mut self.col_sums[SIDE.min(N - 1)][col..];
+        let mut col_sum = load::<f64, S>(simd, col_sums);
+        for r in 0..R {
+            self.squares[SIDE][r % 2] = values[r].mul_add(values[r], self.squares[SIDE][r % 2]);
+            sums[SIDE][r] += values[r];
+            col_sum += values[r];
+        }
+        store(col_sum, col_sums);
+        if PROBE {
+            let (mut with_u, mut with_v) = (values[0] * u[0], values[0] * v[0]);
+            for r in 1..R {
+                with_u = values[r].mul_add(u[r], with_u);
+                with_v = values[r].mul_add(v[r], with_v);
             }
-            store(col_sum, col_sums);
-            if PROBE {
-                let (mut with_u, mut with_v) = (values[0] * u[0], values[0] * v[0]);
-                for r in 1..R {
-                    with_u = values[r].mul_add(u[r], with_u);
-                    with_v = values[r].mul_add(v[r], with_v);
-                }
-                let [u, v] = self.col_weights;
-                let (u, v) = (load::<f64, S>(simd, &u[col..]), load::<f64, S>(simd, &v[col..]));
-                self.skew[side] += with_u.mul_sub(v, with_v * u);
-            }
+            let [u, v] = self.col_weights;
+            let (u, v) = (load::<f64, S>(simd, &u[col..]), load::<f64, S>(simd, &v[col..]));
+            self.skew[SIDE] += with_u.mul_sub(v, with_v * u);
         }
     }
 }

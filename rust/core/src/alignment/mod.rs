@@ -9,6 +9,7 @@ mod many;
 mod many_tiled;
 mod observed;
 mod pairs;
+mod partial;
 mod reading;
 mod scorer;
 mod sums;

@@ -3,16 +3,16 @@
 use std::borrow::Cow;
 
 use super::Request;
-use super::accumulate::{Lines, TilePair, Totals, accumulate};
+use super::accumulate::Totals;
+use super::partial::Partial;
 use super::reading::Reading;
 use super::sums::{Centring, Side, Sums};
 use super::vetting::{probe_weights, suspect, vet};
 use crate::error::Result;
 use crate::exec::Grid;
-use crate::gram::{Form, Gram, TileSpace};
+use crate::gram::{Form, Gram};
 use crate::memory::ensure_fits;
 use crate::scalar::Real;
-use crate::simd::{MAX_LANES, add_to};
 
 /// Stored matrices are read in long runs, which memory delivers fastest.
 const STORED_TILE: (usize, usize) = (128, 4096);
@@ -45,9 +45,8 @@ pub(super) fn settle<'g>(
     ensure_fits::<f64>(a.n(), 4)?;
     let suspects = [a, b].map(|gram| suspect(gram, request.centring));
     let weights = suspects.iter().any(Option::is_some).then(|| probe_weights(a.n()));
-    let weights = weights.as_ref().map(|both| both.split_at(both.len() / 2));
     loop {
-        let (mut sums, skews) = pass(readings.each_ref(), weights, [a.name, b.name])?;
+        let (mut sums, skews) = pass(readings.each_ref(), weights.as_deref(), [a.name, b.name])?;
         let mut improved = false;
         for (reading, side) in readings.iter_mut().zip(&mut sums.sides) {
             reading.describe(side, request.margins)?;
@@ -91,17 +90,10 @@ pub(super) fn write_centred<T: Real>(gram: &Gram<'_>, out: &mut [T]) -> Result<(
     reading.write(out)
 }
 
-/// What one task found. `lines` holds, for each operand in turn: the sums along the task's rows,
-/// their diagonal entries, and the sums along the columns of its tiles.
-struct Partial {
-    totals: Totals,
-    lines: Vec<f64>,
-}
-
 /// One traversal. Also returns each operand's symmetry probe.
 fn pass<'g>(
     readings: [&Reading<'_>; 2],
-    weights: Option<(&[f64], &[f64])>,
+    weights: Option<&[f64]>,
     names: [&'g str; 2],
 ) -> Result<(Sums<'g>, [f64; 2])> {
     pass_over(grid(&readings[0].gram, &readings[1].gram), readings, weights, names)
@@ -111,89 +103,26 @@ fn pass<'g>(
 pub(super) fn pass_over<'g>(
     grid: Grid,
     readings: [&Reading<'_>; 2],
-    weights: Option<(&[f64], &[f64])>,
+    weights: Option<&[f64]>,
     names: [&'g str; 2],
 ) -> Result<(Sums<'g>, [f64; 2])> {
     let n = readings[0].gram.n();
     // Three vectors a side, and the margins and means that follow from them.
     ensure_fits::<f64>(n, 14)?;
-    // Not `vec!`, whose untouched pages would fault twice: on the read and the write of `+=`.
-    let zeros = || std::iter::repeat_n(0.0, n).collect::<Vec<_>>();
-    let mut sides = names.map(|name| Side {
-        name,
-        rows: zeros(),
-        cols: zeros(),
-        diagonal: zeros(),
-        ..Side::default()
-    });
-    let mut totals = Totals::default();
+    let (mut sides, mut totals) = (names.map(|name| Side::blank(name, n)), Totals::default());
     grid.job().fold(
-        |spaces, task| run_task(readings, weights, &grid, task, spaces),
+        |spaces, task| {
+            let mut part = Partial::new(&grid, task);
+            for cols in grid.task(task).1 {
+                part.add_tile((&grid, cols), readings, weights, spaces, &mut [])?;
+            }
+            Ok(part)
+        },
         |task, part| {
             totals.add(part.totals, 1.0);
-            let (rows, tiles) = grid.task(task);
-            for (side, lines) in sides.iter_mut().zip(part.lines.chunks_exact(part.lines.len() / 2))
-            {
-                let (row_sums, rest) = lines.split_at(rows.len());
-                let (diagonal, mut col_sums) = rest.split_at(rows.len());
-                add_to(&mut side.rows[rows.clone()], row_sums);
-                add_to(&mut side.diagonal[rows.clone()], diagonal);
-                for cols in tiles.clone() {
-                    // The columns of a tile are the rows of its mirror image.
-                    let target = if grid.symmetric { &mut side.rows } else { &mut side.cols };
-                    add_to(&mut target[cols.clone()], col_sums);
-                    col_sums = &col_sums[cols.len().next_multiple_of(MAX_LANES)..];
-                }
-            }
+            part.join((&grid, task), &mut sides);
         },
     )?;
-    for (side, square) in sides.iter_mut().zip(totals.squares) {
-        side.square = square;
-        if grid.symmetric {
-            side.cols.copy_from_slice(&side.rows);
-        }
-    }
+    sides.iter_mut().for_each(|side| side.complete(&grid));
     Ok((Sums { n, cross: totals.cross, sides }, totals.skew))
-}
-
-fn run_task(
-    [a, b]: [&Reading<'_>; 2],
-    weights: Option<(&[f64], &[f64])>,
-    grid: &Grid,
-    task: usize,
-    [a_space, b_space]: &mut [TileSpace; 2],
-) -> Result<Partial> {
-    let (rows, tiles) = grid.task(task);
-    let height = rows.len();
-    let width: usize = tiles.clone().map(|cols| cols.len().next_multiple_of(MAX_LANES)).sum();
-    let mut part =
-        Partial { totals: Totals::default(), lines: vec![0.0; 2 * (2 * height + width)] };
-    let (a_lines, b_lines) = part.lines.split_at_mut(2 * height + width);
-    let [(a_rows, a_cols), (b_rows, b_cols)] =
-        [a_lines, b_lines].map(|lines| lines.split_at_mut(2 * height));
-    let mut passed = 0;
-    for cols in tiles {
-        let pair = TilePair {
-            tiles: [
-                a.tile(a_space, rows.clone(), cols.clone(), grid.part())?,
-                b.tile(b_space, rows.clone(), cols.clone(), grid.part())?,
-            ],
-            shifts: [a.shift, b.shift],
-            diagonal: rows.start as isize - cols.start as isize,
-            upper_only: grid.symmetric && rows == cols,
-            probe: weights
-                .map(|(u, v)| [rows.start, cols.start].map(|start| [&u[start..], &v[start..]])),
-        };
-        let lines =
-            Lines { rows: [a_rows, b_rows], cols: [&mut a_cols[passed..], &mut b_cols[passed..]] };
-        part.totals.add(accumulate(&pair, lines), if grid.symmetric { 2.0 } else { 1.0 });
-        for (side, lines) in [&mut *a_rows, &mut *b_rows].into_iter().enumerate() {
-            for index in rows.start.max(cols.start)..rows.end.min(cols.end) {
-                let entry = pair.tiles[side].get(index - rows.start, index - cols.start);
-                lines[height + index - rows.start] = entry - pair.shifts[side];
-            }
-        }
-        passed += cols.len().next_multiple_of(MAX_LANES);
-    }
-    Ok(part)
 }

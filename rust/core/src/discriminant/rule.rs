@@ -20,6 +20,8 @@ use crate::state::{State, damaged, state_of, take, take_sizes};
 const TASK_CYCLES: usize = 1 << 18;
 /// Column-major input is transposed in runs long enough for the processor to read ahead.
 const BAND_ROWS: usize = 512;
+/// Long rows get shorter runs, so that the band stays in the second-level cache.
+const BAND_ENTRIES: usize = 1 << 16;
 
 /// What a [`Rule`] works out for each row.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -188,8 +190,9 @@ impl Rule {
             48
         };
         let mut task_rows = (TASK_CYCLES / row_cycles + 1).next_multiple_of(block_rows);
+        let band_rows = (BAND_ENTRIES / x.cols + 1).next_multiple_of(block_rows).min(BAND_ROWS);
         if !has_whole_rows(x) {
-            task_rows = task_rows.max(BAND_ROWS.min(x.rows / 8).next_multiple_of(block_rows));
+            task_rows = task_rows.max(band_rows.min(x.rows / 8).next_multiple_of(block_rows));
         }
         let cycles = x.rows as f64 * row_cycles as f64;
         Job::each_mut(
@@ -198,7 +201,7 @@ impl Rule {
             |(scratch, buffer): &mut (Scratch, Aligned<f64>), task, out| {
                 let rows = nth_block(task, task_rows, x.rows);
                 for (band, out) in
-                    blocks(rows.clone(), BAND_ROWS).zip(out.chunks_mut(BAND_ROWS * width))
+                    blocks(rows.clone(), band_rows).zip(out.chunks_mut(band_rows * width))
                 {
                     checkpoint()?;
                     let mut band = x.block(band, 0..x.cols);

@@ -1,21 +1,23 @@
-//! Sorting that can be interrupted.
+//! Sorting that threads share, and that can be interrupted.
 
 use std::cmp::Ordering;
 
-use super::checkpoint;
+use super::Job;
 use crate::error::Result;
 
-/// This many values are sorted in a few hundredths of a second.
-const PIECE: usize = 1 << 20;
+/// This many values are sorted in a few thousandths of a second.
+const PIECE: usize = 1 << 18;
+const CYCLES_PER_VALUE: f64 = 50.0;
 
-pub(crate) fn sort_by<T>(
+pub(crate) fn sort_by<T: Send>(
     values: &mut [T],
-    order: impl Fn(&T, &T) -> Ordering + Copy,
+    order: impl Fn(&T, &T) -> Ordering + Copy + Sync,
 ) -> Result<()> {
     if values.len() <= PIECE {
         values.sort_unstable_by(order);
         return Ok(());
     }
+    let cycles = CYCLES_PER_VALUE * values.len() as f64;
     let (low, _, high) = values.select_nth_unstable_by(values.len() / 2, order);
-    [low, high].into_iter().try_for_each(|half| checkpoint().and_then(|()| sort_by(half, order)))
+    Job::each_mut([low, high], cycles, |(), _, half| sort_by(half, order))
 }

@@ -25,11 +25,12 @@ pub(super) struct Shape {
 }
 
 /// With no `draws`, the cost of the statistic alone.
-pub(super) fn cost(n: usize, draws: f64, x: Shape, y: Shape) -> Cost {
+pub(super) fn cost(n: usize, draws: f64, x: Shape, y: Shape, precision: Precision) -> Cost {
     let [a, b] = [x, y]
         .map(|side| if side.classes { 0.0 } else { side.rank.next_multiple_of(MAX_LANES) as f64 });
     // Drawing a permutation and fetching one row through it take about 20 cycles.
-    let per_row = draws * (20.0 + a.max(b) / 2.0 + a * b / 20.0) + (a + b).powi(2) / 32.0;
+    let share = if precision == Precision::Single { 0.6 } else { 1.0 };
+    let per_row = draws * (20.0 + share * (a.max(b) / 2.0 + a * b / 20.0)) + (a + b).powi(2) / 32.0;
     Cost {
         cycles: n as f64 * per_row,
         bytes: if draws > 0.0 { 8.0 * n as f64 * (a + b) } else { 0.0 },
@@ -120,7 +121,7 @@ impl<'s> Sums<'s> {
                 unreachable!("classes come first, and two have their own route")
             }
         };
-        let cycles = cost(n, 1.0, x, y).cycles - cost(n, 0.0, x, y).cycles;
+        let cycles = cost(n, 1.0, x, y, precision).cycles - cost(n, 0.0, x, y, precision).cycles;
         Ok(Self { layout, inverse, diagonals, n, cycles })
     }
 

@@ -199,7 +199,7 @@ impl<'g> Plan<'g> {
         });
         let mut routes = vec![(Route::Dense, dense)];
         if let ([Some(x), Some(y)], true) = (shapes, allow_factored) {
-            routes.push((Route::Factored, factored::cost(n, draws, x, y)));
+            routes.push((Route::Factored, factored::cost(n, draws, x, y, self.draw_precision())));
         }
         for (side, shape) in shapes.into_iter().enumerate() {
             if let Some(shape) = shape.filter(|_| draws > 0.0) {

@@ -17,8 +17,9 @@ use crate::simd::*;
 pub(super) const MAX_DIRECT_COLUMNS: usize = 4;
 /// Wider data is shared out by columns too, since it may have too few rows for two tiles.
 const SLAB: usize = 4096;
-/// Where it does, the sums of a slab take little time to add up.
-const LONE_TILE_SLAB: usize = 1024;
+/// A lone tile is cut into about this many slabs, unless adding them up would then take long.
+const LONE_TILE_SLABS: usize = 8;
+const MIN_SLAB: usize = 768;
 /// Redoing one pair alone costs about as much as this many entries of a tile of differences.
 const ENTRIES_PER_REPAIR: usize = 48;
 
@@ -138,7 +139,7 @@ impl Pairwise<'_> {
     ) -> Result<()> {
         let d = self.left.cols();
         let is_lone = self.left.rows().max(self.right().rows()) <= self.tile_side();
-        let width = if is_lone { LONE_TILE_SLAB } else { SLAB };
+        let width = if is_lone { d.div_ceil(LONE_TILE_SLABS).clamp(MIN_SLAB, SLAB) } else { SLAB };
         if d <= width {
             self.sum_slab(buffers, window, 0..d, term, upper_only)?;
         } else {

@@ -4,12 +4,14 @@ use std::mem::swap;
 
 use super::middle::middle_of;
 use crate::error::Result;
-use crate::exec::{checkpoint, sort_by};
+use crate::exec::{Job, checkpoint, sort_by};
 use crate::features::golden_phase;
 use crate::simd::vectorize;
 
 /// Values whose cuts are found together: a few vectors.
 const BLOCK: usize = 16;
+/// Those that one task cuts.
+const TASK_VALUES: usize = 1 << 14;
 
 /// The median of the non-zero differences between `values`, which are finite and not all equal.
 pub(super) fn median_difference(values: Vec<f64>) -> Result<f64> {
@@ -25,7 +27,7 @@ pub(super) fn median_difference(values: Vec<f64>) -> Result<f64> {
     let mut pairs =
         Candidates { values: &values, start, end, spare, below: 0, count: n * (n - 1) / 2 };
     checkpoint()?;
-    pairs.count -= pairs.cut(0.0);
+    pairs.count -= pairs.cut(0.0)?;
     swap(&mut pairs.start, &mut pairs.spare);
     let ranks = [(pairs.count - 1) / 2, pairs.count / 2];
 
@@ -52,7 +54,7 @@ pub(super) fn median_difference(values: Vec<f64>) -> Result<f64> {
         for at in [position.saturating_sub(margin), (position + margin).min(size - 1)] {
             checkpoint()?;
             let pivot = f64::from_bits(*sample.select_nth_unstable(at).1);
-            pairs.narrow(pivot, at < position, ranks, &mut found);
+            pairs.narrow(pivot, at < position, ranks, &mut found)?;
         }
     }
 }
@@ -72,10 +74,28 @@ struct Candidates<'a> {
 impl Candidates<'_> {
     /// Finds for each i the first candidate j whose difference exceeds `limit`, and returns the
     /// number of candidates before those.
-    fn cut(&mut self, limit: f64) -> usize {
-        let (values, mut passed, mut count) = (self.values, 0, 0);
-        let bounds = self.start.chunks(BLOCK).zip(self.end.chunks(BLOCK));
-        let blocks = values.chunks(BLOCK).zip(self.spare.chunks_mut(BLOCK)).zip(bounds);
+    fn cut(&mut self, limit: f64) -> Result<usize> {
+        let mut spare = std::mem::take(&mut self.spare);
+        let mut counts = vec![0; spare.len().div_ceil(TASK_VALUES)];
+        let cycles = 10.0 * spare.len() as f64;
+        Job::each_mut(
+            spare.chunks_mut(TASK_VALUES).zip(&mut counts),
+            cycles,
+            |(), task, (cuts, count)| {
+                *count = self.cut_from(task * TASK_VALUES, limit, cuts);
+                Ok(())
+            },
+        )?;
+        self.spare = spare;
+        Ok(counts.iter().sum())
+    }
+
+    /// Likewise, for the values from `first` on.
+    fn cut_from(&self, first: usize, limit: f64, cuts: &mut [usize]) -> usize {
+        let (values, mut count) = (self.values, 0);
+        let mut passed = values.partition_point(|next| next - values[first] <= limit);
+        let bounds = self.start[first..].chunks(BLOCK).zip(self.end[first..].chunks(BLOCK));
+        let blocks = values[first..].chunks(BLOCK).zip(cuts.chunks_mut(BLOCK)).zip(bounds);
         vectorize!(_ => for ((own, cuts), (start, end)) in blocks {
             let last = own[own.len() - 1];
             let own = own.try_into().unwrap_or_else(|_| {
@@ -126,18 +146,18 @@ impl Candidates<'_> {
         likely_low: bool,
         ranks: [usize; 2],
         found: &mut [Option<f64>; 2],
-    ) {
+    ) -> Result<()> {
         // The likelier side comes first, since one cut usually settles it.
         let mut equal = [0; 2];
         for drop_low in [likely_low, !likely_low] {
-            let before = self.cut(if drop_low { pivot } else { pivot.next_down() });
+            let before = self.cut(if drop_low { pivot } else { pivot.next_down() })?;
             let boundary = self.below + before;
             equal[usize::from(drop_low)] = boundary;
             if (0..2).all(|i| found[i].is_some() || (ranks[i] >= boundary) == drop_low) {
                 swap(if drop_low { &mut self.start } else { &mut self.end }, &mut self.spare);
                 (self.below, self.count) =
                     if drop_low { (boundary, self.count - before) } else { (self.below, before) };
-                return;
+                return Ok(());
             }
         }
         // The ranks are neighbours, so at least one of them falls on the pivot.
@@ -146,5 +166,6 @@ impl Candidates<'_> {
                 *found = Some(pivot);
             }
         }
+        Ok(())
     }
 }

@@ -16,7 +16,7 @@ use crate::simd::MAX_LANES;
 const MAX_LONE_TILE: usize = 160;
 
 /// Threads share a tile of rows this long by its columns, so that up to this many are packed only once.
-const LONG_ROW: usize = 2048;
+const LONG_ROW: usize = 1000;
 const MAX_LONG_TILE: usize = 640;
 
 /// `profile(measure(left row, right row))`. A distance weighs each column by its scale in `left`.
@@ -83,11 +83,12 @@ impl<'a> Pairwise<'a> {
             0..=DEPTH => (192, MAX_LONE_TILE),
             cols if cols <= 4 * DEPTH => (288, MAX_LONE_TILE),
             ..LONG_ROW => (384, MAX_LONE_TILE),
+            cols if cols < 2 * LONG_ROW => (384, MAX_LONG_TILE),
             _ => (MAX_LONG_TILE, MAX_LONG_TILE),
         };
         // Equal bands, so that threads finish together.
         let n = self.left.rows().max(self.right().rows());
-        let bands = n.div_ceil(most).max(if n > alone { 2 } else { 1 });
+        let bands = if n > alone { n.div_ceil(most).max(2) } else { 1 };
         n.div_ceil(bands).next_multiple_of(2 * MAX_LANES)
     }
 

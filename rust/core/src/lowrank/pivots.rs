@@ -3,7 +3,7 @@
 //! Each landmark is drawn in proportion to the diagonal that the earlier ones leave. Keeping that
 //! diagonal current would take a pass over the data per landmark. Instead, rows are proposed from
 //! an older diagonal and accepted with the share of it that they still have, which gives the same
-//! distribution. A new pass is made only when rejections cost more than it does.
+//! distribution. A new pass is made only when rejections would cost more than it does.
 
 use rand::RngExt;
 
@@ -180,7 +180,12 @@ impl<'p> Pivoting<'p> {
         while self.cholesky.rank() < max_rank && total > 0.0 && rate * total > target {
             let per_row = row_cycles(self.cholesky.rank() + 1, self.gram.cycles_per_entry());
             let (pass, proposal) = (n * per_row + 2e4, per_row + SEARCH_STEP_CYCLES * n.log2());
-            if spent > 0.0 && (proposal / rate > pass / 3.0 || spent > pass) {
+            // A pass costs least while the rank is low, so it is weighed against the draws ahead.
+            let (rank, entry) = (self.cholesky.rank(), self.gram.cycles_per_entry());
+            let horizon = max_rank.min(2 * rank + 4);
+            let ahead = (horizon - rank) as f64
+                * (proposal - per_row + row_cycles(rank.midpoint(horizon), entry));
+            if spent > 0.0 && (ahead / rate > pass / 2.0 || spent > 2.0 * pass) {
                 break;
             }
             let wanted = (max_rank - self.cholesky.rank())
