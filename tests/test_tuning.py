@@ -230,7 +230,7 @@ X, Y = problem(30)
 @pytest.mark.parametrize(
     ("x", "y", "options", "message"),
     [
-        (X, np.arange(30), {}, "30 distinct whole numbers.*target_kernel"),
+        (X, np.arange(30), {}, "more than 20 distinct whole numbers.*target_kernel"),
         (X, np.eye(3)[Y], {}, "3 columns.*target_kernel"),
         (X, X @ X.T, {}, "precomputed"),
         (X, ka.KernelMatrix(np.tri(30)), {"use_cka": False}, "not symmetric"),

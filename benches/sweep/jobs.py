@@ -226,6 +226,42 @@ def cka_matrix(draw: Draw) -> Contest:
     )
 
 
+def minibatch(draw: Draw) -> Contest:
+    import torch
+
+    count = draw.pick(2, 6, 18)
+    n, d = draw.shape(lambda n, d: count * n * n * (d + 50 * count) < 1e10, rows=(20, 1024))
+    batches = [tuple([torch.from_numpy(draw.array(n, d)) for _ in range(count)] for _ in "ab")]
+    return Contest(
+        lambda: layers.our_minibatches(batches).values,
+        [partial(layers.pytorch_cka_minibatches, batches)],
+        count * n * n * d,
+        2 * count * n * d,
+        comparable=False,
+    )
+
+
+def spectral_test(draw: Draw) -> Contest:
+    n, d = draw.shape(lambda n, d: n * n * (d + 2000) < 1e10)
+    x, y = draw.pair(n, d)
+
+    def peer() -> float:
+        a, b = np.asarray(x), np.asarray(y)
+        return tests.causal_learn_test(a, b, (gamma_of(a), gamma_of(b)))
+
+    ours = partial(ka.hsic_test, x, y, kernel="rbf", null="spectral", rng=0)
+    return Contest(ours, [peer], n * n * d, comparable=False)
+
+
+def grid_search(draw: Draw) -> Contest:
+    n, d = draw.shape(lambda n, d: n * n * (d + 300) < 2e9)
+    x, y = draw.labelled(n, d, 3)
+    a = np.asarray(x) / np.sqrt(d, dtype=draw.dtype)
+    peer = [partial(search.numpy_grid, a, y)]
+    products = len(search.GAMMAS) * n * n * d / 2
+    return Contest(partial(search.our_grid, a, y), peer, products, comparable=False)
+
+
 def hsic_screen(draw: Draw) -> Contest:
     n, d = draw.shape(lambda n, d: d * n * (n + 1000) < 3e7, rows=(20, 3000))
     x, y = draw.samples(n, d), draw.array(n, 1)
@@ -249,4 +285,7 @@ JOBS = [
     cka_matrix,
     hsic_screen,
     categories,
+    minibatch,
+    spectral_test,
+    grid_search,
 ]

@@ -18,7 +18,7 @@ from ._operands import (
     operand,
     samples_operand,
 )
-from ._parameters import one_of, real_number, seed_from, whole_number
+from ._parameters import DEFAULT_MAX_MEMORY, one_of, real_number, seed_from, whole_number
 from ._results import HSICTestResult
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def hsic_test(
     n_permutations: int = 999,
     unbiased: bool = True,
     groups: Any = None,
-    max_memory: float = 4 * 2**30,
+    max_memory: float = DEFAULT_MAX_MEMORY,
     rng: Any = None,
     progress: bool | None = None,
 ) -> HSICTestResult:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
 from ._errors import InvalidInputError, NonSquareMatrixError
 from ._input import FloatArray, Table, encode_labels, encode_rows, ensure_same_row_order, read
-from ._kernalign import are_plain_matrices
+from ._kernalign import Labels, are_plain_matrices
 from ._kernels import Delta, Kernel, KernelLike, as_kernel
 
 if TYPE_CHECKING:
@@ -88,20 +90,32 @@ def is_precomputed(kernel: object) -> bool:
     return isinstance(kernel, str) and kernel == PRECOMPUTED
 
 
+def has_fractions(table: Table) -> bool:
+    if table.categorical or (table.array is not None and table.array.dtype.kind in "iub"):
+        return False
+    values = table.numbers()
+    return bool((np.floor(values) != values).any())
+
+
+def sign_of_measurements(table: Table, labels: Labels) -> str | None:
+    """What makes one column, which came without a kernel, doubtful as these class labels."""
+    if has_fractions(table):
+        return "fractional values"
+    if not table.categorical and labels.n_classes > MAX_CLASSES:
+        return f"more than {MAX_CLASSES} distinct whole numbers"
+    return None
+
+
 def _precomputed(table: Table, advice: str) -> _Operand:
     """A kernel matrix or class labels; anything that might be samples is refused."""
     name, (rows, columns) = table.name, table.shape
     if table.is_vector or (columns == 1 and table.categorical):
         labels = encode_labels(table)
-        if not table.categorical:
-            column = table.column(0)
-            fractional = column.dtype.kind in "fO" and (column % 1 != 0).any()
-            if fractional or labels.n_classes > MAX_CLASSES:
-                sign = "fractional values" if fractional else f"{labels.n_classes} distinct values"
-                raise InvalidInputError(
-                    f"{name} has {sign}, so it may hold measurements: if so, {advice}; "
-                    f"if it holds class labels, pass KernelMatrix.from_labels({name})"
-                )
+        if sign := sign_of_measurements(table, labels):
+            raise InvalidInputError(
+                f"{name} has {sign}, so it may hold measurements: if so, {advice}; "
+                f"if it holds class labels, pass KernelMatrix.from_labels({name})"
+            )
         return "target", labels
     if rows != columns:
         raise NonSquareMatrixError(

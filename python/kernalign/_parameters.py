@@ -10,6 +10,8 @@ import numpy as np
 
 from ._errors import InvalidInputError
 
+DEFAULT_MAX_MEMORY = 4 * 2**30
+
 
 def whole_number(value: object, name: str, least: int = 1, most: int = 2**62) -> int:
     if (

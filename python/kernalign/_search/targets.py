@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from .._errors import InvalidInputError
 from .._input import encode_labels, read
 from .._kernels import KernelLike
-from .._operands import MAX_CLASSES, Prepared, operand
+from .._operands import Prepared, has_fractions, operand, sign_of_measurements
 
 if TYPE_CHECKING:
     from .._kernalign import _Operand
@@ -25,22 +23,20 @@ def target_operand(
     rows, columns = table.shape
     if table.categorical:
         return ("target", encode_labels(table)) if columns == 1 else operand(y, name, "rbf")
-    values = table.numbers()
     if rows == columns > 1:
         if square_is_kernel:
-            return "symmetric", values
+            return "symmetric", table.numbers()
         raise InvalidInputError(
             f'{name} is square: if it is a kernel matrix, pass target_kernel="precomputed"; if its '
             'rows are measurements, target_kernel="rbf"'
         )
-    if (np.floor(values) != values).any():
-        return operand(values, name, "rbf")
-    found = f"{columns} columns of whole numbers"
+    if has_fractions(table):
+        return operand(table.numbers(), name, "rbf")
+    found: str | None = f"{columns} columns of whole numbers"
     if columns == 1:
         labels = encode_labels(table)
-        if labels.n_classes <= MAX_CLASSES:
+        if (found := sign_of_measurements(table, labels)) is None:
             return "target", labels
-        found = f"{labels.n_classes} distinct whole numbers"
     raise InvalidInputError(
         f'{name} has {found}: if they are classes, pass target_kernel="delta"; if they are '
         'measurements, target_kernel="rbf" or "linear"'

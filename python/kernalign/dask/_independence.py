@@ -13,6 +13,7 @@ from .._independence import Ranks, checked_options, default_kernel, tested
 from .._input import ensure_same_row_order, read
 from .._kernels import Delta, Kernel, KernelLike
 from .._operands import PRECOMPUTED, KernelChoice, kernel_pair
+from .._parameters import DEFAULT_MAX_MEMORY
 from .._results import HSICTestResult
 from ._features import Features, Fourier, natural_features, slices
 from ._landmarks import Gathered, Pool, may_be_exact
@@ -40,7 +41,7 @@ def hsic_test(
     n_permutations: int = 999,
     unbiased: bool = True,
     groups: Any = None,
-    max_memory: float = 4 * 2**30,
+    max_memory: float = DEFAULT_MAX_MEMORY,
     rng: Any = None,
     progress: bool | None = None,
 ) -> HSICTestResult:

@@ -10,7 +10,6 @@ from ._sources import Block, each_block
 from ._tasks import fetch, task, total, worker_memory
 from ._variables import Reader, Survey, Variable, spread, stacked
 
-DEFAULT_BUDGET = 4 * 2**30
 # For each value of a lone column: its chunk, the joined column, a sorted copy and search bounds.
 COLUMN_BYTES = 64
 

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from .. import _kernalign
 from .._errors import InvalidInputError
 from .._kernels import Delta
-from ._median import DEFAULT_BUDGET, median, rows_for_median
+from .._parameters import DEFAULT_MAX_MEMORY
+from ._median import median, rows_for_median
 from ._sources import Block, chunk_bytes, cut
 from ._tasks import Task, fetch, shared, task, total
 from ._variables import Reader, Survey, Variable, spread, with_bandwidth
@@ -43,7 +44,7 @@ class _Side:
 def score_by_tiles(pair: Sequence[Variable], kind: tuple[bool, bool]) -> float:
     n, progress = pair[0].source.n, pair[0].progress
     heights = _heights(n, sum(each.source.row_bytes for each in pair))
-    wanted = [rows_for_median(each, DEFAULT_BUDGET) for each in pair]
+    wanted = [rows_for_median(each, DEFAULT_MAX_MEMORY) for each in pair]
     sides, few = zip(*map(_prepare, pair, wanted), strict=True)
     blocks = [each.source.array.rechunk((heights, -1)).to_delayed()[:, 0] for each in pair]
     outcome: Any = [_kernalign.first_reading(sides[i].part(few[i])) for i in (0, 1)]

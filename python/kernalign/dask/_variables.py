@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from .. import _kernalign
 from .._cached import cached
 from .._errors import InvalidInputError
-from .._input import FloatArray, encode_rows, read
+from .._input import FloatArray, encode_labels, encode_rows, read
 from .._kernels import Cosine, Delta, Kernel, KernelLike, Linear, as_kernel
-from .._operands import MAX_CLASSES, is_precomputed, kernel_and_rows
+from .._operands import is_precomputed, kernel_and_rows, sign_of_measurements
 from ._sources import Block, Source, each_block
 from ._tasks import Task, fetch, shared, task, total
 
@@ -59,14 +59,17 @@ class Variable:
                 f"{name} has two dimensions, and kernalign.dask takes no kernel matrices; pass the "
                 f"samples and {name_a_kernel}"
             )
-        if not categorical:
-            classes = self.classes
-            if classes is None or len(classes) > MAX_CLASSES or (classes % 1 != 0).any():
-                raise InvalidInputError(
-                    f"{name} has fractional values or more than {MAX_CLASSES} distinct ones, so it "
-                    f"may hold measurements: if so, {name_a_kernel}; if it holds class labels, "
-                    'give it the kernel "delta"'
-                )
+        if categorical:
+            return self
+        sign: str | None = "very many distinct values"
+        if self.classes is not None:
+            table = read(self.classes, name)
+            sign = sign_of_measurements(table, encode_labels(table))
+        if sign:
+            raise InvalidInputError(
+                f"{name} has {sign}, so it may hold measurements: if so, {name_a_kernel}; if it "
+                'holds class labels, give it the kernel "delta"'
+            )
         return self
 
     @property

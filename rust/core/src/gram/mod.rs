@@ -13,9 +13,9 @@ use std::borrow::Cow;
 
 pub(crate) use excerpt::Excerpt;
 pub(crate) use factor::Factor;
-pub use samples::kernel_matrix_into;
 pub(crate) use samples::{NEARLY_PARALLEL, are_parallel, read as read_features};
 pub(crate) use tile::{Affine, TileSpace};
+pub use write::kernel_matrix_into;
 pub(crate) use write::write_tiles;
 
 use crate::error::{Error, Result};

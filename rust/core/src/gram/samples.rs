@@ -1,12 +1,12 @@
-//! From samples and a kernel to a [`Gram`], or to a written matrix.
+//! From samples and a kernel to a [`Gram`].
 
 use super::{Form, Gram, Margin};
-use crate::error::{Error, Result, ensure_equal};
+use crate::error::Result;
 use crate::features::{Features, Summary};
 use crate::kernel::{Bandwidth, Kernel, Measure, Pairwise, Profile, Recipe, no_median};
 use crate::labels::Labels;
 use crate::matrix::Matrix;
-use crate::scalar::{Precision, Real, binary_exponent, times_power_of_two};
+use crate::scalar::{Precision, binary_exponent, times_power_of_two};
 
 /// Unit rows that differ by less than this need `f64` to tell them apart.
 pub(crate) const NEARLY_PARALLEL: f64 = 1.0 / 64.0;
@@ -70,7 +70,11 @@ impl<'a> Gram<'a> {
     }
 
     /// For a recipe that is a profile of the dot product. It does not look for non-finite input.
-    fn products(x: Matrix<'a>, y: Option<Matrix<'a>>, recipe: &Recipe<'_>) -> Result<Self> {
+    pub(super) fn products(
+        x: Matrix<'a>,
+        y: Option<Matrix<'a>>,
+        recipe: &Recipe<'_>,
+    ) -> Result<Self> {
         let unit_rows = matches!(recipe, Recipe::Features { unit_rows: true });
         let profile =
             if let Recipe::Projective(profile) = recipe { *profile } else { Profile::Identity };
@@ -126,42 +130,4 @@ pub(crate) fn are_parallel(summary: &Summary) -> bool {
 
 pub(crate) fn read(x: Matrix<'_>, unit_rows: bool) -> Result<Features<'_>> {
     if unit_rows { Features::unit_rows(x) } else { Ok(Features::raw(x)) }
-}
-
-/// Writes the matrix of `kernel` between the rows of `x` and those of `y` to `out`, row by row.
-///
-/// Without `y` it is that of `x` with itself, and exactly symmetric. With `y`, a median bandwidth
-/// comes from `y`, so that new rows against the training rows match the training matrix.
-///
-/// ```
-/// use kernalign::{Kernel, Matrix, kernel_matrix_into};
-///
-/// let x = Matrix::row_major(&[1.0, 2.0, 3.0, 4.0], 2, 2)?;
-/// let mut k = [0.0_f64; 4];
-/// kernel_matrix_into(x, None, &Kernel::Linear, &mut k)?;
-/// assert_eq!(k, [5.0, 11.0, 11.0, 25.0]);
-/// # Ok::<(), kernalign::Error>(())
-/// ```
-pub fn kernel_matrix_into<T: Real>(
-    x: Matrix<'_>,
-    y: Option<Matrix<'_>>,
-    kernel: &Kernel,
-    out: &mut [T],
-) -> Result<()> {
-    let other = y.unwrap_or(x);
-    ensure_equal(other.cols, x.cols, || {
-        format!("{} needs as many columns as {}", x.name, other.name)
-    })?;
-    [x, other].iter().try_for_each(Matrix::ensure_not_empty)?;
-    // A NaN or an infinity reaches the products, so those need no pass to look for one.
-    let gram = match kernel.recipe()? {
-        recipe @ (Recipe::Projective(_) | Recipe::Features { .. }) => Gram::products(x, y, &recipe),
-        recipe => Gram::between(x, y, recipe),
-    };
-    match gram?.in_precision(T::PRECISION).write_block((x.rows, other.rows), y.is_none(), out) {
-        Err(overflow @ Error::Numerical(_)) => {
-            [x, other].iter().try_for_each(Matrix::ensure_finite).and(Err(overflow))
-        }
-        outcome => outcome,
-    }
 }

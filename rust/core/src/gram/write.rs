@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::{Affine, Form, Gram, Margin, TileSpace};
 use crate::error::{Error, Result, ensure_equal};
 use crate::exec::{Disjoint, Grid};
+use crate::kernel::{Kernel, Recipe};
 use crate::linalg::MIRROR_CYCLES;
 use crate::matrix::{Matrix, Part, blocks, with_values};
 use crate::scalar::{Precision, Real};
@@ -19,13 +20,51 @@ const FLAT_TILE: (usize, usize) = (64, 512);
 /// This many rows of such a tile stay in the first-level cache.
 const FLAT_STRIP: usize = 8;
 
+/// Writes the matrix of `kernel` between the rows of `x` and those of `y` to `out`, row by row.
+///
+/// Without `y` it is that of `x` with itself, and exactly symmetric. With `y`, a median bandwidth
+/// comes from `y`, so that new rows against the training rows match the training matrix.
+///
+/// ```
+/// use kernalign::{Kernel, Matrix, kernel_matrix_into};
+///
+/// let x = Matrix::row_major(&[1.0, 2.0, 3.0, 4.0], 2, 2)?;
+/// let mut k = [0.0_f64; 4];
+/// kernel_matrix_into(x, None, &Kernel::Linear, &mut k)?;
+/// assert_eq!(k, [5.0, 11.0, 11.0, 25.0]);
+/// # Ok::<(), kernalign::Error>(())
+/// ```
+pub fn kernel_matrix_into<T: Real>(
+    x: Matrix<'_>,
+    y: Option<Matrix<'_>>,
+    kernel: &Kernel,
+    out: &mut [T],
+) -> Result<()> {
+    let other = y.unwrap_or(x);
+    ensure_equal(other.cols, x.cols, || {
+        format!("{} needs as many columns as {}", x.name, other.name)
+    })?;
+    [x, other].iter().try_for_each(Matrix::ensure_not_empty)?;
+    // A NaN or an infinity reaches the products, so those need no pass to look for one.
+    let gram = match kernel.recipe()? {
+        recipe @ (Recipe::Projective(_) | Recipe::Features { .. }) => Gram::products(x, y, &recipe),
+        recipe => Gram::between(x, y, recipe),
+    };
+    match gram?.in_precision(T::PRECISION).write_block((x.rows, other.rows), y.is_none(), out) {
+        Err(overflow @ Error::Numerical(_)) => {
+            [x, other].iter().try_for_each(Matrix::ensure_finite).and(Err(overflow))
+        }
+        outcome => outcome,
+    }
+}
+
 impl Gram<'_> {
     /// Writes all n × n entries to `out`, row by row.
     pub fn write<T: Real>(&self, out: &mut [T]) -> Result<()> {
         self.write_block((self.n(), self.n()), true, out)
     }
 
-    pub(super) fn write_block<T: Real>(
+    fn write_block<T: Real>(
         &self,
         shape: (usize, usize),
         symmetric: bool,

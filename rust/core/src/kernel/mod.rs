@@ -1,5 +1,7 @@
 //! Kernels: their parameters, and how each reduces to a measure between rows and a profile of it.
 
+mod buffers;
+mod expansion;
 mod measure;
 mod median;
 mod median_1d;

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::measure::{Buffers, MAX_DIRECT_COLUMNS};
+use super::buffers::Buffers;
+use super::measure::MAX_DIRECT_COLUMNS;
 use super::memo::Memo;
 use super::{Measure, Profile};
 use crate::error::Result;

@@ -1,5 +1,6 @@
 //! Low-rank factors: n × rank matrices F with K ≈ FFᵀ.
 
+mod cholesky;
 mod exact;
 mod fourier;
 mod nystrom;

@@ -1,7 +1,8 @@
 //! Nyström factors: F = C·chol(W)⁻ᵀ, for the columns C and the block W of some landmark rows.
 
 use super::KernelFactor;
-use super::pivots::{Cholesky, Pivoting, checked_diagonal, indefinite};
+use super::cholesky::Cholesky;
+use super::pivots::{Pivoting, checked_diagonal, indefinite};
 use super::probe::{is_hollow, seed_for, shows_indefinite};
 use super::projection::Projection;
 use super::prune::{best_landmarks, oversampled};
