@@ -218,3 +218,40 @@ def test_large_results_are_shown_in_part():
         (114, "114"),
         (117, "117"),
     ]
+
+
+@each_estimator
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("fault", ["offset", "huge", "alike", "unlike"])
+def test_long_rows_that_a_few_misrepresent_keep_their_digits(fault, dtype, unbiased):
+    # Rows 0, 10, 20 and 30 give the rough centre and the scale.
+    x, y = network(40, (300, 200), dtype)
+    if fault == "offset":
+        x += 1000
+    elif fault == "huge":
+        x[7] *= 1e25
+    elif fault == "alike":
+        x[::10] = 1e-30 * x[::10]
+    else:
+        x[10] *= 1e4
+    by_columns = ka.cka(np.asfortranarray(x), y, kernel="linear", unbiased=unbiased)
+    close = pytest.approx(by_columns, abs=1e-5 if dtype == "float32" else 1e-10)
+    assert ka.cka(x, y, kernel="linear", unbiased=unbiased) == close
+    assert ka.cka_matrix([x], [y], unbiased=unbiased).values[0, 0] == close
+
+
+@each_estimator
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("row", [0, 7, 39])
+def test_long_rows_are_checked_though_read_only_once(row, value, unbiased):
+    x, y = network(40, (300, 200))
+    x[row, 299] = value
+    for call in (
+        lambda: ka.cka(y, x, kernel="linear", unbiased=unbiased),
+        lambda: ka.cka_matrix([y, x], unbiased=unbiased),
+        lambda: ka.median_bandwidth(x),
+        lambda: ka.hsic(x, y, kernel="laplacian"),
+        lambda: ka.kernel_matrix(x),
+    ):
+        with pytest.raises(ka.InvalidInputError, match=f"at row {row}, column 299"):
+            call()

@@ -19,6 +19,7 @@ from sweep.data import Draw
 
 KERNELS = ("rbf", "rbf", "laplacian", "matern", "linear", "cosine", "polynomial", "distance")
 PERMUTATIONS = 99
+BATCHES = 8
 
 
 @dataclass
@@ -230,13 +231,14 @@ def minibatch(draw: Draw) -> Contest:
     import torch
 
     count = draw.pick(2, 6, 18)
-    n, d = draw.shape(lambda n, d: count * n * n * (d + 50 * count) < 1e10, rows=(20, 1024))
+    n, d = draw.shape(lambda n, d: count * n * n * (d + 50 * count) < 2e9, rows=(20, 1024))
     batches = [tuple([torch.from_numpy(draw.array(n, d)) for _ in range(count)] for _ in "ab")]
+    batches *= BATCHES
     return Contest(
         lambda: layers.our_minibatches(batches).values,
         [partial(layers.pytorch_cka_minibatches, batches)],
-        count * n * n * d,
-        2 * count * n * d,
+        BATCHES * count * n * n * d,
+        BATCHES * 2 * count * n * d,
         comparable=False,
     )
 

@@ -38,7 +38,7 @@ def to_array(value: Any, name: str) -> NDArray[Any]:
 
 def from_tensor(tensor: Any, name: str) -> NDArray[Any]:
     torch = sys.modules["torch"]
-    if tensor.device.type != "cpu":
+    if not tensor.is_cpu:
         raise InvalidInputError(f"{name} is on the device {tensor.device}; move it with .cpu()")
     if tensor.layout != torch.strided:
         raise InvalidInputError(f"{name} is sparse; make it dense with .to_dense()")

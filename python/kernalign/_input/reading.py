@@ -32,8 +32,8 @@ def read(value: Any, name: str, *, flatten: bool = False) -> Table:
         if hasattr(type(value), "nnz"):
             raise InvalidInputError(f"{name} is sparse; make it dense with .toarray()")
         if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
-            value = from_tensor(value, name)
-        elif (table := from_frame(value, name)) is not None:
+            return read(from_tensor(value, name), name, flatten=flatten)
+        if (table := from_frame(value, name)) is not None:
             return table
     # pandas has categorical arrays and indexes that are not Series.
     declared = not isinstance(value, np.ndarray) and str(getattr(value, "dtype", "")) == "category"

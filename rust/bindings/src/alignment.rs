@@ -34,9 +34,13 @@ fn cka(
     unbiased: bool,
     progress: Option<bool>,
 ) -> PyResult<(f64, f64, f64, usize)> {
-    let result = score(py, pair, progress, |a, b| match unbiased {
-        true => kernalign::unbiased_cka(a, b),
-        false => kernalign::centered_kernel_alignment(a, b),
+    let (a, b) = (pair.0.detach("a"), pair.1.detach("b"));
+    let result = run(py, progress, || {
+        let (a, b) = (a.gram_for_cka()?, b.gram_for_cka()?);
+        match unbiased {
+            true => kernalign::unbiased_cka(&a, &b),
+            false => kernalign::centered_kernel_alignment(&a, &b),
+        }
     });
     result.map(fields)
 }

@@ -10,7 +10,8 @@ use std::ops::Range;
 use super::sums::{Centring, Side, u_offsets};
 use crate::error::{Error, Result};
 use crate::exec::Grid;
-use crate::gram::{Affine, Factor, Form, Gram, TileSpace, write_tiles};
+use crate::gram::{Affine, Form, Gram, Margin, TileSpace, write_tiles};
+use crate::kernel::Kernel;
 use crate::matrix::{Matrix, Part};
 use crate::scalar::{Precision, Real, binary_exponent, times_power_of_two};
 use crate::simd::add_to;
@@ -110,6 +111,15 @@ impl<'g> Reading<'g> {
 
     /// Changes the reading if `side`, its outcome, cannot be trusted. Returns whether it did.
     pub fn improve(&mut self, side: &Side<'_>, centring: Centring) -> Result<bool> {
+        if let Form::Computed { pairwise, margin: Margin::RoughProduct, .. } = &self.gram.form {
+            // Whatever is amiss, the first remedy is to check and centre all the rows.
+            let x = pairwise.left.data;
+            let is_amiss = self.improve_by(side, centring, |_| Ok(Some(1.0)))?;
+            if is_amiss {
+                *self = Self::new(Cow::Owned(Gram::samples(x, &Kernel::Linear)?))?;
+            }
+            return Ok(is_amiss);
+        }
         if centring == Centring::Unbiased
             && !self.is_centred()
             && side.energy(centring) > MAX_CANCELLATION * side.norm(self.n, centring)
@@ -218,7 +228,12 @@ impl<'g> Reading<'g> {
 fn typical_entry(gram: &Gram<'_>) -> Result<f64> {
     let n = gram.n();
     // Products of centred rows lie around zero.
-    if n == 1 || matches!(gram.factor(), Some(Factor::Features(_))) {
+    if n == 1
+        || matches!(
+            gram.form,
+            Form::Computed { margin: Margin::MeanProduct | Margin::RoughProduct, .. }
+        )
+    {
         return Ok(0.0);
     }
     let (mut space, size) = (TileSpace::default(), (n / 2).min(3));

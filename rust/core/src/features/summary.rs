@@ -19,6 +19,11 @@ const MAX_WIDTH: usize = 1024;
 const MIN_WIDTH: usize = 64;
 /// Rows whose sums stay in registers.
 const BAND: usize = 8;
+/// A rough centre of shorter rows would save less than it costs to set up.
+const MIN_ROUGH_COLUMNS: usize = 128;
+/// Products about the mean of m rows share a term of d/m, beside a signal of at least √d. This many
+/// columns for each m² keep that term from costing more than three digits, in squares.
+const ROUGH_COLUMNS_PER_SQUARE: usize = 1000;
 pub(crate) const CENTRE_ROWS: usize = 31;
 
 /// Per-column statistics, relative to the first row so that a large offset costs no digits.
@@ -64,6 +69,17 @@ impl Summary {
         }
         vectorize!(_ => drift.iter_mut().for_each(|sum| *sum /= x.rows as f64));
         Ok(Self { origin, drift, spread })
+    }
+
+    /// That of a few rows, which spares long rows a pass over memory. The others may hold anything.
+    /// `None` where it would save little, or those rows are equal or not finite.
+    pub fn rough(x: Matrix<'_>) -> Option<Self> {
+        let rows = (x.rows / 16).max((x.cols / ROUGH_COLUMNS_PER_SQUARE).isqrt() + 1).max(4);
+        if !x.is_row_major() || x.cols < MIN_ROUGH_COLUMNS || 2 * rows > x.rows {
+            return None;
+        }
+        let few = Matrix { rows, row_stride: x.row_stride * (x.rows / rows), ..x };
+        Self::of(few, None).ok().filter(|summary| summary.largest_spread() > 0.0)
     }
 
     /// With `centre`, whose coordinates are values of the data, in the place of the mean. The spreads

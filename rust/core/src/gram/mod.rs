@@ -62,6 +62,8 @@ pub(crate) enum Margin {
     HalfNorm,
     /// What centring took from the dot products. The centred rows are a factor of the matrix.
     MeanProduct,
+    /// Likewise about a rough centre. These rows are no factor, and have not been checked.
+    RoughProduct,
 }
 
 impl<'a> Gram<'a> {

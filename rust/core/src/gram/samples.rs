@@ -3,7 +3,9 @@
 use super::{Form, Gram, Margin};
 use crate::error::Result;
 use crate::features::{Features, Summary};
-use crate::kernel::{Bandwidth, Kernel, Measure, Pairwise, Profile, Recipe, no_median};
+use crate::kernel::{
+    Bandwidth, Kernel, Measure, Pairwise, Profile, Recipe, no_median, summary_for_median,
+};
 use crate::labels::Labels;
 use crate::matrix::Matrix;
 use crate::scalar::{Precision, binary_exponent, times_power_of_two};
@@ -24,6 +26,20 @@ impl<'a> Gram<'a> {
             }
             recipe => Self::between(x, None, recipe),
         }
+    }
+
+    /// The same as an operand of CKA alone. Long rows under the linear kernel are then read only
+    /// once, and it is the score that refuses a NaN or an infinity.
+    #[doc(hidden)]
+    pub fn samples_for_cka(x: Matrix<'a>, kernel: &Kernel) -> Result<Self> {
+        // With more rows than columns, the exact factor is the faster route.
+        let is_wide = *kernel == Kernel::Linear && x.cols >= x.rows;
+        let Some(summary) = is_wide.then(|| Summary::rough(x)).flatten() else {
+            return Self::samples(x, kernel);
+        };
+        let (features, exponent) = Features::raw(x).normalised(&summary);
+        let pairwise = Pairwise::new(features, None, Measure::Dot, Profile::Identity);
+        Ok(Self::computed(pairwise, 2 * exponent, Margin::RoughProduct))
     }
 
     /// The same for some of the rows behind `summary`, in the centre and the units of them all.
@@ -63,7 +79,10 @@ impl<'a> Gram<'a> {
         y: Option<Matrix<'a>>,
         recipe: Recipe<'_>,
     ) -> Result<Self> {
-        let own_summary = Summary::of(x, None)?;
+        let own_summary = match (&recipe, y) {
+            (Recipe::Radial { bandwidth: Bandwidth::Median, .. }, None) => summary_for_median(x)?,
+            _ => Summary::of(x, None)?,
+        };
         let other_summary = y.map(|y| Summary::of(y, None)).transpose()?;
         let summaries = [&own_summary, other_summary.as_ref().unwrap_or(&own_summary)];
         Self::summarised(x, y, recipe, summaries)

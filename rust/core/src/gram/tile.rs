@@ -111,7 +111,7 @@ impl Gram<'_> {
                 let scale = times_power_of_two(1.0, -exponent);
                 features.raw_norms()?.into_iter().map(|norm| norm * scale / 2.0).collect()
             }
-            Margin::MeanProduct => {
+            Margin::MeanProduct | Margin::RoughProduct => {
                 let mean: Vec<f64> =
                     (0..features.cols()).map(|c| features.column(c).scaled_mean()).collect();
                 let half_square = dot(&mean, &mean) / 2.0;
@@ -122,8 +122,11 @@ impl Gram<'_> {
 
     /// What turns tiles into true entries, where they are not already.
     pub(crate) fn true_units(&self) -> Result<Option<Affine>> {
-        let Form::Computed { pairwise, exponent, margin: Margin::HalfNorm | Margin::MeanProduct } =
-            &self.form
+        let Form::Computed {
+            pairwise,
+            exponent,
+            margin: Margin::HalfNorm | Margin::MeanProduct | Margin::RoughProduct,
+        } = &self.form
         else {
             return Ok(None);
         };

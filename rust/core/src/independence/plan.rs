@@ -8,8 +8,9 @@ use crate::memory::{ensure_fits, gibibytes};
 use crate::random::derive_seed;
 use crate::scalar::Precision;
 
-/// What the spectral null spends on a side without a factor.
-const SPECTRUM_CYCLES: f64 = 2e7;
+/// What the spectral null spends on a side without a factor: so much a row, up to a limit.
+const SPECTRUM_ROW_CYCLES: f64 = 5e3;
+const MAX_SPECTRUM_CYCLES: f64 = 5e6;
 pub(super) const DEFAULT_FOURIER_RANK: usize = 200;
 /// A route slower than the dense one stands in for it only below this cost, about half a minute.
 const MAX_DETOUR_CYCLES: f64 = 2e11;
@@ -132,7 +133,10 @@ impl<'g> Plan<'g> {
     /// Returns whether both sides now have factors. With `any_route`, effort is kept below that of
     /// the dense route.
     fn seek_exact_factors(&mut self, options: &TestOptions<'_>, any_route: bool) -> Result<bool> {
-        let spared = if self.null == Null::Spectral { SPECTRUM_CYCLES } else { 0.0 };
+        let spared = match self.null {
+            Null::Spectral => (SPECTRUM_ROW_CYCLES * self.n() as f64).min(MAX_SPECTRUM_CYCLES),
+            Null::Permutation => 0.0,
+        };
         let cycles = if any_route {
             ATTEMPT_SHARE * self.dense_cost(options).cycles + spared
         } else {

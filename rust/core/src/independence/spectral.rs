@@ -13,6 +13,7 @@ use super::saddlepoint::{Term, log_tail};
 use super::spectrum::Spectrum;
 use crate::alignment::{Observed, Outline};
 use crate::error::Result;
+use crate::exec::Job;
 use crate::gram::Gram;
 
 /// With fewer rows, tied data have too few outcomes for any smooth tail.
@@ -39,13 +40,14 @@ pub(super) fn log_pvalue(
     if x.n < MIN_ROWS || !(x.unbiased_norm > 0.0 && y.unbiased_norm > 0.0) {
         return Ok(None);
     }
-    let of_y = match of_y {
-        None => Spectrum::of(grams[1], y)?,
-        known => known.cloned(),
-    };
-    let (Some(of_x), Some(of_y)) = (Spectrum::of(grams[0], x)?, of_y) else {
-        return Ok(None);
-    };
+    // Only sides without a factor take long enough for a second thread.
+    let is_costly = of_y.is_none() && grams.iter().all(|gram| gram.factor().is_none());
+    let job = Job { tasks: 2, cycles: if is_costly { 1e4 * n } else { 0.0 } };
+    let found = job.collect(|(), side| match of_y.filter(|_| side == 1) {
+        None => Spectrum::of(grams[side], [x, y][side]),
+        known => Ok(known.cloned()),
+    })?;
+    let Ok([Some(of_x), Some(of_y)]) = <[_; 2]>::try_from(found) else { return Ok(None) };
     let mut spectra = [of_x, of_y];
     // A side that is found symmetric spares the estimate for the other, and y's may be known.
     for side in [1, 0] {

@@ -5,17 +5,19 @@ use crate::alignment::{Observed, Outline};
 use crate::error::{Error, Result};
 use crate::features::{Features, spread_rows};
 use crate::gram::{Factor, Gram, TileSpace};
-use crate::linalg::symmetric_eigen;
+use crate::linalg::symmetric_eigenvalues;
 use crate::lowrank::Reduced;
 use crate::matrix::Matrix;
 use crate::moments::{Columns, co_moments};
 use crate::scalar::{Precision, times_power_of_two};
-use crate::simd::dot;
+use crate::simd::{add_up, dot, vectorize};
 
 /// Up to this many features or classes, all eigenvalues are computed.
 const MAX_WHOLE_RANK: usize = 512;
+/// So they are for a kernel of up to this many samples.
+const MAX_WHOLE_ROWS: usize = 100;
 /// Otherwise a Nyström factor of this rank gives the leading ones.
-const SKETCH_RANK: usize = 96;
+const SKETCH_RANK: usize = 64;
 /// Eigenvalues beyond these are lumped together.
 const LEADING: usize = 32;
 /// The rows from which third moments are estimated.
@@ -79,6 +81,9 @@ impl Spectrum {
             (_, Some(factor)) if factor.width() <= MAX_WHOLE_RANK => {
                 Some((eigenvalues(factor)?, gram.exponent()))
             }
+            _ if gram.samples_read().is_some() && outline.n <= MAX_WHOLE_ROWS => {
+                Some((centred_eigenvalues(gram)?, gram.exponent()))
+            }
             _ => None,
         };
         if let Some(all) = all {
@@ -89,7 +94,7 @@ impl Spectrum {
             let Some(sketched) = sketched_eigenvalues(gram)? else { return Ok(None) };
             leading = scaled(sketched);
             leading.truncate(LEADING);
-            let mut entries = Vec::new();
+            let mut entries = Vec::with_capacity(gram.n().min(SAMPLE_ROWS).pow(2));
             let sample = Sample::of(gram, |row| entries.extend_from_slice(row))?;
             spectrum.entries = *spectrum.estimates.insert(sample.moments(outline));
             (rest_squares, rest_cubes) =
@@ -181,7 +186,14 @@ fn eigenvalues(factor: Factor<'_>) -> Result<Vec<f64>> {
             counts.clone().enumerate().flat_map(row).collect()
         }
     };
-    Ok(symmetric_eigen(&matrix, factor.width())?.0)
+    symmetric_eigenvalues(&matrix, factor.width())
+}
+
+/// Those of HKH, ascending, without the operand's power of two.
+fn centred_eigenvalues(gram: &Gram<'_>) -> Result<Vec<f64>> {
+    let mut entries = vec![0.0; gram.n() * gram.n()];
+    gram.clone().times_power_of_two(-gram.exponent()).write_centered(&mut entries)?;
+    symmetric_eigenvalues(&entries, gram.n())
 }
 
 /// The upper triangle of ZᵀZ.
@@ -233,14 +245,15 @@ impl Sample {
         }
         // Row by row, since screening does this for every column and fresh pages are slow.
         let mut row_space = TileSpace::default();
-        let (mut entries, mut squares) = (vec![0.0; size], vec![0.0; size]);
+        let mut entries = vec![0.0; size];
         for row in 0..size {
             let values = centred.tile(&mut row_space, row..row + 1, 0..size)?.0;
-            entries.iter_mut().zip(values).for_each(|(entry, value)| *entry = value * scale);
-            entries[row] = 0.0;
-            squares.iter_mut().zip(&entries).for_each(|(square, entry)| *square = entry * entry);
-            sample.cubes += dot(&squares, &entries);
-            sample.fourths += dot(&squares, &squares);
+            let [cubes, fourths] = vectorize!(simd => {
+                entries.iter_mut().zip(values).for_each(|(entry, value)| *entry = value * scale);
+                entries[row] = 0.0;
+                add_up(simd, [&entries], #[inline(always)] |[k]| [k * k * k, (k * k) * (k * k)])
+            });
+            (sample.cubes, sample.fourths) = (sample.cubes + cubes, sample.fourths + fourths);
             visit(&entries);
         }
         Ok(sample)

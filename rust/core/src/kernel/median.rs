@@ -31,7 +31,13 @@ const MIN_REMEMBERED_COLUMNS: usize = 400;
 /// # Ok::<(), kernalign::Error>(())
 /// ```
 pub fn median_bandwidth(x: Matrix<'_>) -> Result<f64> {
-    median_distance(x, &Summary::of(x, None)?, Measure::SquaredL2)?.ok_or_else(|| no_median(x))
+    median_distance(x, &summary_for_median(x)?, Measure::SquaredL2)?.ok_or_else(|| no_median(x))
+}
+
+/// A rough one will do where the median reads every row, and so meets any that is not finite.
+pub(crate) fn summary_for_median(x: Matrix<'_>) -> Result<Summary> {
+    let rough = if x.rows <= MAX_ROWS { Summary::rough(x) } else { None };
+    rough.map_or_else(|| Summary::of(x, None), Ok)
 }
 
 pub(crate) fn no_median(x: Matrix<'_>) -> Error {

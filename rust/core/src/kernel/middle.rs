@@ -63,10 +63,13 @@ fn sift(bits: &mut [u64], first: usize, last: usize) -> Option<(usize, usize)> {
     })
 }
 
-/// The two middle non-zero measures; `None` if there are none.
+/// The two middle non-zero measures; `None` if there are none. Fails if a row is not finite.
 pub(super) fn select_middle(pairs: &Pairwise<'_>) -> Result<Option<[f64; 2]>> {
     for bracket in pilot_bracket(pairs).into_iter().chain([0.0..=f64::INFINITY]) {
-        let Tally { non_zero, below, mut inside } = tally(pairs, &bracket)?;
+        let Tally { non_zero, below, mut inside, overflowed } = tally(pairs, &bracket)?;
+        if overflowed {
+            pairs.left.data.ensure_finite()?;
+        }
         if non_zero == 0 {
             break;
         }
@@ -100,6 +103,8 @@ struct Tally {
     /// Not zero, and below the bracket.
     below: usize,
     inside: Vec<u64>,
+    /// A measure is NaN or infinite.
+    overflowed: bool,
 }
 
 fn tally(pairs: &Pairwise<'_>, bracket: &RangeInclusive<f64>) -> Result<Tally> {
@@ -118,6 +123,7 @@ fn tally(pairs: &Pairwise<'_>, bracket: &RangeInclusive<f64>) -> Result<Tally> {
         |_, part| {
             total.non_zero += part.non_zero;
             total.below += part.below;
+            total.overflowed |= part.overflowed;
             match total.inside.is_empty() {
                 true => total.inside = part.inside,
                 false => total.inside.extend(part.inside),
@@ -141,7 +147,7 @@ impl Tally {
         let (low, high) =
             (splat::<T, S>(simd, *bracket.start()), splat::<T, S>(simd, *bracket.end()));
         let mut kept = vec![T::default(); tile.cols + len];
-        let (mut non_zero, mut not_below) = (0, 0);
+        let (mut non_zero, mut not_below, mut finite) = (0, 0, zero.is_finite());
         for row in 0..tile.rows {
             let (values, mut count) = (&data[row * tile.row_stride..], 0);
             for col in (if diagonal { row + 1 } else { 0 }..tile.cols).step_by(len) {
@@ -150,6 +156,7 @@ impl Tally {
                     let used = splat::<T, S>(simd, (tile.cols - col) as f64);
                     vector = lane_numbers::<T, S>(simd).simd_lt(used).select(vector, zero);
                 }
+                finite &= vector.is_finite();
                 let positive = vector.simd_gt(zero);
                 let reaches = positive & vector.simd_ge(low);
                 let inside = reaches & vector.simd_le(high);
@@ -161,6 +168,7 @@ impl Tally {
             self.inside
                 .extend(kept[..count].iter().map(|&value| Into::<f64>::into(value).to_bits()));
         }
+        self.overflowed |= !finite.all_true();
         self.non_zero += non_zero;
         self.below += non_zero - not_below;
     }

@@ -14,22 +14,40 @@ const MAX_INLINE: usize = 512;
 
 /// The eigenvalues of a symmetric `n` × `n` matrix, ascending, and its vectors, one after another.
 pub(crate) fn symmetric_eigen(values: &[f64], n: usize) -> Result<(Vec<f64>, Vec<f64>)> {
-    ensure_fits::<f64>(n, 8 * n)?;
-    if n <= MAX_INLINE {
-        return decompose(values, n);
-    }
-    let values = values.to_vec();
-    abandonable(move || decompose(&values, n))
+    interruptibly(values, n, ComputeEigenvectors::Yes)
 }
 
-fn decompose(values: &[f64], n: usize) -> Result<(Vec<f64>, Vec<f64>)> {
-    let (mut eigenvalues, mut vectors) = (vec![0.0; n], try_zeros(n, n)?);
-    let scratch =
-        self_adjoint_evd_scratch::<f64>(n, ComputeEigenvectors::Yes, Par::Seq, Default::default());
+/// The eigenvalues alone, in a fraction of the time.
+pub(crate) fn symmetric_eigenvalues(values: &[f64], n: usize) -> Result<Vec<f64>> {
+    Ok(interruptibly(values, n, ComputeEigenvectors::No)?.0)
+}
+
+fn interruptibly(
+    values: &[f64],
+    n: usize,
+    wanted: ComputeEigenvectors,
+) -> Result<(Vec<f64>, Vec<f64>)> {
+    ensure_fits::<f64>(n, 8 * n)?;
+    if n <= MAX_INLINE {
+        return decompose(values, n, wanted);
+    }
+    let values = values.to_vec();
+    abandonable(move || decompose(&values, n, wanted))
+}
+
+fn decompose(
+    values: &[f64],
+    n: usize,
+    wanted: ComputeEigenvectors,
+) -> Result<(Vec<f64>, Vec<f64>)> {
+    let with_vectors = wanted == ComputeEigenvectors::Yes;
+    let (mut eigenvalues, mut vectors) =
+        (vec![0.0; n], try_zeros(n, n * usize::from(with_vectors))?);
+    let scratch = self_adjoint_evd_scratch::<f64>(n, wanted, Par::Seq, Default::default());
     self_adjoint_evd(
         MatRef::from_column_major_slice(values, n, n),
         DiagMut::from_slice_mut(&mut eigenvalues),
-        Some(MatMut::from_column_major_slice_mut(&mut vectors, n, n)),
+        with_vectors.then(|| MatMut::from_column_major_slice_mut(&mut vectors, n, n)),
         Par::Seq,
         MemStack::new(&mut MemBuffer::new(scratch)),
         Default::default(),

@@ -11,7 +11,7 @@ mod projection;
 mod solve;
 
 pub(crate) use cholesky::Whitening;
-pub(crate) use eigen::symmetric_eigen;
+pub(crate) use eigen::{symmetric_eigen, symmetric_eigenvalues};
 pub(crate) use mirror::{MIRROR_CYCLES, mirror_upper};
 pub(crate) use multiply::multiply;
 pub(crate) use narrow::{DOT_BLOCK, Runs, add_column_products, dot_block};

@@ -123,7 +123,7 @@ fn with_products<'a, R>(
     };
     let job = Job { tasks: layers.len(), cycles: layers.iter().map(entries).sum() };
     let grams = job.collect(|(), index| match layers[index] {
-        Layer::Samples(x, kernel) => Gram::samples(*x, kernel).map(Cow::Owned),
+        Layer::Samples(x, kernel) => Gram::samples_for_cka(*x, kernel).map(Cow::Owned),
         Layer::Gram(gram) => Ok(Cow::Borrowed(gram)),
     })?;
     let grams: Vec<&Gram<'_>> = grams.iter().map(AsRef::as_ref).collect();

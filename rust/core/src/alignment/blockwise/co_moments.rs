@@ -15,7 +15,7 @@ use crate::error::{Error, Result, ensure_equal};
 use crate::features::Features;
 use crate::gram::{NEARLY_PARALLEL, are_parallel, read_features};
 use crate::kernel::{Kernel, Recipe};
-use crate::linalg::symmetric_eigen;
+use crate::linalg::symmetric_eigenvalues;
 use crate::matrix::Matrix;
 use crate::memory::{ensure_fits, try_zeros};
 use crate::moments::{Columns, co_moments};
@@ -205,7 +205,7 @@ impl CoMoments {
                 n: self.n(),
                 diagonal: marks[side].to_vec(),
                 diagonal_variation: self.diagonal_product(side, side).max(0.0),
-                eigenvalues: Some(symmetric_eigen(&own, self.sides[side].cols())?.0),
+                eigenvalues: Some(symmetric_eigenvalues(&own, self.sides[side].cols())?),
                 trace: self.trace(side),
                 unbiased_norm: u_centred.norms[side],
                 exponent: 2 * self.exponent(side),
