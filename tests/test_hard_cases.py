@@ -221,17 +221,19 @@ def test_far_rows_are_refused_wherever_they_stand(rows, rng):
         ka.hsic(x, y, kernel="distance", unbiased=True)
 
 
-def test_a_factor_that_would_miss_the_distances_is_refused(rng):
-    x = rng.normal(size=300)
-    test = partial(ka.hsic_test, y=x**2, kernel="distance", method="nystrom", rng=0)
-    assert test(x + 1e8).statistic == close(test(x).statistic, rel=1e-2)
-    for far in x + 1e13, np.r_[1e20, x[1:]]:
-        with pytest.raises(ka.NumericalError, match="lies so far"):
-            test(far)
+def test_a_factor_of_distances_ignores_an_offset_and_refuses_an_outlier(rng):
+    x = rng.normal(size=300).round(2)
+    test = partial(ka.hsic_test, y=x**2, kernel="distance", method="nystrom", rank=300, rng=0)
+    for rows in x + 1e13, np.exp(-200 * x**2), np.where(x > 1, 1, 1e-30 * x):
+        exact = ka.hsic(rows, x**2, kernel="distance", unbiased=True)
+        assert test(rows).statistic == close(exact, rel=1e-8)
+    with pytest.raises(ka.NumericalError, match="lies so far"):
+        test(np.r_[1e20, x[1:]])
 
 
 def test_a_polynomial_of_far_rows_is_refused_and_a_constant_one_is_zero(rng):
     x = rng.normal(size=300)
-    with pytest.raises(ka.NumericalError, match="centre the columns"):
-        ka.hsic(x + 1e9, x, kernel="polynomial")
+    for rows in x + 1e9, x + 1e15, np.c_[np.full(300, 1e8), x], np.c_[np.full(300, 1e9), x]:
+        with pytest.raises(ka.NumericalError, match="centre the columns"):
+            ka.hsic(rows, x, kernel="polynomial")
     assert ka.hsic(np.sign(x), x, kernel=ka.Polynomial(offset=0)) == 0

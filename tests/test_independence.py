@@ -398,3 +398,18 @@ def test_float32_permutations_count_ties_as_float64_does(method, unbiased, n, le
     np.testing.assert_allclose(
         single.null_distribution, double.null_distribution, rtol=0, atol=1e-5 * spread
     )
+
+
+@pytest.mark.parametrize(
+    ("kernel", "unit"),
+    [(ka.Polynomial(5), 1e8), (ka.Polynomial(3, offset=0), 1e-16), (ka.RBF(1e4), 1)],
+)
+def test_float32_permutations_hold_features_of_any_scale_and_offset(kernel, unit, rng):
+    x, y = (unit * rng.normal(size=(2, 600, 2))).astype("float32")
+    single, double = (
+        ka.hsic_test(x.astype(dtype), y.astype(dtype), kernel=kernel, method="nystrom", rng=0)
+        for dtype in ("float32", "float64")
+    )
+    assert single.pvalue == double.pvalue
+    errors = single.null_distribution - double.null_distribution
+    assert np.abs(errors).max() < 1e-4 * np.abs(double.null_distribution).max()

@@ -11,8 +11,8 @@ from .._errors import InvalidInputError
 from .arrays import categorical_columns, from_array, refuse_any
 from .table import ColumnNames, Table
 
-# Up to this many values, asking for the dtypes costs much of a call, and converting in vain little.
-MAX_SMALL_FRAME = 200_000
+# Up to this many rows, boxing a frame's values in vain costs less than reading its columns singly.
+MAX_TRIAL_ROWS = 1000
 
 
 def from_frame(value: Any, name: str) -> Table | None:
@@ -64,23 +64,23 @@ def from_frame(value: Any, name: str) -> Table | None:
 
 def _pandas_numbers(frame: Any) -> NDArray[Any] | None:
     """The values, if there are any and all columns have NumPy's own number types."""
+    if 0 in frame.shape:
+        return None
+    if not _is_one_float_array(frame):
+        kinds = {t.kind if isinstance(t, np.dtype) else "O" for t in set(frame.dtypes.values)}
+        if not kinds <= {"f", "i", "u"}:
+            return None
+    return np.asarray(frame.to_numpy())
+
+
+def _is_one_float_array(frame: Any) -> bool:
+    """Quicker than asking for the dtypes, which costs more than many calls do."""
     rows, columns = frame.shape
-    if rows == 0 or columns == 0:
-        return None
-    array = None
-    if (
-        columns > 1
-        and rows * columns <= MAX_SMALL_FRAME
-        and isinstance(frame.iat[0, 0], np.floating)
-    ):
-        array = frame.to_numpy()
-        # pandas hands out a read-only view only of columns that it holds as one array.
-        if array.dtype.kind == "f" and not array.flags.writeable:
-            return np.asarray(array)
-    kinds = {t.kind if isinstance(t, np.dtype) else "O" for t in set(frame.dtypes.values)}
-    if not kinds <= {"f", "i", "u"}:
-        return None
-    return np.asarray(frame.to_numpy() if array is None else array)
+    if rows > MAX_TRIAL_ROWS or columns == 1 or not isinstance(frame.iat[0, 0], np.floating):
+        return False
+    # pandas hands out a read-only view only of columns that it holds as one array.
+    array = frame.to_numpy()
+    return bool(array.dtype.kind == "f" and not array.flags.writeable)
 
 
 def _from_pandas_series(series: Any, name: str) -> Table | None:

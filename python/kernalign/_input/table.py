@@ -24,6 +24,7 @@ class ColumnNames(Sequence[Hashable]):
         return list(self._index.tolist())
 
     def __eq__(self, other: object) -> bool:
+        # Without listing either.
         return isinstance(other, ColumnNames) and bool(self._index.equals(other._index))
 
     def __len__(self) -> int:

@@ -255,11 +255,9 @@ impl<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool> Pass<'_, S, A
                 col += len;
             }
         }
-        for r in 0..R {
-            row_sums[0][first + r] += band.sums[0][r].reduce_sum();
-            if N > 1 {
-                row_sums[N - 1][first + r] += band.sums[1][r].reduce_sum();
-            }
+        add_across::<S, R>(&mut row_sums[0][first..first + R], band.sums[0]);
+        if N > 1 {
+            add_across::<S, R>(&mut row_sums[N - 1][first..first + R], band.sums[1]);
         }
     }
 
@@ -311,5 +309,12 @@ impl<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool> Pass<'_, S, A
             let (u, v) = (load::<f64, S>(simd, &u[col..]), load::<f64, S>(simd, &v[col..]));
             self.skew[SIDE] += with_u.mul_sub(v, with_v * u);
         }
+    }
+}
+
+#[inline(always)]
+fn add_across<S: Simd, const R: usize>(totals: &mut [f64], sums: [S::f64s; R]) {
+    for r in 0..R {
+        totals[r] += sums[r].reduce_sum();
     }
 }

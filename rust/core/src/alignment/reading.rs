@@ -90,13 +90,23 @@ impl<'g> Reading<'g> {
         energy + (self.n as f64 * self.total_shift()).powi(2)
     }
 
+    /// The sum of squares that rounding to `f64` may leave of a pass that subtracted no means.
+    fn noise_of(&self, side: &Side<'_>, centring: Centring) -> f64 {
+        let energy = side.energy(centring);
+        let rounded = if self.gram.rounding().is_some() { self.bulk(energy) } else { energy };
+        (8.0 * f64::EPSILON).powi(2) * rounded
+    }
+
     pub fn is_centred(&self) -> bool {
         self.noise.is_some()
     }
 
     /// Fails if centring took away so much that rounding hides the rest.
     pub fn ensure_resolved(&self, side: &Side<'_>, centring: Centring) -> Result<()> {
-        let Some(noise) = self.noise else { return Ok(()) };
+        if self.gram.rounding().is_none() || centring == Centring::None {
+            return Ok(());
+        }
+        let noise = self.noise.unwrap_or_else(|| self.noise_of(side, centring));
         let sums = [side.norm(self.n, centring), noise];
         self.gram.ensure_resolved(self.n, sums, self.exponent.unwrap_or(0))
     }
@@ -203,9 +213,7 @@ impl<'g> Reading<'g> {
     pub fn subtract_means(&mut self, side: &Side<'_>, centring: Centring) {
         let size = self.n;
         let n = size as f64;
-        let energy = side.energy(centring);
-        let rounded = if self.gram.rounding().is_some() { self.bulk(energy) } else { energy };
-        self.noise = Some((8.0 * f64::EPSILON).powi(2) * rounded);
+        self.noise = Some(self.noise_of(side, centring));
         let mut affine = self.affine.take().unwrap_or_else(|| Affine::identity((size, size)));
         affine.shift += std::mem::take(&mut self.shift);
         for (means, lines) in [(&mut affine.row, &side.rows), (&mut affine.col, &side.cols)] {

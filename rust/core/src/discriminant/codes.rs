@@ -44,7 +44,7 @@ impl Problem<'_> {
             means(col).zip(&classes.weights).map(|(mean, own)| mean * (own / weight)).sum();
         // Where all values are either the code or nearly 0, the variance is |E[x]|·(code - |E[x]|).
         let [mean, scaled_code] = [mean.abs(), code].map(|value| value * self.scales[col]);
-        let is_two_valued = (0.9..4.0).contains(&(self.total[col] / (mean * (scaled_code - mean))));
+        let is_two_valued = (0.6..4.0).contains(&(self.total[col] / (mean * (scaled_code - mean))));
         if !(is_two_valued && code >= MIN_CODE && code.fract() == 0.0) {
             return None;
         }
@@ -67,7 +67,7 @@ impl Problem<'_> {
         ))
     }
 
-    /// Fails if a relation for which a column is dropped does not hold between most rows of `x`.
+    /// Fails if a relation for which a column is dropped fails for most of a few rows of `x`.
     pub fn try_relations(&self, x: Matrix<'_>, weights: Option<&[f64]>) -> Result<()> {
         let selection = self.select_columns()?;
         // Beside a separating column, relations hold only within the classes.

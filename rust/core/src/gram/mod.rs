@@ -60,6 +60,8 @@ pub(crate) enum Margin {
     None,
     /// Half the row's length.
     HalfNorm,
+    /// Half its distance from the centre.
+    HalfRadius,
     /// What centring took from the dot products. The centred rows are a factor of the matrix.
     MeanProduct,
     /// Likewise about a rough centre. These rows are no factor, and have not been checked.

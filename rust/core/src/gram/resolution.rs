@@ -15,7 +15,7 @@ const MIN_DISTANCE_SIGNAL: f64 = 1e8;
 const MIN_POWER_SIGNAL: f64 = 1e4;
 /// Rows closer than this share of their length differ little in a polynomial.
 const CLOSE: f64 = 1e-5;
-/// A factor stops at a share of the trace, and so misses distances below this share of the diagonal.
+/// A factor stops at a share of the trace, and so misses rows that hold less than this of it.
 const MIN_FACTORED: f64 = 1e-10;
 
 impl Gram<'_> {
@@ -44,15 +44,18 @@ impl Gram<'_> {
         if is_lost { Err(self.unresolved()) } else { Ok(()) }
     }
 
-    /// Likewise for a factor of the distance kernel, given the mean of its diagonal.
-    pub(crate) fn ensure_factor_resolves(&self, mean: f64) -> Result<()> {
-        if let Form::Computed { pairwise, exponent, margin: Margin::HalfNorm } = &self.form
-            && let Some(usual) = usual_distance(pairwise)
-            && times_power_of_two(usual, *exponent) < MIN_FACTORED * mean
-        {
-            return Err(self.unresolved());
+    /// Likewise for a factor of the distance kernel, given its diagonal. Centring leaves nothing of
+    /// one far row, or of two on opposite sides, so the others must not be lost beside them.
+    pub(crate) fn ensure_factor_resolves(&self, diagonal: &[f64]) -> Result<()> {
+        let Form::Computed { margin: Margin::HalfNorm | Margin::HalfRadius, .. } = self.form else {
+            return Ok(());
+        };
+        let (mut largest, mut rest) = ([0.0_f64; 2], 0.0);
+        for &entry in diagonal {
+            rest += entry.min(largest[1]);
+            largest = [entry.max(largest[0]), entry.min(largest[0]).max(largest[1])];
         }
-        Ok(())
+        if 0.0 < rest && rest < MIN_FACTORED * largest[0] { Err(self.unresolved()) } else { Ok(()) }
     }
 
     fn unresolved(&self) -> Error {

@@ -111,6 +111,9 @@ impl Gram<'_> {
                 let scale = times_power_of_two(1.0, -exponent);
                 features.raw_norms()?.into_iter().map(|norm| norm * scale / 2.0).collect()
             }
+            Margin::HalfRadius => {
+                features.squared_norms()?.into_iter().map(|square| square.sqrt() / 2.0).collect()
+            }
             Margin::MeanProduct | Margin::RoughProduct => {
                 let mean: Vec<f64> =
                     (0..features.cols()).map(|c| features.column(c).scaled_mean()).collect();
@@ -122,13 +125,11 @@ impl Gram<'_> {
 
     /// What turns tiles into true entries, where they are not already.
     pub(crate) fn true_units(&self) -> Result<Option<Affine>> {
-        let Form::Computed {
-            pairwise,
-            exponent,
-            margin: Margin::HalfNorm | Margin::MeanProduct | Margin::RoughProduct,
-        } = &self.form
-        else {
-            return Ok(None);
+        let (pairwise, exponent) = match &self.form {
+            Form::Computed { pairwise, exponent, margin } if *margin != Margin::None => {
+                (pairwise, exponent)
+            }
+            _ => return Ok(None),
         };
         let negated =
             |terms: Vec<f64>| -> Vec<f64> { terms.into_iter().map(|term| -term).collect() };

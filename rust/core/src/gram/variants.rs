@@ -67,6 +67,12 @@ impl<'a> Gram<'a> {
             Form::Computed { exponent, margin: margin @ Margin::MeanProduct, .. } => {
                 (*exponent, *margin) = (0, Margin::None)
             }
+            // An offset would fill the trace, and hide the distances from a factor.
+            Form::Computed { pairwise, exponent, margin: margin @ Margin::HalfNorm } => {
+                let (rows, scale) = (pairwise.left.clone(), pairwise.left.column(0).scale);
+                pairwise.left = rows.about(pairwise.left.data.rough_medians(), scale);
+                (*exponent, *margin) = (0, Margin::HalfRadius);
+            }
             Form::Classes { between, .. } if *between == -1.0 => {
                 *between = 0.0;
                 return (self, 1);

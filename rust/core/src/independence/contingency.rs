@@ -18,7 +18,8 @@ pub(super) struct Contingency<'c> {
     y: &'c Labels,
     /// Those of y, in half the cache that they would take as they are.
     codes: Vec<u32>,
-    gap: f64,
+    /// The product of the two kernels' steps from another class to the same.
+    scale: f64,
     /// For each class of x and of y: factors of what the estimator leaves out for a row in both.
     diagonals: [Vec<f64>; 2],
 }
@@ -55,7 +56,7 @@ impl<'c> Contingency<'c> {
             members: x.members(),
             y,
             codes: y.codes().iter().map(|&code| code as u32).collect(),
-            gap: gap * other,
+            scale: gap * other,
             diagonals: [by_class(x, 0, n as f64 / (n as f64 - 2.0)), by_class(y, 1, 1.0)],
         }))
     }
@@ -86,23 +87,23 @@ impl<'c> Contingency<'c> {
         let (n, mut total, mut left_out) = (codes.len() as i128, 0, 0.0);
         for (class, (members, own)) in self.members.iter().zip(&self.diagonals[0]).enumerate() {
             checkpoint_at(class)?;
-            let met = members.iter().map(|&row| codes[row] as usize);
-            met.clone().for_each(|code| counts[code] += 1);
-            let (mut squares, mut sizes, mut diagonal, cells) = (0, 0, 0.0, counts.len());
+            let partners = members.iter().map(|&row| codes[row] as usize);
+            partners.clone().for_each(|code| counts[code] += 1);
+            let (mut squares, mut with_expected, mut diagonal, cells) = (0, 0, 0.0, counts.len());
             let take = |code: usize| {
                 let count = std::mem::take(&mut counts[code]);
                 squares += count * count;
-                sizes += count * self.y.counts()[code];
+                with_expected += count * self.y.counts()[code];
                 diagonal += count as f64 * self.diagonals[1][code];
             };
             if members.len() < cells {
-                met.for_each(take)
+                partners.for_each(take)
             } else {
                 (0..cells).for_each(take)
             }
-            total += n * squares as i128 - 2 * members.len() as i128 * sizes as i128;
+            total += n * squares as i128 - 2 * members.len() as i128 * with_expected as i128;
             left_out += own * diagonal;
         }
-        Ok(self.gap * total as f64 / n as f64 - left_out)
+        Ok(self.scale * total as f64 / n as f64 - left_out)
     }
 }

@@ -43,10 +43,19 @@ impl<'f, T: Real> FeaturePair<'f, T> {
         ensure_fits::<T>(n, rank.next_multiple_of(MAX_LANES))?;
         let mut packed: Vec<Panels<T>> =
             (0..n.div_ceil(DEPTH)).map(|_| Panels::default()).collect();
-        Job::each_mut(&mut packed, 2.0 * (n * rank) as f64, |(), block, panels| {
-            fixed.pack(Lanes::Columns, nth_block(block, DEPTH, n), 0..rank, panels);
-            Ok(())
-        })?;
+        let cycles = 4.0 * (n * rank) as f64;
+        Job::each_mut(
+            &mut packed,
+            cycles,
+            |(exact, rounded): &mut (Panels<f64>, Aligned<T>), block, panels| {
+                // Centred and scaled in `f64`, and only then rounded.
+                fixed.pack(Lanes::Rows, nth_block(block, DEPTH, n), 0..rank, exact);
+                exact.unpack(rounded.reserve(exact.lanes * rank));
+                let axis = |len, stride| Axis { range: 0..len, stride, subset: None };
+                panels.pack(rounded, &axis(rank, 1), &axis(exact.lanes, rank));
+                Ok(())
+            },
+        )?;
 
         // (f·g)² ≤ ‖f‖²‖g‖² under every permutation, and later Nyström features are ever smaller.
         let (mut fixed_squares, mut moving_squares) = (vec![0.0; rank], vec![0.0; moving.width]);

@@ -18,6 +18,7 @@ const SLAB: usize = 4096;
 /// A lone tile is cut into about this many slabs, unless adding them up would then take long.
 const LONE_TILE_SLABS: usize = 8;
 const MIN_SLAB: usize = 768;
+
 /// What is summed over the columns of two rows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Measure {

@@ -16,8 +16,9 @@ use crate::simd::MAX_LANES;
 /// Up to this many rows, a second tile costs more than a second thread saves.
 const MAX_LONE_TILE: usize = 160;
 
-/// Threads share a tile of rows this long by its columns, so that up to this many are packed only once.
+/// From this length of a row on, threads can share one tile by its columns.
 const LONG_ROW: usize = 1000;
+/// Up to this many such rows are then packed only once.
 const MAX_LONG_TILE: usize = 640;
 
 /// `profile(measure(left row, right row))`. A distance weighs each column by its scale in `left`.

@@ -91,7 +91,7 @@ impl NystromMap {
             gram.remember()?;
         }
         let diagonal = checked_diagonal(&gram)?;
-        gram.ensure_factor_resolves(sum(&diagonal) / n as f64)?;
+        gram.ensure_factor_resolves(&diagonal)?;
         if is_hollow(&gram, &diagonal) {
             return Err(indefinite(&gram));
         }
