@@ -272,6 +272,7 @@ impl<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool> Pass<'_, S, A
         self.add_side::<R, 0>(values[0], col, band);
         if N == 1 {
             for r in 0..R {
+                prefetch_near(band.flat[r].as_ptr(), R * band.flat[r].len() + place);
                 store(values[0][r], &mut band.flat[r][place..]);
             }
             return;
