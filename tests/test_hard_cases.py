@@ -237,3 +237,16 @@ def test_a_polynomial_of_far_rows_is_refused_and_a_constant_one_is_zero(rng):
         with pytest.raises(ka.NumericalError, match="centre the columns"):
             ka.hsic(rows, x, kernel="polynomial")
     assert ka.hsic(np.sign(x), x, kernel=ka.Polynomial(offset=0)) == 0
+
+
+def test_distance_factors_refuse_only_what_they_would_lose(rng):
+    x = rng.normal(size=300)
+    test = partial(ka.hsic_test, y=x**2, kernel="distance", rng=0)
+    twins = np.r_[1e13, 1e13, x[2:]]
+    assert test(twins, method="nystrom").statistic == close(test(twins).statistic, rel=1e-2)
+    with pytest.raises(ka.NumericalError, match="centre the columns"):
+        ka.nystrom_factor(x + 1.7e12, kernel="distance")
+    for method in "exact", "nystrom":
+        for far in [1e300], [-np.finfo(float).max], [1e15, -1e15]:
+            with pytest.raises(ka.NumericalError, match="lies so far"):
+                test(np.r_[x[len(far) :], far], method=method)

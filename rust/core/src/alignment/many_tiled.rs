@@ -178,8 +178,8 @@ impl<'p, 'g> Pass<'p, 'g> {
         let mut parts: Vec<_> = self.grams.iter().map(|_| Partial::new(&self.grid, task)).collect();
         let mut products = vec![BlockSums::default(); self.blocks.len()];
         let per_entry: f64 = self.grams.iter().map(|gram| gram.cycles_per_entry()).sum();
-        let ((rows, tiles), spaces) =
-            (self.grid.task(task), || spaces.lock().expect("a task panicked"));
+        let ((rows, tiles), spaces) = (self.grid.task(task), &*spaces);
+        let spaces = || spaces.lock().expect("a task panicked");
         flats.resize_with(self.grams.len(), Aligned::default);
         for cols in tiles {
             let len = flat_len(rows.len(), cols.len(), self.grid.symmetric && rows == cols);

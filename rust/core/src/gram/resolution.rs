@@ -8,12 +8,13 @@ use crate::error::{Error, Result};
 use crate::features::{CENTRE_ROWS, spread_rows};
 use crate::kernel::{Measure, Pairwise, Profile};
 use crate::scalar::times_power_of_two;
+use crate::simd::{place_of_largest, sum};
 
 /// What centring leaves of distances must exceed their noise by this factor, in squares: four digits.
 const MIN_DISTANCE_SIGNAL: f64 = 1e8;
 /// The errors of polynomials fall on all entries and average out, so two digits are enough.
 const MIN_POWER_SIGNAL: f64 = 1e4;
-/// Rows closer than this share of their length differ little in a polynomial.
+/// Lengths that differ by less than this share are nearly equal.
 const CLOSE: f64 = 1e-5;
 /// A factor stops at a share of the trace, and so misses rows that hold less than this of it.
 const MIN_FACTORED: f64 = 1e-10;
@@ -45,17 +46,29 @@ impl Gram<'_> {
     }
 
     /// Likewise for a factor of the distance kernel, given its diagonal. Centring leaves nothing of
-    /// one far row, or of two on opposite sides, so the others must not be lost beside them.
+    /// an offset, of one far row, or of two on opposite sides, so the rest must not be lost beside those.
     pub(crate) fn ensure_factor_resolves(&self, diagonal: &[f64]) -> Result<()> {
-        let Form::Computed { margin: Margin::HalfNorm | Margin::HalfRadius, .. } = self.form else {
+        let Form::Computed { pairwise, exponent, margin: Margin::HalfNorm | Margin::HalfRadius } =
+            &self.form
+        else {
             return Ok(());
         };
-        let (mut largest, mut rest) = ([0.0_f64; 2], 0.0);
-        for &entry in diagonal {
-            rest += entry.min(largest[1]);
-            largest = [entry.max(largest[0]), entry.min(largest[0]).max(largest[1])];
+        // In the units of the tiles, in which the rows spread over about 1.
+        let mut rest: Vec<f64> =
+            diagonal.iter().map(|&entry| times_power_of_two(entry, -exponent)).collect();
+        let is_offset = MIN_FACTORED * sum(&rest) > rest.len() as f64;
+        let first = place_of_largest(&rest);
+        let largest = std::mem::take(&mut rest[first]);
+        let second = place_of_largest(&rest);
+        if pairwise.distance(first, second).sqrt() > (1.0 - CLOSE) * (largest + rest[second]) {
+            rest[second] = 0.0;
         }
-        if 0.0 < rest && rest < MIN_FACTORED * largest[0] { Err(self.unresolved()) } else { Ok(()) }
+        let is_dwarfed = sum(&rest) < MIN_FACTORED * largest;
+        let is_lost = |usual| is_offset || usual < MIN_FACTORED * largest;
+        if (is_offset || is_dwarfed) && usual_distance(pairwise).is_some_and(is_lost) {
+            return Err(self.unresolved());
+        }
+        Ok(())
     }
 
     fn unresolved(&self) -> Error {
@@ -67,12 +80,13 @@ impl Gram<'_> {
     }
 }
 
-/// The lower median of the non-zero distances between some pairs of rows, as tiles scale them.
+/// About the lower median of the non-zero distances between some pairs of rows, as tiles scale them.
 fn usual_distance(pairwise: &Pairwise<'_>) -> Option<f64> {
-    let distances = Pairwise { measure: Measure::SquaredL2, ..pairwise.clone() };
+    // Squares would vanish beside a row near the largest float.
+    let distances = Pairwise { measure: Measure::L1, ..pairwise.clone() };
     let rows = spread_rows(CENTRE_ROWS, pairwise.left.rows());
-    let squares = rows.windows(2).map(|pair| distances.distance(pair[0], pair[1]));
-    let mut squares: Vec<f64> = squares.filter(|&square| square > 0.0).collect();
-    squares.sort_unstable_by(f64::total_cmp);
-    squares.get(squares.len().saturating_sub(1) / 2).map(|square| square.sqrt())
+    let sums = rows.windows(2).map(|pair| distances.distance(pair[0], pair[1]));
+    let mut sums: Vec<f64> = sums.filter(|&sum| sum > 0.0).collect();
+    sums.sort_unstable_by(f64::total_cmp);
+    sums.get(sums.len().saturating_sub(1) / 2).map(|sum| sum / (pairwise.left.cols() as f64).sqrt())
 }

@@ -84,7 +84,7 @@ impl<'a> Pairwise<'a> {
         let (most, alone) = match if self.usable_memo().is_some() { 1 } else { self.left.cols() } {
             0..=DEPTH => (192, MAX_LONE_TILE),
             cols if cols <= 4 * DEPTH => (288, MAX_LONE_TILE),
-            ..LONG_ROW => (384, MAX_LONE_TILE),
+            cols if cols < LONG_ROW => (384, MAX_LONE_TILE),
             cols if cols < 2 * LONG_ROW => (384, MAX_LONG_TILE),
             _ => (MAX_LONG_TILE, MAX_LONG_TILE),
         };
