@@ -68,6 +68,8 @@ KernelLike: TypeAlias = Kernel | str
 def _plain_bandwidth(bandwidth: object) -> str | float | tuple[float, ...]:
     if isinstance(bandwidth, str) and bandwidth == "median":
         return bandwidth
+    if isinstance(bandwidth, float):
+        return float(bandwidth)
     values = np.asarray(bandwidth, dtype=object)
     if values.ndim > 1 or values.size == 0 or not all(isinstance(v, Real) for v in values.flat):
         raise InvalidInputError(

@@ -11,6 +11,8 @@ import numpy as np
 from ._errors import InvalidInputError
 
 DEFAULT_MAX_MEMORY = 4 * 2**30
+# The abstract class alone takes a microsecond to ask.
+_REAL = (float, int, Real)
 
 
 def whole_number(value: object, name: str, least: int = 1, most: int = 2**62) -> int:
@@ -25,7 +27,7 @@ def whole_number(value: object, name: str, least: int = 1, most: int = 2**62) ->
 
 
 def real_number(value: object, name: str) -> float:
-    if not isinstance(value, Real):
+    if not isinstance(value, _REAL):
         raise InvalidInputError(f"{name} must be a number, not {value!r}")
     try:
         return float(value)

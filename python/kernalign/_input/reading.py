@@ -12,6 +12,7 @@ from .frames import from_frame
 from .table import Table
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_SEQUENCES = (np.ndarray, list, tuple)
 
 
 def is_plain(value: Any) -> bool:
@@ -28,11 +29,11 @@ def read(value: Any, name: str, *, flatten: bool = False) -> Table:
     """
     if is_plain(value):
         return Table(name, value.shape, value)
-    if not isinstance(value, np.ndarray | list | tuple):
-        if hasattr(type(value), "nnz"):
-            raise InvalidInputError(f"{name} is sparse; make it dense with .toarray()")
+    if not isinstance(value, _SEQUENCES):
         if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
             return read(from_tensor(value, name), name, flatten=flatten)
+        if hasattr(type(value), "nnz"):
+            raise InvalidInputError(f"{name} is sparse; make it dense with .toarray()")
         if (table := from_frame(value, name)) is not None:
             return table
     # pandas has categorical arrays and indexes that are not Series.

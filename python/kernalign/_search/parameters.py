@@ -108,6 +108,8 @@ def gradient_ascent_alignment(
 
 
 def _point(params: Any, name: str) -> list[float]:
+    if isinstance(params, float):
+        return [params]
     if np.isscalar(params) or getattr(params, "ndim", None) == 0:
         params = np.reshape(params, 1)
     if isinstance(params, list | tuple | np.ndarray) and len(params) == 0:

@@ -80,8 +80,14 @@ impl Side<'_> {
     pub fn inner(&self, other: &Self, off_diagonal: f64, n: f64, centring: Centring) -> f64 {
         let (k, l) = (self, other);
         if centring == Centring::Unbiased {
-            let lines = dot(&k.rows, &l.rows) + dot(&k.cols, &l.cols);
-            return u_centred(off_diagonal, lines, sum(&k.rows) * sum(&l.rows), n);
+            let slices = [&k.rows, &k.cols, &l.rows, &l.cols].map(Vec::as_slice);
+            let [lines, k_total, l_total] = vectorize!(simd => add_up(
+                simd,
+                slices,
+                #[inline(always)]
+                |[k_row, k_col, l_row, l_col]| [k_row * l_row + k_col * l_col, k_row, l_row],
+            ));
+            return u_centred(off_diagonal, lines, k_total * l_total, n);
         }
         if centring == Centring::Biased {
             let slices =
