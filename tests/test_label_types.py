@@ -73,3 +73,40 @@ def test_whole_numbers_close_together_or_far_apart(values):
     labels = np.array(values)[CODES]
     expected = reference.cka(X, CODES, kernel=("rbf", "delta"))
     assert ka.cka(X, labels, kernel=("rbf", "delta")) == close(expected)
+
+
+class Name(str):
+    pass
+
+
+WORDS = np.array(["a", "ab", "é" * 40])[CODES]
+TEXT = {
+    "fixed width": WORDS,
+    "big-endian": WORDS.astype(">U40"),
+    "bytes": np.array([b"", b"a", b"a\0b"])[CODES],
+    "strided": np.c_[WORDS, WORDS[::-1]][:, 0],
+    "strided objects": np.c_[WORDS, WORDS[::-1]].astype(object)[:, 0],
+    "unaligned objects": np.array([(0, str(word)) for word in WORDS], "i1,O")["f1"],
+    "variable width": WORDS.astype("T"),
+    "pandas": pd.Series(WORDS, dtype="string[python]"),
+    "polars": pl.Series(WORDS),
+    "lone surrogates": [("a", "\ud800", "\ud801")[code] for code in CODES],
+    "a subclass in some rows": [(Name if row % 2 else str)(word) for row, word in enumerate(WORDS)],
+}
+
+
+@pytest.mark.parametrize("name", TEXT)
+def test_strings_however_they_are_held(name):
+    labels, expected = TEXT[name], CODES[:, None] == CODES
+    np.testing.assert_array_equal(ka.kernel_matrix(labels), expected)
+    np.testing.assert_array_equal(ka.kernel_matrix(labels[1:], labels), expected[1:])
+    np.testing.assert_array_equal(ka.KernelMatrix.from_labels(labels), 2 * expected - 1)
+    assert list(ka.LdaModel.fit(X, labels).classes) == list(labels[:3])
+
+
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA])
+@pytest.mark.parametrize("dtype", [object, "string[python]"])
+def test_a_missing_value_among_strings_is_refused(missing, dtype):
+    labels = pd.Series([*WORDS.tolist()[:-1], missing], dtype=dtype)
+    with pytest.raises(ka.InvalidInputError, match=r"missing.* row 29"):
+        ka.cka(labels, CODES, kernel="delta")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _kernalign
 from .._errors import InvalidInputError
 from .table import Table
 
@@ -42,10 +43,11 @@ def from_tensor(tensor: Any, name: str) -> NDArray[Any]:
         raise InvalidInputError(f"{name} is on the device {tensor.device}; move it with .cpu()")
     if tensor.layout != torch.strided:
         raise InvalidInputError(f"{name} is sparse; make it dense with .to_dense()")
-    if tensor.is_quantized:
-        tensor = tensor.dequantize()
-    if tensor.is_floating_point() and tensor.element_size() < 4:
-        tensor = tensor.detach().float()  # NumPy has no bfloat16.
+    if tensor.dtype is not torch.float32:
+        if tensor.is_quantized:
+            tensor = tensor.dequantize()
+        elif tensor.is_floating_point() and tensor.element_size() < 4:
+            tensor = tensor.detach().float()  # NumPy has no bfloat16.
     array: NDArray[Any] = tensor.numpy(force=True)
     return array
 
@@ -61,11 +63,23 @@ def from_array(array: NDArray[Any], name: str, declared_categorical: bool = Fals
         array = array[:, None]
     if array.size == 0:
         raise InvalidInputError(f"{name} is empty; it needs at least one row and one column")
+    if array.shape[1] == 1 and (keys := text_keys(array[:, 0])) is not None:
+        return Table(name, (len(keys), 1), array, [0], is_vector, keys=keys)
     categorical = categorical_columns(array, name)
     if declared_categorical:
         refuse_any(array != array, name, "a missing value")
         categorical = [0]
     return Table(name, (array.shape[0], array.shape[1]), array, categorical, is_vector)
+
+
+def text_keys(column: NDArray[Any]) -> NDArray[np.int64] | None:
+    """Whole numbers that are equal where the items are, if all are plain strings."""
+    if column.dtype.kind in "US" and column.itemsize:
+        return _kernalign.record_keys(np.ascontiguousarray(column).view(np.uint8), column.itemsize)
+    if column.dtype.kind == "O" and type(column[0]) is str:
+        # A field of a record array may lie at any alignment.
+        return _kernalign.string_keys(np.require(column, requirements=["C", "A"]))
+    return None
 
 
 def categorical_columns(array: NDArray[Any], name: str, column: int | None = None) -> list[int]:

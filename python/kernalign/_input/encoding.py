@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from .. import _kernalign
 from .._errors import DimensionMismatchError, InvalidInputError
+from .arrays import text_keys
 from .table import FloatArray, Table, as_floats
 
 
@@ -74,6 +75,8 @@ def _keys(column: NDArray[Any]) -> NDArray[np.int64]:
     if column.dtype.kind in "iubmM":
         # Large unsigned values wrap round, and stay distinct.
         return np.require(column, np.int64, ["C", "A"])
+    if (keys := text_keys(column)) is not None:
+        return keys
     items = column.tolist()
     numbers = {item: number for number, item in enumerate(dict.fromkeys(items))}
     return np.fromiter(map(numbers.__getitem__, items), np.int64, len(items))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import InvalidInputError
-from .arrays import categorical_columns, from_array, refuse_any
+from .arrays import categorical_columns, from_array, refuse_any, text_keys
 from .table import ColumnNames, Table
 
 # Up to this many rows, boxing a frame's values in vain costs less than reading its columns singly.
@@ -89,7 +89,11 @@ def _from_pandas_series(series: Any, name: str) -> Table | None:
         return from_array(series.to_numpy(), name)
     if dtype.name not in ("category", "str", "string") or series.empty:
         return None
-    keys = series.array.codes if dtype.name == "category" else series.array.factorize()[0]
-    refuse_any(keys < 0, name, "a missing value")
+    keys = (
+        text_keys(np.asarray(series.array)) if getattr(dtype, "storage", "") == "python" else None
+    )
+    if keys is None:
+        keys = series.array.codes if dtype.name == "category" else series.array.factorize()[0]
+        refuse_any(keys < 0, name, "a missing value")
     values = cache(lambda _: series.to_numpy())
     return Table(name, (len(keys), 1), None, [0], is_vector=True, columns=values, keys=keys)

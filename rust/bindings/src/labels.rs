@@ -1,10 +1,15 @@
 //! Class labels, encoded once and reused.
 
+use std::num::NonZeroUsize;
+
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
+use pyo3::types::PyString;
 
 use crate::arrays::Array;
-use crate::call::{SILENT, ensure_room, run};
+use crate::call::{SILENT, ensure_room, run, to_python};
+
+type Keys<'py> = Bound<'py, PyArray1<i64>>;
 
 #[pyclass(frozen, module = "kernalign._kernalign")]
 pub struct Labels(pub kernalign::Labels);
@@ -37,12 +42,35 @@ impl Labels {
         self.0.counts().len()
     }
 
-    fn codes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<i64>>> {
+    fn codes<'py>(&self, py: Python<'py>) -> PyResult<Keys<'py>> {
         ensure_room(self.0.codes().len())?;
         Ok(PyArray1::from_iter(py, self.0.codes().iter().map(|&code| code as i64)))
     }
 }
 
+/// Whole numbers that are equal where the items are, if all are plain strings.
+#[pyfunction]
+fn string_keys<'py>(items: PyReadonlyArray1<'py, Py<PyAny>>) -> PyResult<Option<Keys<'py>>> {
+    let (py, items, mut all_text) = (items.py(), items.as_array(), true);
+    ensure_room(items.len())?;
+    // The GIL stays held, or another thread could free a string while it is read.
+    let labels = kernalign::Labels::try_new(items.iter().map(|item| {
+        let text = item.bind(py).cast_exact::<PyString>().ok().and_then(|text| text.to_str().ok());
+        all_text &= text.is_some();
+        text
+    }));
+    all_text.then(|| Labels(labels.map_err(to_python)?).codes(py)).transpose()
+}
+
+/// Likewise for NumPy's strings of one width, as the bytes of a contiguous array.
+#[pyfunction]
+fn record_keys<'py>(bytes: PyReadonlyArray1<'py, u8>, width: NonZeroUsize) -> PyResult<Keys<'py>> {
+    let (py, records) = (bytes.py(), bytes.as_slice()?.chunks_exact(width.get()));
+    Labels(run(py, SILENT, || kernalign::Labels::try_new(records))?).codes(py)
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(string_keys, module)?)?;
+    module.add_function(wrap_pyfunction!(record_keys, module)?)?;
     module.add_class::<Labels>()
 }
