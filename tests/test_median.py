@@ -28,6 +28,14 @@ def test_ties_and_duplicates(columns, values, rng):
     assert ka.median_bandwidth(x) == close(reference.median_bandwidth(x))
 
 
+@pytest.mark.parametrize("n", [70, 300, 2500])
+def test_one_column_whose_differences_lie_unevenly(n, rng):
+    z, half = rng.normal(size=n), np.arange(n) % 2
+    for x in 1 / z, np.exp(40 * z), z + 1e9 * half, rng.integers(5, size=n) + 1e-13 * z:
+        gaps = pdist(x[:, None], "cityblock")
+        assert ka.median_bandwidth(x) == np.median(gaps[gaps > 0])
+
+
 def test_one_column_is_exact_at_any_size(rng):
     n = 200_000
     pairs_within = np.cumsum(np.arange(n - 1, 0, -1))

@@ -24,15 +24,17 @@ pub(super) fn median_difference(values: Vec<f64>) -> Result<f64> {
         keys.into_iter().map(|key| f64::from_bits(ordered(key) as u64)).collect();
     let n = values.len();
     let (start, end, spare) = ((1..=n).collect(), vec![n; n], vec![0; n]);
-    let mut pairs =
-        Candidates { values: &values, start, end, spare, below: 0, count: n * (n - 1) / 2 };
+    let (count, bounds) = (n * (n - 1) / 2, [0.0, f64::INFINITY]);
+    let mut pairs = Candidates { values: &values, start, end, spare, below: 0, count, bounds };
     checkpoint()?;
-    pairs.count -= pairs.cut(0.0)?;
+    let ties = pairs.cut(0.0)?;
+    pairs.count -= ties;
     swap(&mut pairs.start, &mut pairs.spare);
     let ranks = [(pairs.count - 1) / 2, pairs.count / 2];
 
-    // Each round brackets the middle between two values from a sample, and drops the rest.
-    let mut found = [None; 2];
+    // Each round drops the candidates beyond a pivot or two. Pivots are interpolated as long as the
+    // differences lie evenly enough for that to work, and else drawn from a sample.
+    let (mut found, mut is_even) = ([None; 2], ties < n);
     loop {
         checkpoint()?;
         let open: Vec<usize> = (0..2).filter(|&i| found[i].is_none()).map(|i| ranks[i]).collect();
@@ -46,6 +48,13 @@ pub(super) fn median_difference(values: Vec<f64>) -> Result<f64> {
         }
         if let [Some(low), Some(high)] = found {
             return Ok(low.midpoint(high));
+        }
+        if is_even && pairs.bounds[1].is_finite() {
+            let (lower, upper) = (open[0] - pairs.below, pairs.below + count - open[0]);
+            let (pivot, drop_low) = (pairs.interpolated(lower, upper), lower > upper);
+            pairs.narrow(pivot, drop_low, ranks, &mut found)?;
+            is_even = pairs.count < count - lower.max(upper) / 2;
+            continue;
         }
         let size = (n / 6).clamp(256, 1 << 16);
         let mut sample = pairs.sample(size);
@@ -69,6 +78,8 @@ struct Candidates<'a> {
     /// The number of non-zero differences dropped for being smaller.
     below: usize,
     count: usize,
+    /// No candidate lies outside these.
+    bounds: [f64; 2],
 }
 
 impl Candidates<'_> {
@@ -117,6 +128,17 @@ impl Candidates<'_> {
         count
     }
 
+    /// A value just off the candidate that has `lower` before it and `upper` from it on, on the side
+    /// with more of them.
+    fn interpolated(&self, lower: usize, upper: usize) -> f64 {
+        let [low, high] = self.bounds;
+        // The error of the line grows with the way from its nearer end, and with the span.
+        let error = lower.min(upper) as f64 * ((high - low) / high / 2.0).min(0.125);
+        let margin = error.max(self.values.len() as f64 / 4.0);
+        let place = lower as f64 + if lower > upper { -margin } else { margin };
+        low + (high - low) * (place / self.count as f64).clamp(0.0, 1.0)
+    }
+
     /// The bits of `size` differences spread over all candidates.
     fn sample(&self, size: usize) -> Vec<u64> {
         let (mut bits, mut passed, count) = (Vec::with_capacity(size), 0, self.count);
@@ -157,6 +179,9 @@ impl Candidates<'_> {
                 swap(if drop_low { &mut self.start } else { &mut self.end }, &mut self.spare);
                 (self.below, self.count) =
                     if drop_low { (boundary, self.count - before) } else { (self.below, before) };
+                let [low, high] = self.bounds;
+                self.bounds =
+                    if drop_low { [low.max(pivot), high] } else { [low, high.min(pivot)] };
                 return Ok(());
             }
         }
