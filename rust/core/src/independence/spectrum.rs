@@ -10,7 +10,7 @@ use crate::lowrank::Reduced;
 use crate::matrix::Matrix;
 use crate::moments::{Columns, co_moments};
 use crate::scalar::{Precision, times_power_of_two};
-use crate::simd::{add_up, dot, vectorize};
+use crate::simd::{add_up, convert, dot, sum, vectorize};
 
 /// Up to this many features or classes, all eigenvalues are computed.
 const MAX_WHOLE_RANK: usize = 512;
@@ -20,6 +20,9 @@ const MAX_WHOLE_ROWS: usize = 100;
 const SKETCH_RANK: usize = 64;
 /// Eigenvalues beyond these are lumped together.
 const LEADING: usize = 32;
+/// A sketch that leaves less of the trace than this share of the norm has all eigenvalues that matter:
+/// their errors add up to no more.
+const SLIGHT_REST: f64 = 0.01;
 /// The rows from which third moments are estimated.
 pub(super) const SAMPLE_ROWS: usize = 512;
 /// A sample whose mean square is below this share of the whole matrix's has missed rare entries.
@@ -75,31 +78,32 @@ impl Spectrum {
         let powers =
             |values: &[f64], power| values.iter().map(|value| value.powi(power)).sum::<f64>();
 
-        let (mut leading, rest_squares, rest_cubes);
-        let all = match (&outline.eigenvalues, gram.factor()) {
-            (Some(known), _) => Some((known.clone(), outline.exponent)),
+        let (found, is_whole) = match (&outline.eigenvalues, gram.factor()) {
+            (Some(known), _) => ((known.clone(), outline.exponent), true),
             (_, Some(factor)) if factor.width() <= MAX_WHOLE_RANK => {
-                Some((eigenvalues(factor)?, gram.exponent()))
+                ((eigenvalues(factor)?, gram.exponent()), true)
             }
             _ if gram.samples_read().is_some() && outline.n <= MAX_WHOLE_ROWS => {
-                Some((centred_eigenvalues(gram)?, gram.exponent()))
+                ((centred_eigenvalues(gram)?, gram.exponent()), true)
             }
-            _ => None,
+            _ => {
+                let Some((values, power)) = sketched_eigenvalues(gram)? else { return Ok(None) };
+                let seen = times_power_of_two(sum(&values), power - outline.exponent);
+                // A stored matrix may be indefinite, and then the trace bounds nothing.
+                let is_whole = gram.stored().is_none() && outline.trace - seen < SLIGHT_REST * norm;
+                ((values, power), is_whole)
+            }
         };
-        if let Some(all) = all {
-            leading = scaled(all);
-            let rest = leading.split_off(LEADING.min(leading.len()));
-            (rest_squares, rest_cubes) = (powers(&rest, 2), powers(&rest, 3));
+        let mut leading = scaled(found);
+        let rest = leading.split_off(LEADING.min(leading.len()));
+        let (rest_squares, rest_cubes) = if is_whole {
+            (powers(&rest, 2), powers(&rest, 3))
         } else {
-            let Some(sketched) = sketched_eigenvalues(gram)? else { return Ok(None) };
-            leading = scaled(sketched);
-            leading.truncate(LEADING);
             let mut entries = Vec::with_capacity(gram.n().min(SAMPLE_ROWS).pow(2));
-            let sample = Sample::of(gram, |row| entries.extend_from_slice(row))?;
-            spectrum.entries = *spectrum.estimates.insert(sample.moments(outline));
-            (rest_squares, rest_cubes) =
-                (1.0 - powers(&leading, 2), cubed_eigenvalues(&entries)? - powers(&leading, 3));
-        }
+            let keep = |row: &[f64]| entries.extend(row.iter().map(|&entry| entry as f32));
+            spectrum.entries = *spectrum.estimates.insert(Sample::of(gram, keep)?.moments(outline));
+            (1.0 - powers(&leading, 2), cubed_eigenvalues(&entries)? - powers(&leading, 3))
+        };
         spectrum.terms.extend(leading.iter().map(|&weight| Term { weight, degrees: 1.0 }));
         if rest_squares > 0.0 && rest_cubes > 0.0 {
             // Equal eigenvalues with the same sums of squares and of cubes.
@@ -176,7 +180,7 @@ pub(super) fn first_values(diagonal: &[f64], mean: f64) -> Vec<f64> {
 /// Those of AᵀA, ascending.
 fn eigenvalues(factor: Factor<'_>) -> Result<Vec<f64>> {
     let matrix = match factor {
-        Factor::Features(features) => column_products(features)?,
+        Factor::Features(features) => column_products(features, Precision::Double)?,
         Factor::Classes { labels, gap } => {
             let (n, counts) =
                 (labels.codes().len() as f64, labels.counts().iter().map(|&count| count as f64));
@@ -197,9 +201,9 @@ fn centred_eigenvalues(gram: &Gram<'_>) -> Result<Vec<f64>> {
 }
 
 /// The upper triangle of ZᵀZ.
-fn column_products(features: &Features<'_>) -> Result<Vec<f64>> {
+fn column_products(features: &Features<'_>, precision: Precision) -> Result<Vec<f64>> {
     let columns = [Columns { features, range: 0..features.cols() }];
-    Ok(co_moments(&columns, &[(0, 0)], Precision::Double)?.remove(0))
+    Ok(co_moments(&columns, &[(0, 0)], precision)?.remove(0))
 }
 
 /// Lower bounds on the leading eigenvalues, with their power of two. `None` for an indefinite matrix.
@@ -274,9 +278,18 @@ impl Sample {
     }
 }
 
-/// tr(K³), from all the entries of K or from none.
-fn cubed_eigenvalues(entries: &[f64]) -> Result<f64> {
+/// tr(K³), from all the entries of K or from none. Single precision errs far less than sampling does.
+fn cubed_eigenvalues(entries: &[f32]) -> Result<f64> {
     let size @ 1.. = entries.len().isqrt() else { return Ok(0.0) };
-    let squared = column_products(&Features::raw(Matrix::row_major(entries, size, size)?))?;
-    Ok(2.0 * dot(&squared, entries))
+    let rows = Features::raw(Matrix::row_major(entries, size, size)?);
+    let squared = column_products(&rows, Precision::Single)?;
+    let rows = squared.chunks_exact(size).zip(entries.chunks_exact(size));
+    let mut wide = vec![0.0; size];
+    Ok(2.0
+        * rows
+            .map(|(squared, row)| {
+                vectorize!(_ => convert(row, &mut wide));
+                dot(squared, &wide)
+            })
+            .sum::<f64>())
 }
