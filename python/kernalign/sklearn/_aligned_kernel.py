@@ -136,6 +136,7 @@ class AlignedKernel(
         elif isinstance(units, float | str):
             units, kernel = 1.0, kernel._with_bandwidth("median")
         tuned = tune_kernel(rows, y, kernel=kernel, **options)
+        # The start is one of the bandwidths tried, and its score is a copy of that one's.
         is_median = tuned.scores == tuned.initial_score
         allowed = tuned.bandwidths <= tuned.bandwidths[is_median].min(initial=np.inf)
         best = np.nanargmax(np.where(allowed, tuned.scores, np.nan))

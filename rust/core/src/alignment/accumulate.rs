@@ -171,7 +171,7 @@ struct Pass<'t, S: Simd, A, B, const N: usize, const PROBE: bool> {
     col_sums: [&'t mut [f64]; N],
     row_weights: [&'t [f64]; 2],
     col_weights: [&'t [f64]; 2],
-    /// Two chains each, since one would wait on its own results.
+    /// Up to two chains each.
     cross: [S::f64s; 2],
     squares: [[S::f64s; 2]; 2],
     skew: [S::f64s; 2],
@@ -185,6 +185,10 @@ struct Band<'b, S: Simd, const R: usize> {
 }
 
 impl<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool> Pass<'_, S, A, B, N, PROBE> {
+    /// One chain of sums would wait on its own results, unless the probes of two tiles fill the wait.
+    /// Those need the registers too.
+    const CHAINS: usize = if PROBE && N == 2 { 1 } else { 2 };
+
     /// # Safety
     /// With `ROOMY`, rows `first..first + R` must be roomy in both tiles.
     #[inline(always)]
@@ -279,7 +283,8 @@ impl<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool> Pass<'_, S, A
         }
         self.add_side::<R, 1>(values[1], col, band);
         for r in 0..R {
-            self.cross[r % 2] = values[0][r].mul_add(values[1][r], self.cross[r % 2]);
+            let chain = &mut self.cross[r % Self::CHAINS];
+            *chain = values[0][r].mul_add(values[1][r], *chain);
         }
     }
 
@@ -295,7 +300,8 @@ impl<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool> Pass<'_, S, A
         let col_sums = &mut self.col_sums[SIDE.min(N - 1)][col..];
         let mut col_sum = load::<f64, S>(simd, col_sums);
         for r in 0..R {
-            self.squares[SIDE][r % 2] = values[r].mul_add(values[r], self.squares[SIDE][r % 2]);
+            let chain = &mut self.squares[SIDE][r % Self::CHAINS];
+            *chain = values[r].mul_add(values[r], *chain);
             sums[SIDE][r] += values[r];
             col_sum += values[r];
         }
@@ -308,7 +314,7 @@ impl<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool> Pass<'_, S, A
             }
             let [u, v] = self.col_weights;
             let (u, v) = (load::<f64, S>(simd, &u[col..]), load::<f64, S>(simd, &v[col..]));
-            self.skew[SIDE] += with_u.mul_sub(v, with_v * u);
+            self.skew[SIDE] = with_u.mul_sub(v, with_v.mul_sub(u, self.skew[SIDE]));
         }
     }
 }

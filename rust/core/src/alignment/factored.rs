@@ -16,6 +16,8 @@ use crate::simd::dot;
 
 /// Removing the diagonal may cancel this factor of a norm before `f64` is needed.
 const MAX_SINGLE_CANCELLATION: f64 = 10.0;
+/// The rows up to which the products with all other operands take under a millisecond.
+const SHORT_PRODUCT: usize = 1000;
 /// Counts are exact, so all that cancellation can leave of the norm of classes is this share.
 pub(super) const CLASS_NOISE: f64 = 1e-12;
 
@@ -79,7 +81,10 @@ pub(super) fn sums<'g>(
         };
         if cross.iter().all(|product| product.is_finite()) && sides.iter().all(keeps_digits) {
             for (i, j) in pairs.among(count).filter(|_| request.centring == Centring::Unbiased) {
-                checkpoint()?;
+                // Reading the clock would cost more than a short product.
+                if i == j || n > SHORT_PRODUCT {
+                    checkpoint()?;
+                }
                 cross[i * count + j] -= dot(&sides[i].diagonal, &sides[j].diagonal);
             }
             return Ok(Some(ManySums { cross, sides }));

@@ -208,13 +208,15 @@ impl<'p, 'g> Pass<'p, 'g> {
             (vec![BlockSums::default(); self.blocks.len()], self.grams.len() - 1);
         vectorize!(simd => for run in blocks(entries, RUN) {
             let width = panel_width::<f64, _>(simd);
-            // A short last block repeats its last operand.
-            let members = |first: usize| {
-                let tile = |step: usize| &flats[(first + step).min(last)][run.start..];
-                Runs { columns: std::array::from_fn(tile), pitch: width }
-            };
             for (total, &(i, j)) in totals.iter_mut().zip(&self.blocks) {
-                let sums: BlockSums = dot_block(simd, members(i), members(j), run.len() / width);
+                let [mut left, mut right] = [[&[][..]; DOT_BLOCK]; 2];
+                for step in 0..DOT_BLOCK {
+                    // A short last block repeats its last operand.
+                    left[step] = &flats[(i + step).min(last)][run.start..];
+                    right[step] = &flats[(j + step).min(last)][run.start..];
+                }
+                let (left, right) = (Runs { columns: left, pitch: width }, Runs { columns: right, pitch: width });
+                let sums: BlockSums = dot_block(simd, left, right, run.len() / width);
                 add_to(total.as_flattened_mut(), sums.as_flattened());
             }
         });

@@ -172,21 +172,14 @@ fn scan_rows<S: Simd, U: Real>(
     origins.resize(padded, 0.0);
     // Lanes past the end of a row hold the next one's values, and their slots are never read.
     let mut slots = Partial::zeros(padded);
-    for rows in blocks(0..height, BAND) {
-        for col in (0..width).step_by(len) {
-            let origin = load::<f64, S>(simd, &origins[col..]);
-            let (sums, spreads) = (&mut slots.sum[col..], &mut slots.spread[col..]);
-            let mut found = [load::<f64, S>(simd, sums), load::<f64, S>(simd, spreads)];
-            for row in rows.clone() {
-                // The hardware does not follow several streams within one page.
-                prefetch_at(data.as_ptr(), (row + BAND) * stride + col);
-                let values = load_padded::<f64, S>(simd, &data[row * stride + col..]);
-                let values = if let Some(scale) = row_scale { values * scale[row] } else { values };
-                add::<S>(&mut found, values - origin);
-            }
-            store(found[0], sums);
-            store(found[1], spreads);
-        }
+    let roomy = data.len().checked_sub(padded).map_or(0, |room| room / stride + 1);
+    let banded = height.min(roomy) / BAND * BAND;
+    let rows = ScaledRows { data, stride, row_scale, origins: &origins };
+    for first in (0..banded).step_by(BAND) {
+        rows.add::<S, BAND>(simd, first, &mut slots);
+    }
+    for row in banded..height {
+        rows.add::<S, 1>(simd, row, &mut slots);
     }
     let mut total = Partial::zeros(x.cols);
     let spare = data[(height * stride).min(data.len())..].iter().take(x.rows % together * x.cols);
@@ -199,6 +192,47 @@ fn scan_rows<S: Simd, U: Real>(
         total.add(0..x.cols, sums, spreads);
     }
     total
+}
+
+struct ScaledRows<'a, U> {
+    data: &'a [U],
+    stride: usize,
+    row_scale: Option<&'a [f64]>,
+    /// Padded to whole vectors.
+    origins: &'a [f64],
+}
+
+impl<U: Real> ScaledRows<'_, U> {
+    /// Adds `R` rows. If they are several, the data must reach to the padded end of each.
+    #[inline(always)]
+    fn add<S: Simd, const R: usize>(&self, simd: S, first: usize, slots: &mut Partial) {
+        let (len, padded) = (lanes::<f64, S>(simd), self.origins.len());
+        let (mut rows, mut scales): ([&[U]; R], _) = ([&[]; R], [1.0; R]);
+        for r in 0..R {
+            let row = &self.data[(first + r) * self.stride..];
+            // With equal lengths, one bounds check serves all the rows.
+            rows[r] = if R > 1 { &row[..padded] } else { row };
+            scales[r] = self.row_scale.map_or(1.0, |scale| scale[first + r]);
+        }
+        let slots = slots.sum.chunks_exact_mut(len).zip(slots.spread.chunks_exact_mut(len));
+        for (index, (origin, (sums, spreads))) in
+            self.origins.chunks_exact(len).zip(slots).enumerate()
+        {
+            let (col, origin) = (index * len, load::<f64, S>(simd, origin));
+            let mut found = [load::<f64, S>(simd, sums), load::<f64, S>(simd, spreads)];
+            for r in 0..R {
+                // The hardware does not follow several streams within one page.
+                prefetch_at(rows[r].as_ptr(), BAND * self.stride + col);
+                let values = match R {
+                    1 => load_padded::<f64, S>(simd, &rows[r][col..]),
+                    _ => load::<f64, S>(simd, &rows[r][col..]),
+                };
+                add::<S>(&mut found, values * scales[r] - origin);
+            }
+            store(found[0], sums);
+            store(found[1], spreads);
+        }
+    }
 }
 
 #[inline(always)]

@@ -69,8 +69,9 @@ impl Pairwise<'_> {
         } else {
             buffers.prepare(window);
             buffers.sides.iter_mut().zip(window).for_each(|(side, rows)| side.clear_norms(rows));
-            let cycles =
-                (window[0].len() + 16) as f64 * (window[1].len() + 16) as f64 * d as f64 / 16.0;
+            // Packing a row costs as much as its products with 16 others.
+            let bytes = (window[0].len() + 16) * (window[1].len() + 16) * size_of::<T>();
+            let cycles = bytes as f64 * d as f64 / 160.0;
             // A power of two of equal slabs divides evenly among the usual thread counts.
             let width = d.div_ceil(d.div_ceil(width).next_power_of_two());
             Job { tasks: d.div_ceil(width), cycles }.fold(

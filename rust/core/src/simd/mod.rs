@@ -168,8 +168,22 @@ pub(crate) fn add_up<S: Simd, const IN: usize, const OUT: usize>(
     let (len, zero) = (lanes::<f64, S>(simd), splat::<f64, S>(simd, 0.0));
     let count = slices.iter().fold(usize::MAX, |count, slice| count.min(slice.len()));
     slices.iter_mut().for_each(|slice| *slice = &slice[..count]);
-    let mut sums = [zero; OUT];
-    for start in (0..count).step_by(len) {
+    // Two chains, since one would wait on its own results.
+    let (mut chains, paired) = ([[zero; OUT]; 2], count / (2 * len));
+    for pair in 0..paired {
+        for half in 0..2 {
+            let mut values = [zero; IN];
+            for i in 0..IN {
+                values[i] = load::<f64, S>(simd, &slices[i][(2 * pair + half) * len..]);
+            }
+            let terms = terms(values);
+            for i in 0..OUT {
+                chains[half][i] += terms[i];
+            }
+        }
+    }
+    let [mut sums, others] = chains;
+    for start in (paired * 2 * len..count).step_by(len) {
         let mut values = [zero; IN];
         if start + len <= count || count < len {
             for i in 0..IN {
@@ -189,7 +203,7 @@ pub(crate) fn add_up<S: Simd, const IN: usize, const OUT: usize>(
     }
     let mut totals = [0.0; OUT];
     for i in 0..OUT {
-        totals[i] = sums[i].reduce_sum();
+        totals[i] = (sums[i] + others[i]).reduce_sum();
     }
     totals
 }
