@@ -92,6 +92,14 @@ def test_sizes_beside_block_edges(n, unbiased):
 
 
 @each_estimator
+@pytest.mark.parametrize(("n", "draws"), [(7, 40), (9, 40), (24, 40), (512, 17), (513, 17)])
+def test_both_loops_over_whole_matrices(n, draws, unbiased):
+    x, y = dependent_samples(n)
+    indefinite = prepared(ka.KernelMatrix(np.tanh(y @ y.T)))
+    assert_replays(samples(x), indefinite, np.arange(n) % 2, draws, unbiased=unbiased)
+
+
+@each_estimator
 @pytest.mark.parametrize("groups", [None, np.arange(600) % 7], ids=["free", "grouped"])
 @pytest.mark.parametrize("kind", ["normal", "tied", "outliers", "classes"])
 def test_one_seed_gives_one_pvalue_by_every_route(kind, groups, unbiased, rng):

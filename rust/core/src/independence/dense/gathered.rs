@@ -1,41 +1,21 @@
-//! The dense route: Σ Kᵢⱼ·L[π(i), π(j)], entry by entry.
+//! Many rows: each pair is visited once, through a gather.
 //!
 //! One row of L stays in the first-level cache while a batch of permutations gathers from it. The
 //! triangle of K is stored and streamed; rows of L are computed again for each batch.
 
-use std::ops::Range;
-
-use super::permutations::{Order, Permutations};
-use super::plan::Cost;
+use super::{BAND, cost, read_band};
 use crate::alignment::Centred;
 use crate::error::Result;
 use crate::exec::{Job, checkpoint, num_threads};
 use crate::gram::TileSpace;
+use crate::independence::permutations::{Order, Permutations};
 use crate::matrix::{blocks, nth_block};
 use crate::memory::{ensure_fits, try_zeros};
 use crate::simd::{add_to, prefetch};
 
-/// Row numbers are `u16`, to leave the caches to the values. The triangle would take 16 GiB here.
-pub(super) const MAX_ROWS: usize = 1 << 16;
-const BATCH: usize = 256;
-/// Rows computed together, and columns per tile.
-const BAND: usize = 32;
-const TILE_COLS: usize = 512;
+/// Permutations that share one computation of L.
+pub(super) const BATCH: usize = 256;
 
-/// With no `draws`, the cost of the statistic alone.
-pub(super) fn cost(n: usize, draws: f64, entry_cycles: f64) -> Cost {
-    let pairs = n as f64 * n as f64 / 2.0;
-    let batches = (draws / BATCH as f64).ceil();
-    let cycles = pairs * (draws + entry_cycles * (1.0 + batches)) + 20.0 * n as f64 * draws;
-    let bytes = match n {
-        _ if draws == 0.0 => 0.0,
-        0..=MAX_ROWS => 8.0 * pairs,
-        _ => f64::INFINITY,
-    };
-    Cost { cycles, bytes }
-}
-
-/// Fills `sums` with those of the draws from `first` on.
 pub(super) fn fill(
     [k, l]: &[Centred<'_>; 2],
     permutations: &Permutations,
@@ -121,23 +101,6 @@ fn store_triangle(k: &Centred<'_>) -> Result<Vec<f64>> {
         })
     })?;
     Ok(triangle)
-}
-
-/// Passes each stretch of each row to `visit`, with its row and first column.
-fn read_band(
-    matrix: &Centred<'_>,
-    space: &mut TileSpace,
-    rows: Range<usize>,
-    cols: Range<usize>,
-    mut visit: impl FnMut(usize, usize, &[f64]),
-) -> Result<()> {
-    for cols in blocks(cols, TILE_COLS) {
-        let (values, stride) = matrix.tile(space, rows.clone(), cols.clone())?;
-        for (row, values) in rows.clone().zip(values.chunks(stride)) {
-            visit(row, cols.start, &values[..cols.len()]);
-        }
-    }
-    Ok(())
 }
 
 /// Σ weights[j]·table[indices[j]]. Plain loads beat the gather instructions of current CPUs.
