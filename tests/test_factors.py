@@ -310,3 +310,16 @@ def test_landmarks_among_few_long_rows(kernel, order, rng):
     factor = ka.nystrom_factor(x, kernel=kernel, rank=40, rng=0)
     expected = reference.nystrom_factor(x, kernel=kernel, landmarks=factor.landmarks).features
     np.testing.assert_allclose(factor.features, expected, atol=1e-10 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "distance"])
+@pytest.mark.parametrize("noise", [1, 1e-4], ids=["well conditioned", "nearly low rank"])
+def test_long_float32_rows_give_the_factor_of_their_landmarks(kernel, noise, rng):
+    x = rng.normal(size=(150, 2)) @ rng.normal(size=(2, 500)) + noise * rng.normal(size=(150, 500))
+    x = x.astype("float32")
+    factor = ka.nystrom_factor(x, kernel=kernel, rank=60, rng=0)
+    k = reference.kernel_matrix(x.astype(float), kernel=kernel)
+    columns, features = k[:, factor.landmarks], factor.features.astype(float)
+    expected = np.linalg.solve(np.linalg.cholesky(columns[factor.landmarks]), columns.T).T
+    assert factor.rank == 60
+    assert_close(features, expected, "float32")

@@ -36,7 +36,8 @@ fn nystrom_factor<'py>(
     };
     let (x, options) = (x.detach("x"), NystromOptions { rank, landmarks, tolerance, seed });
     let (map, gram) = run(py, progress, || {
-        x.gram().and_then(|gram| Ok((NystromMap::fit(&gram, &options)?, gram)))
+        let gram = NystromMap::prepare(x.gram()?, &options)?;
+        Ok((NystromMap::fit(&gram, &options)?, gram))
     })?;
     let (shape, mut error) = ((gram.n(), map.landmarks().len()), 0.0);
     let features = filled!(py, progress, shape, widest(x.matrix()), |out| map

@@ -25,10 +25,11 @@ impl<'a> Gram<'a> {
     }
 
     /// For approximations: entries may come from distances that were kept in the data's own precision.
-    pub(crate) fn accept_memo(&mut self) {
-        if let Form::Computed { pairwise, .. } = &mut self.form {
-            pairwise.memo.iter_mut().for_each(|memo| memo.precision = Precision::Double);
-        }
+    /// Returns whether that changes anything.
+    pub(crate) fn accept_memo(&mut self) -> bool {
+        let Form::Computed { pairwise, .. } = &mut self.form else { return false };
+        let Some(memo) = &mut pairwise.memo else { return false };
+        std::mem::replace(&mut memo.precision, Precision::Double) == Precision::Single
     }
 
     /// For a linear kernel, the form whose tiles are its true entries. Others are as they were.

@@ -128,7 +128,9 @@ pub fn hsic_test<'a>(
     check_options(grams[0].n(), options)?;
     grams.iter().try_for_each(check_operand)?;
     if options.method == Method::Nystrom {
-        grams.iter_mut().for_each(Gram::accept_memo);
+        for gram in &mut grams {
+            gram.accept_memo();
+        }
     }
     if Plan::rereads_entries(grams[0].n(), options) {
         grams.iter_mut().try_for_each(Gram::remember)?;

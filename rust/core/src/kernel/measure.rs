@@ -15,6 +15,8 @@ use crate::simd::*;
 pub(super) const MAX_DIRECT_COLUMNS: usize = 4;
 /// Wider data is shared out by columns too, since it may have too few rows for two tiles.
 const SLAB: usize = 4096;
+/// Only rows that are not cut stay packed, and landmarks are costly to gather from columns again.
+const GATHERED_SLAB: usize = 3 * SLAB;
 /// A lone tile is cut into about this many slabs, unless adding them up would then take long.
 const LONE_TILE_SLABS: usize = 8;
 const MIN_SLAB: usize = 768;
@@ -63,7 +65,12 @@ impl Pairwise<'_> {
     ) -> Result<()> {
         let d = self.left.cols();
         let is_lone = self.left.rows().max(self.right().rows()) <= self.tile_side();
-        let width = if is_lone { d.div_ceil(LONE_TILE_SLABS).clamp(MIN_SLAB, SLAB) } else { SLAB };
+        let meets_landmarks = self.left.subset.is_some() && self.right().subset.is_none();
+        let width = match is_lone {
+            true => d.div_ceil(LONE_TILE_SLABS).clamp(MIN_SLAB, SLAB),
+            false if meets_landmarks && !self.left.data.is_row_major() => GATHERED_SLAB,
+            false => SLAB,
+        };
         if d <= width {
             self.sum_slab(buffers, window, 0..d, term, upper_only)?;
         } else {

@@ -147,6 +147,9 @@ impl Tally {
         let (low, high) =
             (splat::<T, S>(simd, *bracket.start()), splat::<T, S>(simd, *bracket.end()));
         let mut kept = vec![T::default(); tile.cols + len];
+        if bracket.end().is_infinite() {
+            self.inside.reserve(tile.rows * tile.cols / (1 + usize::from(diagonal)));
+        }
         let (mut non_zero, mut not_below, mut finite) = (0, 0, zero.is_finite());
         for row in 0..tile.rows {
             let (values, mut count) = (&data[row * tile.row_stride..], 0);

@@ -21,6 +21,7 @@ use crate::gram::Gram;
 use crate::kernel::Kernel;
 use crate::matrix::Matrix;
 use crate::memory::try_zeros;
+use crate::scalar::Precision;
 
 /// Features F whose products FFᵀ approximate a kernel matrix. It is an operand of every score and test.
 #[derive(Debug, Clone, PartialEq)]
@@ -75,7 +76,8 @@ impl KernelFactor {
 /// # Ok::<(), kernalign::Error>(())
 /// ```
 pub fn nystrom_factor(gram: &Gram<'_>, options: &NystromOptions) -> Result<KernelFactor> {
-    NystromMap::fit(gram, options)?.factor(gram)
+    let gram = NystromMap::prepare(gram.clone().in_precision(Precision::Double), options)?;
+    NystromMap::fit(&gram, options)?.factor(&gram)
 }
 
 /// Random Fourier features of an RBF, Laplacian or Matérn kernel. To map new rows too, use [`FourierMap`].

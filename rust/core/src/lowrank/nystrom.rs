@@ -19,6 +19,8 @@ use crate::simd::sum;
 const MAX_OVERSHOOT: f64 = 1e-3;
 /// With every pivot above this share of the first, `f32` keeps the features to about 1e-5.
 const MIN_SINGLE_PIVOT: f64 = 0.03;
+/// Up to this many rows per landmark, pivoting alone costs more than computing every entry once.
+const REREAD_ROWS: usize = 3;
 
 /// How the landmarks are chosen.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -60,7 +62,7 @@ impl NystromOptions {
 
     /// Whether pivoting and then writing the features cost more than computing every entry once.
     pub(crate) fn rereads_entries(n: usize, rank: usize) -> bool {
-        n / 6 <= rank
+        n / (2 * REREAD_ROWS) <= rank
     }
 }
 
@@ -69,10 +71,30 @@ impl NystromOptions {
 pub struct NystromMap(pub(super) Cholesky);
 
 impl NystromMap {
+    /// The same operand, with whatever work [`fit`](Self::fit) and [`write`](Self::write) can share
+    /// done once. Both work without it.
+    pub fn prepare<'g>(gram: Gram<'g>, options: &NystromOptions) -> Result<Gram<'g>> {
+        let (n, mut gram) = (gram.n(), gram.uncentred());
+        let rank = checked_rank(n, options)?;
+        if options.landmarks == Landmarks::Pivoted && NystromOptions::rereads_entries(n, rank) {
+            gram.remember()?;
+        }
+        Ok(gram)
+    }
+
     /// Chooses the landmarks of a positive semi-definite kernel matrix.
     pub fn fit(gram: &Gram<'_>, options: &NystromOptions) -> Result<Self> {
         gram.ensure_finite()?;
         gram.ensure_symmetric("only a symmetric matrix has a factor")?;
+        // Distances kept in `f32` will do for features that are written in that type anyway.
+        let mut rounded = gram.clone();
+        if rounded.accept_memo()
+            && let Some(map) = Self::choose(&rounded, options)?
+            && map.0.rank() == checked_rank(gram.n(), options)?
+            && map.precision::<f32>() == Precision::Single
+        {
+            return Ok(map);
+        }
         Self::choose(gram, options)?.ok_or_else(|| {
             Error::Numerical(format!(
                 "the kernel is zero at every landmark of {}, so there is nothing to factor; check the data",
@@ -87,7 +109,7 @@ impl NystromMap {
         let rank = checked_rank(n, options)?;
         ensure_fits::<f64>(n + 3 * rank, rank)?;
         let mut gram = gram.clone().uncentred().in_precision(Precision::Double);
-        if options.landmarks == Landmarks::Pivoted && NystromOptions::rereads_entries(n, rank) {
+        if options.landmarks == Landmarks::Pivoted && n / REREAD_ROWS <= rank {
             gram.remember()?;
         }
         let diagonal = checked_diagonal(&gram)?;
