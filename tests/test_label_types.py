@@ -104,6 +104,13 @@ def test_strings_however_they_are_held(name):
     assert list(ka.LdaModel.fit(X, labels).classes) == list(labels[:3])
 
 
+@pytest.mark.parametrize("container", [list, pd.Series, pl.Series])
+def test_a_trailing_nul_counts(container):
+    assert (
+        ka.cka(container([("a", "a\0", "b")[code] for code in CODES]), CODES, kernel="delta") == 1
+    )
+
+
 @pytest.mark.parametrize("missing", [None, np.nan, pd.NA])
 @pytest.mark.parametrize("dtype", [object, "string[python]"])
 def test_a_missing_value_among_strings_is_refused(missing, dtype):

@@ -35,6 +35,10 @@ def from_frame(value: Any, name: str) -> Table | None:
     if isinstance(frame, nw.LazyFrame):
         raise InvalidInputError(f"{name} is a lazy frame; collect it first")
     if isinstance(frame, nw.Series):
+        # By default polars makes strings of one width, which is slow and drops trailing NULs.
+        is_text = frame.dtype == nw.String and len(frame) > 0
+        if is_text and (keys := text_keys(np.asarray(frame, object))) is not None:
+            return _keyed(frame, keys, name)
         return from_array(frame.to_numpy(), name, isinstance(frame.dtype, categories))
     if not isinstance(frame, nw.DataFrame):
         return None
@@ -43,11 +47,11 @@ def from_frame(value: Any, name: str) -> Table | None:
 
     @cache
     def column(index: int) -> NDArray[Any]:
-        array: NDArray[Any] = frame.get_column(keys[index]).to_numpy()
+        array: NDArray[Any] = frame.get_column(headings[index]).to_numpy()
         return array
 
-    keys, dtypes = frame.columns, frame.collect_schema().dtypes()
-    table = Table(name, frame.shape, None, names=names or keys, columns=column)
+    headings, dtypes = frame.columns, frame.collect_schema().dtypes()
+    table = Table(name, frame.shape, None, names=names or headings, columns=column)
     if all(dtype.is_numeric() for dtype in dtypes) and (array := frame.to_numpy()).dtype != object:
         table.array = array
         return table
@@ -55,7 +59,7 @@ def from_frame(value: Any, name: str) -> Table | None:
     for index, dtype in enumerate(dtypes):
         values = column(index).reshape(len(frame), -1)
         if values.shape[1] > 1:
-            raise InvalidInputError(f"column {keys[index]!r} of {name} is nested; unnest it")
+            raise InvalidInputError(f"column {headings[index]!r} of {name} is nested; unnest it")
         if categorical_columns(values, name, index) or isinstance(dtype, categories):
             refuse_any(values != values, name, "a missing value", index)
             categorical.append(index)
@@ -95,5 +99,9 @@ def _from_pandas_series(series: Any, name: str) -> Table | None:
     if keys is None:
         keys = series.array.codes if dtype.name == "category" else series.array.factorize()[0]
         refuse_any(keys < 0, name, "a missing value")
+    return _keyed(series, keys, name)
+
+
+def _keyed(series: Any, keys: NDArray[np.integer[Any]], name: str) -> Table:
     values = cache(lambda _: series.to_numpy())
     return Table(name, (len(keys), 1), None, [0], is_vector=True, columns=values, keys=keys)
