@@ -244,8 +244,12 @@ def test_distance_factors_refuse_only_what_they_would_lose(rng):
     test = partial(ka.hsic_test, y=x**2, kernel="distance", rng=0)
     twins = np.r_[1e13, 1e13, x[2:]]
     assert test(twins, method="nystrom").statistic == close(test(twins).statistic, rel=1e-2)
-    with pytest.raises(ka.NumericalError, match="centre the columns"):
-        ka.nystrom_factor(x + 1.7e12, kernel="distance")
+    for first in 1.7e12, 1.7e12 + 1e4, 0:
+        with pytest.raises(ka.NumericalError, match="centre the columns"):
+            ka.nystrom_factor(np.r_[first, x[1:] + 1.7e12], kernel="distance")
+    clusters = (x > 1.5) + 1 + 1e-13 * x
+    factor = ka.nystrom_factor(clusters, kernel="distance")
+    assert ka.hsic(factor, x, kernel="distance") == close(ka.hsic(clusters, x, kernel="distance"))
     for method in "exact", "nystrom":
         for far in [1e300], [-np.finfo(float).max], [1e15, -1e15]:
             with pytest.raises(ka.NumericalError, match="lies so far"):

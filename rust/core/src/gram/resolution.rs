@@ -5,6 +5,7 @@
 
 use super::{Form, Gram, Margin};
 use crate::error::{Error, Result};
+use crate::exec::checkpoint_at;
 use crate::features::{CENTRE_ROWS, spread_rows};
 use crate::kernel::{Measure, Pairwise, Profile};
 use crate::scalar::times_power_of_two;
@@ -14,8 +15,10 @@ use crate::simd::{place_of_largest, sum};
 const MIN_DISTANCE_SIGNAL: f64 = 1e8;
 /// The errors of polynomials fall on all entries and average out, so two digits are enough.
 const MIN_POWER_SIGNAL: f64 = 1e4;
-/// Lengths that differ by less than this share are nearly equal.
+/// Rows this close, for their length, owe that loss to their offset.
 const CLOSE: f64 = 1e-5;
+/// Two rows lie on opposite sides of the centre if they are this share of their radii apart.
+const OPPOSITE: f64 = 1.0 - 1e-5;
 /// A factor stops at a share of the trace, and so misses rows that hold less than this of it.
 const MIN_FACTORED: f64 = 1e-10;
 
@@ -53,22 +56,23 @@ impl Gram<'_> {
         else {
             return Ok(());
         };
-        // In the units of the tiles, in which the rows spread over about 1.
-        let mut rest: Vec<f64> =
-            diagonal.iter().map(|&entry| times_power_of_two(entry, -exponent)).collect();
-        let is_offset = MIN_FACTORED * sum(&rest) > rest.len() as f64;
-        let first = place_of_largest(&rest);
-        let largest = std::mem::take(&mut rest[first]);
-        let second = place_of_largest(&rest);
-        if pairwise.distance(first, second).sqrt() > (1.0 - CLOSE) * (largest + rest[second]) {
-            rest[second] = 0.0;
+        // In the units of the tiles.
+        let least = MIN_FACTORED * times_power_of_two(sum(diagonal), -exponent);
+        if usual_distance(pairwise).is_some_and(|usual| usual * diagonal.len() as f64 > 4.0 * least)
+        {
+            return Ok(());
         }
-        let is_dwarfed = sum(&rest) < MIN_FACTORED * largest;
-        let is_lost = |usual| is_offset || usual < MIN_FACTORED * largest;
-        if (is_offset || is_dwarfed) && usual_distance(pairwise).is_some_and(is_lost) {
-            return Err(self.unresolved());
+        let mut radii = radii(pairwise)?;
+        let (whole, first) = (sum(&radii), place_of_largest(&radii));
+        let largest = std::mem::take(&mut radii[first]);
+        let second = place_of_largest(&radii);
+        if pairwise.distance(first, second).sqrt() > OPPOSITE * (largest + radii[second]) {
+            radii[second] = 0.0;
         }
-        Ok(())
+        match [whole, sum(&radii)].into_iter().any(|held| 0.0 < held && held < least) {
+            true => Err(self.unresolved()),
+            false => Ok(()),
+        }
     }
 
     fn unresolved(&self) -> Error {
@@ -78,6 +82,18 @@ impl Gram<'_> {
             self.name
         ))
     }
+}
+
+/// Each row's distance from the medians, as tiles scale it. Nothing is squared, so none vanishes.
+fn radii(pairwise: &Pairwise<'_>) -> Result<Vec<f64>> {
+    let (x, scale) = (pairwise.left.data, pairwise.left.column(0).scale);
+    let medians = x.rough_medians();
+    let radius = |row: usize| {
+        let gaps =
+            medians.iter().enumerate().map(|(col, median)| (x.get(row, col) - median) * scale);
+        checkpoint_at(row).map(|()| gaps.filter(|&gap| gap != 0.0).fold(0.0, f64::hypot))
+    };
+    (0..x.rows).map(radius).collect()
 }
 
 /// About the lower median of the non-zero distances between some pairs of rows, as tiles scale them.
