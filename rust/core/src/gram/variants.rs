@@ -24,12 +24,15 @@ impl<'a> Gram<'a> {
         }
     }
 
-    /// For approximations: entries may come from distances that were kept in the data's own precision.
-    /// Returns whether that changes anything.
-    pub(crate) fn accept_memo(&mut self) -> bool {
-        let Form::Computed { pairwise, .. } = &mut self.form else { return false };
-        let Some(memo) = &mut pairwise.memo else { return false };
-        std::mem::replace(&mut memo.precision, Precision::Double) == Precision::Single
+    /// For approximations: the operand whose `f64` entries come from distances that were kept in
+    /// `f32`. `None` if it has no such distances.
+    pub(crate) fn with_rounded_memo(&self) -> Option<Self> {
+        let Form::Computed { pairwise, exponent, margin } = &self.form else { return None };
+        let mut memo = pairwise.memo.clone().filter(|memo| memo.precision == Precision::Single)?;
+        memo.precision = Precision::Double;
+        let pairwise = Box::new(Pairwise { memo: Some(memo), ..Pairwise::clone(pairwise) });
+        let form = Form::Computed { pairwise, exponent: *exponent, margin: *margin };
+        Some(Self { form, name: self.name })
     }
 
     /// For a linear kernel, the form whose tiles are its true entries. Others are as they were.

@@ -128,9 +128,7 @@ pub fn hsic_test<'a>(
     check_options(grams[0].n(), options)?;
     grams.iter().try_for_each(check_operand)?;
     if options.method == Method::Nystrom {
-        for gram in &mut grams {
-            gram.accept_memo();
-        }
+        grams = grams.map(|gram| gram.with_rounded_memo().unwrap_or(gram));
     }
     if Plan::rereads_entries(grams[0].n(), options) {
         grams.iter_mut().try_for_each(Gram::remember)?;

@@ -97,6 +97,7 @@ impl Spectrum {
         let mut leading = scaled(found);
         let rest = leading.split_off(LEADING.min(leading.len()));
         let (rest_squares, rest_cubes) = if is_whole {
+            // The entries keep their bounds, which err toward larger p-values.
             (powers(&rest, 2), powers(&rest, 3))
         } else {
             let mut entries = Vec::with_capacity(gram.n().min(SAMPLE_ROWS).pow(2));

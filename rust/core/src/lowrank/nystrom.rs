@@ -19,7 +19,8 @@ use crate::simd::sum;
 const MAX_OVERSHOOT: f64 = 1e-3;
 /// With every pivot above this share of the first, `f32` keeps the features to about 1e-5.
 const MIN_SINGLE_PIVOT: f64 = 0.03;
-/// Up to this many rows per landmark, pivoting alone costs more than computing every entry once.
+/// Up to this many rows per landmark, pivoting costs more than computing every entry once. Writing
+/// the features costs as much again.
 const REREAD_ROWS: usize = 3;
 
 /// How the landmarks are chosen.
@@ -75,8 +76,8 @@ impl NystromMap {
     /// done once. Both work without it.
     pub fn prepare<'g>(gram: Gram<'g>, options: &NystromOptions) -> Result<Gram<'g>> {
         let (n, mut gram) = (gram.n(), gram.uncentred());
-        let rank = checked_rank(n, options)?;
-        if options.landmarks == Landmarks::Pivoted && NystromOptions::rereads_entries(n, rank) {
+        let rereads = |rank| NystromOptions::rereads_entries(n, rank);
+        if options.landmarks == Landmarks::Pivoted && checked_rank(n, options).is_ok_and(rereads) {
             gram.remember()?;
         }
         Ok(gram)
@@ -86,9 +87,9 @@ impl NystromMap {
     pub fn fit(gram: &Gram<'_>, options: &NystromOptions) -> Result<Self> {
         gram.ensure_finite()?;
         gram.ensure_symmetric("only a symmetric matrix has a factor")?;
-        // Distances kept in `f32` will do for features that are written in that type anyway.
-        let mut rounded = gram.clone();
-        if rounded.accept_memo()
+        // Distances kept in `f32` will do where the features are computed in that type anyway.
+        if (&options.landmarks, gram.rounding()) == (&Landmarks::Pivoted, Some(Precision::Single))
+            && let Some(rounded) = gram.with_rounded_memo()
             && let Some(map) = Self::choose(&rounded, options)?
             && map.0.rank() == checked_rank(gram.n(), options)?
             && map.precision::<f32>() == Precision::Single
