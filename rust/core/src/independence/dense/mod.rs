@@ -11,6 +11,7 @@ use crate::alignment::Centred;
 use crate::error::Result;
 use crate::gram::TileSpace;
 use crate::matrix::blocks;
+use crate::simd::*;
 
 /// Row numbers are `u16`, to leave the caches to the values. The triangle would take 16 GiB here.
 pub(super) const MAX_ROWS: usize = 1 << 16;
@@ -44,7 +45,9 @@ pub(super) fn fill(
     first: usize,
     sums: &mut [f64],
 ) -> Result<()> {
-    match matrices[0].gram().n() <= MAX_CACHED_ROWS {
+    // Narrower vectors gain less from it, and so lose that sooner to the reads.
+    let most = MAX_CACHED_ROWS * vectorize!(simd => lanes::<f32, _>(simd)) / MAX_LANES;
+    match matrices[0].gram().n() <= most {
         true => transposed::fill(matrices, permutations, first, sums),
         false => gathered::fill(matrices, permutations, first, sums),
     }
