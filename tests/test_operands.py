@@ -123,3 +123,20 @@ def test_zero_over_zero_is_an_error(call):
 def test_kernel_is_one_kernel_or_a_pair(kernel):
     with pytest.raises(ka.InvalidInputError, match="kernel"):
         ka.cka(X, Y, kernel=kernel)
+
+
+@each_dtype
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("n", [2, 15, 16, 37, 515, 1030])
+def test_one_odd_entry_is_found_wherever_it_lies(n, order, dtype, rng):
+    k = np.asarray(ka.kernel_matrix(rng.normal(size=(n, 2))), dtype, order)
+    for row, col in {(0, 1), (0, n - 1), (n - 2, n - 1), (n // 2 - 1, n // 2), (n // 3, n - 1)}:
+        for place in (row, col), (col, row):
+            usual, k[place] = k[place], 2
+            with pytest.raises(ka.InvalidInputError, match=rf"entry \[{row}, {col}\] is"):
+                ka.nystrom_factor(k, kernel="precomputed")
+            k[place] = np.nan
+            with pytest.raises(ka.InvalidInputError, match="row {}, column {};".format(*place)):
+                ka.nystrom_factor(k, kernel="precomputed")
+            k[place] = usual
+    assert ka.nystrom_factor(k, kernel="precomputed", rank=2).rank == 2

@@ -178,7 +178,6 @@ pub(crate) fn check_options(n: usize, options: &TestOptions<'_>) -> Result<()> {
 }
 
 pub(crate) fn check_operand(gram: &Gram<'_>) -> Result<()> {
-    gram.ensure_finite()?;
     gram.ensure_symmetric(
         "a test needs a symmetric kernel matrix; if its rows are samples, name a kernel",
     )

@@ -85,7 +85,6 @@ impl NystromMap {
 
     /// Chooses the landmarks of a positive semi-definite kernel matrix.
     pub fn fit(gram: &Gram<'_>, options: &NystromOptions) -> Result<Self> {
-        gram.ensure_finite()?;
         gram.ensure_symmetric("only a symmetric matrix has a factor")?;
         // Distances kept in `f32` will do where the features are computed in that type anyway.
         if (&options.landmarks, gram.rounding()) == (&Landmarks::Pivoted, Some(Precision::Single))
