@@ -71,3 +71,8 @@ def test_close_float_labels_chain_into_one_class():
     labels = [1.6e-10, 0, 3e-10, 0.8e-10]
     for k in np.asarray(ka.KernelMatrix.from_labels(labels)), reference.from_labels(labels):
         assert k[0].tolist() == [1, 1, -1, 1]
+
+
+def test_centering_an_asymmetric_matrix_in_fortran_order(rng):
+    dense = rng.normal(size=(40, 40)).T
+    assert_close(ka.KernelMatrix(dense).center(), reference.center(dense))

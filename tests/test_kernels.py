@@ -5,7 +5,14 @@ import dataclasses
 import kernalign as ka
 import numpy as np
 import pytest
-from support import assert_close, dependent_samples, each_implementation
+from kernalign.parity.scores import KERNELS
+from support import (
+    assert_close,
+    assert_kernel_matrix_matches,
+    dependent_samples,
+    each_dtype,
+    each_implementation,
+)
 
 X, _ = dependent_samples(20)
 
@@ -87,3 +94,12 @@ def test_delta_shares_classes_between_its_arguments(lib):
 def test_the_diagonal_is_exactly_one_and_far_pairs_are_zero(kernel):
     assert (ka.kernel_matrix(X, kernel=kernel).diagonal() == 1).all()
     assert ka.kernel_matrix([1e9], [0.0, 1.0], kernel=kernel).max() < 1e-300
+
+
+@each_dtype
+@pytest.mark.parametrize("kernel", KERNELS, ids=repr)
+def test_many_rows_against_one(kernel, dtype, rng):
+    x = rng.normal(size=(700, 6)).astype(dtype)
+    if getattr(kernel, "bandwidth", None) == "median":
+        kernel = dataclasses.replace(kernel, bandwidth=(1, 2, 3, 4, 5, 6))
+    assert_kernel_matrix_matches(x, x[3:4], kernel=kernel, dtype=dtype)

@@ -6,9 +6,10 @@ use super::tile::fill;
 use super::{Affine, Form, Gram, Margin, TileSpace};
 use crate::error::{Result, ensure_equal};
 use crate::kernel::{Kernel, Measure, Pairwise};
-use crate::matrix::{Matrix, Part};
+use crate::matrix::{Matrix, Part, with_values};
 use crate::memory::ensure_fits;
 use crate::scalar::{Precision, times_power_of_two};
+use crate::simd::convert;
 
 /// The entries, in their true units, of some rows against some or all of the columns.
 pub(crate) struct Excerpt<'e> {
@@ -81,13 +82,9 @@ impl<'e> Excerpt<'e> {
             format!("{} needs as many columns as the fitted rows", new.name)
         })?;
         let mut gram = Gram::between(new, Some(fitted), kernel.recipe()?)?.in_precision(precision);
-        match &mut gram.form {
-            // Built the other way round, so that the centre is that of the fitted rows.
-            Form::Computed { pairwise, .. } => {
-                let Pairwise { left, right, .. } = &mut **pairwise;
-                right.iter_mut().for_each(|right| std::mem::swap(left, right));
-            }
-            _ => gram = Gram::between(fitted, Some(new), kernel.recipe()?)?,
+        // Built the other way round, so that the centre is that of the fitted rows.
+        if !gram.swap_operands() {
+            gram = Gram::between(fitted, Some(new), kernel.recipe()?)?;
         }
         Ok(Self {
             affine: gram.true_units()?,
@@ -121,6 +118,16 @@ impl<'e> Excerpt<'e> {
             Form::Dense { .. } => 0,
         };
         let [chosen_rows, chosen_cols] = self.chosen;
+        if let (Some((matrix, _)), None) = (self.gram.stored(), chosen_cols)
+            && matrix.is_row_major()
+        {
+            return Ok(
+                with_values!(matrix, data => fill(&mut space.filled, &rows, &cols, #[inline(always)] |row, out| {
+                    let row = chosen_rows.map_or(row, |rows| rows[row]);
+                    convert(&data[row * matrix.row_stride + cols.start..], out);
+                })),
+            );
+        }
         Ok(fill(&mut space.filled, &rows, &cols, |row, out| {
             let row = chosen_rows.map_or(row, |rows| rows[row]);
             for (out, col) in out.iter_mut().zip(cols.clone()) {

@@ -86,6 +86,14 @@ impl<'a> Gram<'a> {
         (self, exponent)
     }
 
+    /// Transposes a computed matrix between two sets of rows. Returns whether it is one.
+    pub(super) fn swap_operands(&mut self) -> bool {
+        let Form::Computed { pairwise, .. } = &mut self.form else { return false };
+        let Pairwise { left, right: Some(right), .. } = &mut **pairwise else { return false };
+        std::mem::swap(left, right);
+        true
+    }
+
     /// The same operand times `2^power`. Only for computed forms.
     pub(crate) fn times_power_of_two(mut self, power: i32) -> Self {
         if let Form::Computed { exponent, .. } = &mut self.form {

@@ -50,7 +50,11 @@ pub fn kernel_matrix_into<T: Real>(
         recipe @ (Recipe::Projective(_) | Recipe::Features { .. }) => Gram::products(x, y, &recipe),
         recipe => Gram::between(x, y, recipe),
     };
-    match gram?.in_precision(T::PRECISION).write_block((x.rows, other.rows), y.is_none(), out) {
+    let mut gram = gram?.in_precision(T::PRECISION);
+    // One column lies in memory as one row does, and a row fills the vectors.
+    let is_turned = other.rows == 1 && gram.swap_operands();
+    let shape = if is_turned { (1, x.rows) } else { (x.rows, other.rows) };
+    match gram.write_block(shape, y.is_none(), out) {
         Err(overflow @ Error::Numerical(_)) => {
             [x, other].iter().try_for_each(Matrix::ensure_finite).and(Err(overflow))
         }
