@@ -13,6 +13,8 @@ from .._errors import InvalidInputError
 from .table import Table
 
 _NUMBER_TYPES = (Real, Decimal, np.bool_)
+# Of these only a NaN is unusable, which NumPy finds far faster than a loop.
+_PLAIN_TYPES = {str, int, bool, float, np.float64, np.float32, np.int64, np.bool_}
 
 
 def to_array(value: Any, name: str) -> NDArray[Any]:
@@ -102,14 +104,24 @@ def categorical_columns(array: NDArray[Any], name: str, column: int | None = Non
         place = "" if column is None else f" in column {column}"
         raise InvalidInputError(f"{name} has the dtype {array.dtype}{place}; {advice}")
     categorical = []
-    for index, items in enumerate(array.T.tolist()):
-        types = set(map(type, items))
-        if not types <= {str, int, bool} and any(map(_is_unusable, items)):
+    for index, values in enumerate(array.T):
+        if text_keys(values) is not None:
+            categorical.append(index)
+            continue
+        types = set(map(type, values.tolist()))
+        if _has_unusable(values, types):
             unusable = np.vectorize(_is_unusable)(array.astype(object))
             refuse_any(unusable, name, "a missing, complex or nested value", first_column)
         if not all(issubclass(kind, _NUMBER_TYPES) for kind in types):
             categorical.append(index)
     return categorical
+
+
+def _has_unusable(values: NDArray[Any], types: set[type]) -> bool:
+    if not types <= _PLAIN_TYPES:
+        return any(map(_is_unusable, values.tolist()))
+    values = values.astype(object, copy=False)
+    return bool((values != values).any())
 
 
 def _is_unusable(item: Any) -> bool:

@@ -56,6 +56,8 @@ def _codes(parts: list[NDArray[Any]], name: str) -> FloatArray:
         return as_floats(column, name)
     if column.dtype.kind in "iub" and column.min() > -(2**53) and column.max() < 2**53:
         return column.astype(np.float64)
+    if (keys := text_keys(column)) is not None:
+        return keys.astype(np.float64)
     codes = _kernalign.Labels(_keys(column)).codes().astype(np.float64)
     if _has_floats(column):
         # Kept for the core to report with their row and column.

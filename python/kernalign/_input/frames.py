@@ -61,7 +61,8 @@ def from_frame(value: Any, name: str) -> Table | None:
         if values.shape[1] > 1:
             raise InvalidInputError(f"column {headings[index]!r} of {name} is nested; unnest it")
         if categorical_columns(values, name, index) or isinstance(dtype, categories):
-            refuse_any(values != values, name, "a missing value", index)
+            if values.dtype != object:  # Objects have just been checked.
+                refuse_any(values != values, name, "a missing value", index)
             categorical.append(index)
     return table
 

@@ -92,8 +92,7 @@ impl Labels {
 
     /// Float labels, as one column: in sorted order, neighbours closer than 1e-10 are one class.
     pub fn from_floats(column: Matrix<'_>) -> Result<Self> {
-        column.ensure_not_empty()?;
-        column.locate_non_finite()?;
+        column.ensure_finite()?;
         let exact = Self::try_new((0..column.rows).map(|row| key(column.get(row, 0))))?;
         ensure_fits::<f64>(exact.counts.len(), 4)?;
         let mut values = vec![0.0; exact.counts.len()];
@@ -106,6 +105,9 @@ impl Labels {
         for pair in sorted.windows(2) {
             let apart = pair[1].0 - pair[0].0 >= FLOAT_TOLERANCE;
             class[pair[1].1] = class[pair[0].1] + usize::from(apart);
+        }
+        if class.contains(&(values.len() - 1)) {
+            return Ok(exact);
         }
         Self::try_new(exact.codes.iter().map(|&code| class[code]))
     }
