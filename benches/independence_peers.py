@@ -26,9 +26,14 @@ def exact_test(x: Array, y: Array, gammas: tuple[float, ...], permutations: int)
 def nystrom(x: Array, gamma: float, rank: int, seed: int = 0) -> Array:
     """Uniform landmarks and a fixed ridge."""
     basis = x[np.random.default_rng(seed).choice(len(x), rank, replace=False)]
-    block = rbf(basis, basis, gamma)
-    block[np.diag_indices(rank)] += 1e-6
-    return rbf(x, basis, gamma) @ np.linalg.inv(np.linalg.cholesky(block)).T
+    return _whitened(rbf(x, basis, gamma), rbf(basis, basis, gamma))
+
+
+def nystrom_of_matrix(k: Array, rank: int) -> Array:
+    """Likewise. It reads only the landmarks' rows."""
+    chosen = np.random.default_rng(0).choice(len(k), rank, replace=False)
+    columns = k[chosen].T if k.flags.c_contiguous else k[:, chosen]
+    return _whitened(columns, columns[chosen])
 
 
 def nystrom_test(
@@ -58,6 +63,11 @@ def causal_learn_test(x: Array, y: Array, gammas: tuple[float, ...]) -> float:
     x_width, y_width = ((2 * g) ** -0.5 / z.std() for g, z in zip(gammas, (x, y), strict=True))
     test = KCI_UInd(est_width="manual", kwidthx=x_width, kwidthy=y_width)
     return float(test.compute_pvalue(x, y)[0])
+
+
+def _whitened(columns: Array, block: Array) -> Array:
+    block[np.diag_indices(len(block))] += 1e-6
+    return columns @ np.linalg.inv(np.linalg.cholesky(block)).T
 
 
 def _factors(x: Array, y: Array, gammas: tuple[float, ...], rank: int) -> tuple[Array, Array]:

@@ -111,6 +111,19 @@ def matrix_cka(k: Array, l: Array) -> float:
     return _cka_from_moments(_inner_products(k, l), k @ ones, l @ ones)
 
 
+def label_kta(k: Array, labels: Array) -> float:
+    """From the sums by class, so that no target matrix is made."""
+    classes, flat = one_hot(labels).astype(k.dtype), k.ravel("K")
+    sums = k @ classes
+    return float(2 * np.vdot(sums, classes) - sums.sum()) / len(k) / float(flat @ flat) ** 0.5
+
+
+def centred(k: Array) -> Array:
+    result = k - k.mean(axis=0)
+    result -= result.mean(axis=1, keepdims=True)
+    return result
+
+
 def tiled_cka(x: Array, y: Array, kernel_x: Pairwise, kernel_y: Pairwise) -> float:
     """Visits the tiles of one triangle, and never holds an n × n matrix."""
     bands = [slice(start, start + TILE) for start in range(0, len(x), TILE)]

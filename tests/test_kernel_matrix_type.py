@@ -76,3 +76,11 @@ def test_close_float_labels_chain_into_one_class():
 def test_centering_an_asymmetric_matrix_in_fortran_order(rng):
     dense = rng.normal(size=(40, 40)).T
     assert_close(ka.KernelMatrix(dense).center(), reference.center(dense))
+
+
+@pytest.mark.parametrize("orders", ["CC", "FF", "CF"])
+@pytest.mark.parametrize("dtypes", ["dd", "ff", "fd"])
+def test_the_inner_product_of_stored_matrices(dtypes, orders, rng):
+    a, b = map(np.asarray, rng.random((2, 203, 203)), dtypes, orders)
+    expected = (a.astype(float) * b).sum()
+    assert_close(ka.KernelMatrix(a).frobenius_inner(ka.KernelMatrix(b)), expected)

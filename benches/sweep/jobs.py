@@ -274,6 +274,23 @@ def hsic_screen(draw: Draw) -> Contest:
     return Contest(partial(ka.hsic_screen, x, y[:, 0], rng=0), [peer], comparable=False)
 
 
+def stored_matrix(draw: Draw) -> Contest:
+    step = draw.pick("kta", "kta", "center", "norm", "nystrom")
+    n, _ = draw.shape(lambda n, d: n < 5000 and d == 1, rows=(50, 10**6))
+    x, labels = draw.labelled(n, 4, 3)
+    k = draw.held(peers.rbf(a := np.asarray(x), a, 0.1))
+    matrix, flat = ka.KernelMatrix(k), np.asarray(k).ravel("K")
+    factor = partial(ka.nystrom_factor, k, kernel="precomputed", rank=50, rng=0)
+    ours, peer = {
+        "kta": (partial(ka.kta, k, labels), lambda: peers.label_kta(np.asarray(k), labels)),
+        "center": (matrix.center, lambda: peers.centred(np.asarray(k))),
+        "norm": (matrix.frobenius_norm_sq, lambda: flat @ flat),
+        "nystrom": (factor, lambda: tests.nystrom_of_matrix(np.asarray(k), 50)),
+    }[step]
+    written = n * n * (step == "center")
+    return Contest(ours, [peer], read=n * n, written=written, comparable=step != "nystrom")
+
+
 JOBS = [
     kernel_matrix,
     median_bandwidth,
@@ -290,4 +307,5 @@ JOBS = [
     minibatch,
     spectral_test,
     grid_search,
+    stored_matrix,
 ]

@@ -10,6 +10,7 @@ mod many_tiled;
 mod observed;
 mod pairs;
 mod partial;
+mod plain;
 mod reading;
 mod scorer;
 mod sums;
@@ -140,7 +141,10 @@ pub fn alignment_stats<'a>(a: impl Operand<'a>, b: impl Operand<'a>) -> Result<A
 impl Gram<'_> {
     /// Σᵢⱼ Kᵢⱼ·Lᵢⱼ.
     pub fn frobenius_inner(&self, other: &Gram<'_>) -> Result<f64> {
-        products(self, other, Centring::None, false)?.finite_cross()
+        match plain::product(self, other)? {
+            Some(product) => Ok(product),
+            None => products(self, other, Centring::None, false)?.finite_cross(),
+        }
     }
 
     /// Writes HKH to `out`, row by row: each entry less its row and column means, plus the grand mean.

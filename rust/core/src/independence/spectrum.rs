@@ -285,7 +285,7 @@ fn cubed_eigenvalues(entries: &[f32]) -> Result<f64> {
     let rows = Features::raw(Matrix::row_major(entries, size, size)?);
     let squared = column_products(&rows, Precision::Single)?;
     let rows = squared.chunks_exact(size).zip(entries.chunks_exact(size));
-    let mut wide = vec![0.0; size];
+    let mut wide = vec![0.0_f64; size];
     Ok(2.0
         * rows
             .map(|(squared, row)| {

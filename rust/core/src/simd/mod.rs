@@ -131,7 +131,7 @@ pub(crate) fn transpose<S: Simd, V: SimdBase<S>>(square: &mut [V; MAX_LANES]) {
 }
 
 /// Σ aᵢ·bᵢ over the shorter of the two.
-pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
+pub(crate) fn dot<T: Real>(a: &[T], b: &[T]) -> f64 {
     vectorize!(simd => add_up(simd, [a, b], #[inline(always)] |[a, b]| [a * b]))[0]
 }
 
@@ -158,11 +158,11 @@ pub(crate) fn place_of_largest(values: &[f64]) -> usize {
     })
 }
 
-/// Sums `terms` of the slices' elements, as far as the shortest reaches. Zeros must give zeros.
+/// Sums `terms` of the slices' elements in `f64`, as far as the shortest reaches. Zeros must give zeros.
 #[inline(always)]
-pub(crate) fn add_up<S: Simd, const IN: usize, const OUT: usize>(
+pub(crate) fn add_up<S: Simd, T: Real, const IN: usize, const OUT: usize>(
     simd: S,
-    mut slices: [&[f64]; IN],
+    mut slices: [&[T]; IN],
     terms: impl Fn([S::f64s; IN]) -> [S::f64s; OUT],
 ) -> [f64; OUT] {
     let (len, zero) = (lanes::<f64, S>(simd), splat::<f64, S>(simd, 0.0));

@@ -1,0 +1,35 @@
+//! The inner product of two stored matrices, which needs none of the other sums.
+
+use crate::error::Result;
+use crate::exec::Job;
+use crate::gram::Gram;
+use crate::matrix::{Matrix, nth_block};
+use crate::scalar::Values;
+use crate::simd::dot;
+
+/// Few enough for the rounding errors of one sum not to build up.
+const TASK_ENTRIES: usize = 1 << 15;
+/// Beside a smaller product, terms that underflowed might have mattered.
+const MIN_PRODUCT: f64 = 1e-250;
+
+/// `None` unless both lie alike in one stretch of memory, need no check, and have a product in range.
+pub(super) fn product(a: &Gram<'_>, b: &Gram<'_>) -> Result<Option<f64>> {
+    let (Some((a, false)), Some((b, false))) = (a.stored(), b.stored()) else { return Ok(None) };
+    let layout = |matrix: Matrix<'_>| (matrix.precision(), matrix.rows, matrix.row_stride, matrix.col_stride);
+    if layout(a) != layout(b) || a.row_stride * a.col_stride != a.rows {
+        return Ok(None);
+    }
+    let (len, mut total) = (a.rows * a.rows, 0.0);
+    Job { tasks: len.div_ceil(TASK_ENTRIES), cycles: len as f64 / 4.0 }.fold(
+        |(), task| {
+            let part = nth_block(task, TASK_ENTRIES, len);
+            Ok(match (a.values, b.values) {
+    (Values::Single(a), Values::Single(b)) => dot(&a[part.clone()], &b[part]),
+    (Values::Double(a), Values::Double(b)) => dot(&a[part.clone()], &b[part]),
+    _ => unreachable!("their types were compared"),
+})
+        },
+        |_, part| total += part,
+    )?;
+    Ok(Some(total).filter(|total| (MIN_PRODUCT..f64::INFINITY).contains(&total.abs())))
+}
