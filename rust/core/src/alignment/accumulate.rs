@@ -6,6 +6,8 @@ use crate::simd::*;
 
 /// Rows read together, so that column sums go to memory only once for all of them.
 const ROWS: usize = 4;
+/// A matrix with rows this long is beyond the caches. Fetching ahead slows the read of smaller ones.
+const FAR_STRIDE: usize = 1800;
 
 /// One tile, or two of the same shape, and what is known about their place.
 pub(super) struct Tiles<'t, const N: usize> {
@@ -94,6 +96,13 @@ impl<T: Real> Entries<'_, T> {
         self.data.len().checked_sub(padded).map_or(0, |room| room / self.stride + 1)
     }
 
+    #[inline(always)]
+    fn fetch<const R: usize>(self, first: usize, col: usize) {
+        for r in 0..R {
+            prefetch_at(self.data.as_ptr(), (first + r) * self.stride + col);
+        }
+    }
+
     /// With `ROOMY`, it makes no bounds check: eight a step would cost as much as the arithmetic.
     ///
     /// # Safety
@@ -144,11 +153,16 @@ fn add_tiles<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool>(
         height.min(pass.a.roomy_rows(padded)).min(pass.b.roomy_rows(padded)) / ROWS * ROWS;
     for row in (0..grouped).step_by(ROWS) {
         // SAFETY: these rows are roomy in both tiles.
-        unsafe { pass.add_rows::<ROWS, true>(row, &mut lines.rows, &mut lines.flat) };
+        unsafe {
+            match N == 2 && pass.a.stride.max(pass.b.stride) >= FAR_STRIDE {
+                true => pass.add_rows::<ROWS, true, true>(row, &mut lines.rows, &mut lines.flat),
+                false => pass.add_rows::<ROWS, true, false>(row, &mut lines.rows, &mut lines.flat),
+            }
+        }
     }
     for row in grouped..height {
         // SAFETY: nothing is promised of them.
-        unsafe { pass.add_rows::<1, false>(row, &mut lines.rows, &mut lines.flat) };
+        unsafe { pass.add_rows::<1, false, false>(row, &mut lines.rows, &mut lines.flat) };
     }
     lines.flat.fill(0.0);
     let Pass { cross, squares: [k, l], skew, .. } = pass;
@@ -189,10 +203,12 @@ impl<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool> Pass<'_, S, A
     /// Those need the registers too.
     const CHAINS: usize = if PROBE && N == 2 { 1 } else { 2 };
 
+    /// `FAR` says that a tile may need fetching ahead; even asking slows the loop by a tenth.
+    ///
     /// # Safety
     /// With `ROOMY`, rows `first..first + R` must be roomy in both tiles.
     #[inline(always)]
-    unsafe fn add_rows<const R: usize, const ROOMY: bool>(
+    unsafe fn add_rows<const R: usize, const ROOMY: bool, const FAR: bool>(
         &mut self,
         first: usize,
         row_sums: &mut [&mut [f64]; N],
@@ -232,10 +248,13 @@ impl<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool> Pass<'_, S, A
                         )
                     };
                     (values[0][r], values[1][r]) = (a - shifts[0], b - shifts[1]);
-                    if N == 1 {
-                        // Narrow tiles of many operands are too many streams for the hardware.
-                        prefetch_at(self.a.data.as_ptr(), (first + R + r) * self.a.stride + col);
-                    }
+                }
+                // Narrow tiles of many operands are too many streams for the hardware.
+                if N == 1 || (FAR && a.stride >= FAR_STRIDE) {
+                    a.fetch::<R>(first + R, col);
+                }
+                if FAR && b.stride >= FAR_STRIDE {
+                    b.fetch::<R>(first + R, col);
                 }
                 self.add(values, [col, col - start], &mut band);
                 col += len;

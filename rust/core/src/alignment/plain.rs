@@ -15,7 +15,9 @@ const MIN_PRODUCT: f64 = 1e-250;
 /// `None` unless both lie alike in one stretch of memory, need no check, and have a product in range.
 pub(super) fn product(a: &Gram<'_>, b: &Gram<'_>) -> Result<Option<f64>> {
     let (Some((a, false)), Some((b, false))) = (a.stored(), b.stored()) else { return Ok(None) };
-    let layout = |matrix: Matrix<'_>| (matrix.precision(), matrix.rows, matrix.row_stride, matrix.col_stride);
+    let layout = |matrix: Matrix<'_>| {
+        (matrix.precision(), matrix.rows, matrix.row_stride, matrix.col_stride)
+    };
     if layout(a) != layout(b) || a.row_stride * a.col_stride != a.rows {
         return Ok(None);
     }
@@ -24,10 +26,10 @@ pub(super) fn product(a: &Gram<'_>, b: &Gram<'_>) -> Result<Option<f64>> {
         |(), task| {
             let part = nth_block(task, TASK_ENTRIES, len);
             Ok(match (a.values, b.values) {
-    (Values::Single(a), Values::Single(b)) => dot(&a[part.clone()], &b[part]),
-    (Values::Double(a), Values::Double(b)) => dot(&a[part.clone()], &b[part]),
-    _ => unreachable!("their types were compared"),
-})
+                (Values::Single(a), Values::Single(b)) => dot(&a[part.clone()], &b[part]),
+                (Values::Double(a), Values::Double(b)) => dot(&a[part.clone()], &b[part]),
+                _ => unreachable!("their types were compared"),
+            })
         },
         |_, part| total += part,
     )?;
