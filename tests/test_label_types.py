@@ -104,11 +104,12 @@ def test_strings_however_they_are_held(name):
     assert list(ka.LdaModel.fit(X, labels).classes) == list(labels[:3])
 
 
-@pytest.mark.parametrize("container", [list, pd.Series, pl.Series])
+@pytest.mark.parametrize("container", [list, pd.Series, pl.Series, pl.DataFrame])
 def test_a_trailing_nul_counts(container):
-    assert (
-        ka.cka(container([("a", "a\0", "b")[code] for code in CODES]), CODES, kernel="delta") == 1
-    )
+    labels = container([("a", "a\0", "b")[code] for code in CODES])
+    assert ka.cka(labels, CODES, kernel="delta") == 1
+    np.testing.assert_array_equal(ka.kernel_matrix(labels, labels), CODES[:, None] == CODES)
+    assert list(ka.LdaModel.fit(X, labels).classes) == ["a", "a\0", "b"]
 
 
 @pytest.mark.parametrize("missing", [None, np.nan, pd.NA])

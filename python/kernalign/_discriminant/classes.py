@@ -15,7 +15,8 @@ def sorted_classes(y: Any, name: str = "y") -> tuple[NDArray[Any], NDArray[np.in
     table = read_labels(y, name)
     labels = encode_labels(table)
     classes = table.column(0)[_kernalign.first_rows(labels)]
-    if isinstance(y, list | tuple) and all(type(label) is str for label in classes):
+    # NumPy's own strings cannot end in a NUL.
+    if isinstance(y, list | tuple) and all(type(c) is str and c[-1:] != "\0" for c in classes):
         classes = classes.astype(str)
     order = _order(classes, name)
     places = np.empty(len(order), np.int64)

@@ -1,7 +1,8 @@
 """Reading frames and Series. Common pandas input skips narwhals, to keep small calls fast."""
 
 import sys
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -35,10 +36,10 @@ def from_frame(value: Any, name: str) -> Table | None:
     if isinstance(frame, nw.LazyFrame):
         raise InvalidInputError(f"{name} is a lazy frame; collect it first")
     if isinstance(frame, nw.Series):
-        # By default polars makes strings of one width, which is slow and drops trailing NULs.
+        # As objects, since making strings of one width takes several times as long.
         is_text = frame.dtype == nw.String and len(frame) > 0
         if is_text and (keys := text_keys(np.asarray(frame, object))) is not None:
-            return _keyed(frame, keys, name)
+            return _keyed(partial(_values, frame), keys, name)
         return from_array(frame.to_numpy(), name, isinstance(frame.dtype, categories))
     if not isinstance(frame, nw.DataFrame):
         return None
@@ -47,8 +48,7 @@ def from_frame(value: Any, name: str) -> Table | None:
 
     @cache
     def column(index: int) -> NDArray[Any]:
-        array: NDArray[Any] = frame.get_column(headings[index]).to_numpy()
-        return array
+        return _values(frame.get_column(headings[index]))
 
     headings, dtypes = frame.columns, frame.collect_schema().dtypes()
     table = Table(name, frame.shape, None, names=names or headings, columns=column)
@@ -65,6 +65,17 @@ def from_frame(value: Any, name: str) -> Table | None:
                 refuse_any(values != values, name, "a missing value", index)
             categorical.append(index)
     return table
+
+
+def _values(series: Any) -> NDArray[Any]:
+    """Of a narwhals Series. polars makes strings of one width, which cannot end in a NUL."""
+    is_text = series.implementation.is_polars() and str(series.dtype) == "String"
+    array: NDArray[Any] = (
+        np.asarray(series, object)
+        if is_text and series.str.ends_with("\0").any()
+        else series.to_numpy()
+    )
+    return array
 
 
 def _pandas_numbers(frame: Any) -> NDArray[Any] | None:
@@ -100,9 +111,9 @@ def _from_pandas_series(series: Any, name: str) -> Table | None:
     if keys is None:
         keys = series.array.codes if dtype.name == "category" else series.array.factorize()[0]
         refuse_any(keys < 0, name, "a missing value")
-    return _keyed(series, keys, name)
+    return _keyed(series.to_numpy, keys, name)
 
 
-def _keyed(series: Any, keys: NDArray[np.integer[Any]], name: str) -> Table:
-    values = cache(lambda _: series.to_numpy())
+def _keyed(read: Callable[[], NDArray[Any]], keys: NDArray[np.integer[Any]], name: str) -> Table:
+    values = cache(lambda _: read())
     return Table(name, (len(keys), 1), None, [0], is_vector=True, columns=values, keys=keys)
