@@ -22,6 +22,8 @@ VARIABLES: dict[str, Draw] = {
     "sparse": lambda rng, n: (rng.random(n) < 0.1) * rng.exponential(size=n),
     "30% non-zero": lambda rng, n: (rng.random(n) < 0.3) * rng.exponential(size=n),
     "2% ones": lambda rng, n: rng.random(n) < 0.02,
+    "2 columns": lambda rng, n: rng.normal(size=(n, 2)),
+    "5 columns": lambda rng, n: rng.normal(size=(n, 5)),
     "wide": lambda rng, n: rng.normal(size=(n, 100)),
     "narrow": lambda rng, n: rng.normal(size=n),
 }
@@ -35,6 +37,8 @@ TAIL_CASES = (
     ("tied", "tied", 50),
     ("categorical", "categorical", 100),
     ("12 classes", "12 classes", 200),
+    ("2 columns", "2 columns", 150),
+    ("5 columns", "5 columns", 150),
     ("wide", "wide", 50),
     ("narrow", "narrow", 100),
     ("30% non-zero", "30% non-zero", 300),
