@@ -245,3 +245,12 @@ def test_an_outlier_is_treated_as_in_memory(width, outlier, rng):
     if width == 1:
         with pytest.raises(ka.NumericalError, match="row of a lies so far"):
             kd.hsic(*chunked(x, y), kernel="distance", unbiased=True)
+
+
+def test_sparse_rows_are_not_lost_beside_an_outlier(rng):
+    y = rng.normal(size=500)
+    x = (y > 2) * 1.0
+    assert_same_scores(x, y, kernel="distance", unbiased=True)
+    x[7] = 1e20
+    with pytest.raises(ka.NumericalError, match="row of a lies so far"):
+        kd.hsic(*chunked(x, y), kernel="distance", unbiased=True)

@@ -9,6 +9,7 @@ from functools import partial
 import kernalign as ka
 import numpy as np
 import pytest
+from kernalign import reference
 from support import assert_close, close, dependent_samples, each_dtype, each_implementation
 
 
@@ -237,6 +238,26 @@ def test_a_polynomial_of_far_rows_is_refused_and_a_constant_one_is_zero(rng):
         with pytest.raises(ka.NumericalError, match="centre the columns"):
             ka.hsic(rows, x, kernel="polynomial")
     assert ka.hsic(np.sign(x), x, kernel=ka.Polynomial(offset=0)) == 0
+
+
+@pytest.mark.parametrize("row", [0, 7], ids=["sampled", "skipped"])
+def test_distances_of_sparse_rows_beside_an_outlier(row, rng):
+    y = rng.normal(size=500)
+    x, test = (y > 2) * 1.0, partial(ka.hsic_test, y=y, kernel="distance", n_permutations=9)
+    x[row] = 10
+    expected = reference.hsic(x, y, kernel="distance", unbiased=True)
+    x[row] = 1e9
+    assert test(x).statistic == close(expected, rel=1e-4)
+    x[row] = 1e20
+    for method in "exact", "nystrom":
+        with pytest.raises(ka.NumericalError, match="lies so far"):
+            test(x, method=method)
+    x[row] = 1e15
+    with pytest.raises(ka.NumericalError, match="lies so far"):
+        test(x + 1.7e12)
+    x[row] = -1.7e12
+    with pytest.raises(ka.NumericalError, match="lies so far"):
+        ka.nystrom_factor(x + 1.7e12, kernel="distance")
 
 
 def test_distance_factors_refuse_only_what_they_would_lose(rng):

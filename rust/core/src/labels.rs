@@ -106,7 +106,8 @@ impl Labels {
             let apart = pair[1].0 - pair[0].0 >= FLOAT_TOLERANCE;
             class[pair[1].1] = class[pair[0].1] + usize::from(apart);
         }
-        if class.contains(&(values.len() - 1)) {
+        let all_apart = class.contains(&(values.len() - 1));
+        if all_apart {
             return Ok(exact);
         }
         Self::try_new(exact.codes.iter().map(|&code| class[code]))

@@ -18,7 +18,8 @@ pub(super) fn product(a: &Gram<'_>, b: &Gram<'_>) -> Result<Option<f64>> {
     let layout = |matrix: Matrix<'_>| {
         (matrix.precision(), matrix.rows, matrix.row_stride, matrix.col_stride)
     };
-    if layout(a) != layout(b) || a.row_stride * a.col_stride != a.rows {
+    let is_contiguous = matches!((a.row_stride, a.col_stride), (1, n) | (n, 1) if n == a.rows);
+    if layout(a) != layout(b) || !is_contiguous {
         return Ok(None);
     }
     let (len, mut total) = (a.rows * a.rows, 0.0);

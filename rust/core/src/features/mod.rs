@@ -8,7 +8,7 @@ use std::ops::Range;
 
 pub(crate) use rows::Rows;
 pub use spread::spread_rows;
-pub(crate) use spread::{golden_phase, spread_index};
+pub(crate) use spread::{MIN_UNTIED, golden_phase, positive_median, spread_index};
 pub(crate) use summary::{CENTRE_ROWS, Summary};
 
 use crate::error::{Error, Result};

@@ -20,3 +20,13 @@ pub(crate) fn spread_index(draw: usize, size: usize, count: usize) -> usize {
 pub(crate) fn golden_phase(draw: usize) -> u32 {
     (draw as u32).wrapping_mul(2_654_435_761)
 }
+
+/// With fewer values that are not zero, the median of a sample may be an outlier's.
+pub(crate) const MIN_UNTIED: usize = 12;
+
+/// The lower median of the positive values, if there are `least` of them or more.
+pub(crate) fn positive_median(values: impl IntoIterator<Item = f64>, least: usize) -> Option<f64> {
+    let mut values: Vec<f64> = values.into_iter().filter(|&value| value > 0.0).collect();
+    let middle = values.len().saturating_sub(1) / 2;
+    (values.len() >= least).then(|| *values.select_nth_unstable_by(middle, f64::total_cmp).1)
+}

@@ -6,7 +6,7 @@
 use super::{Form, Gram, Margin};
 use crate::error::{Error, Result};
 use crate::exec::checkpoint_at;
-use crate::features::{CENTRE_ROWS, spread_rows};
+use crate::features::{CENTRE_ROWS, MIN_UNTIED, positive_median, spread_rows};
 use crate::kernel::{Measure, Pairwise, Profile};
 use crate::scalar::times_power_of_two;
 use crate::simd::{place_of_largest, sum};
@@ -34,14 +34,17 @@ impl Gram<'_> {
         let Form::Computed { pairwise, .. } = &self.form else { return Ok(()) };
         let is_lost = match pairwise.profile {
             Profile::NegativeHalfRoot if norm < MIN_DISTANCE_SIGNAL * noise => {
-                usual_distance(pairwise).is_some_and(|usual| {
-                    let entry = times_power_of_two(usual / 2.0, -exponent);
-                    (n as f64 * entry).powi(2) < MIN_DISTANCE_SIGNAL * noise
-                })
+                // Blockwise, only a few rows are at hand, and their ties do not vouch for the others.
+                let is_unknown = pairwise.left.rows() < n && sampled_distance(pairwise).is_none();
+                is_unknown
+                    || usual_distance(pairwise)?.is_some_and(|usual| {
+                        let entry = times_power_of_two(usual / 2.0, -exponent);
+                        (n as f64 * entry).powi(2) < MIN_DISTANCE_SIGNAL * noise
+                    })
             }
             Profile::Power { .. } if norm < MIN_POWER_SIGNAL * noise => {
                 let length = pairwise.left.data.rough_medians().into_iter().fold(0.0, f64::hypot);
-                usual_distance(pairwise).is_some_and(|usual| usual < CLOSE * length)
+                usual_distance(pairwise)?.is_some_and(|usual| usual < CLOSE * length)
             }
             _ => false,
         };
@@ -56,10 +59,11 @@ impl Gram<'_> {
         else {
             return Ok(());
         };
-        // In the units of the tiles.
-        let least = MIN_FACTORED * times_power_of_two(sum(diagonal), -exponent);
-        if usual_distance(pairwise).is_some_and(|usual| usual * diagonal.len() as f64 > 4.0 * least)
-        {
+        // The least sum of radii that a factor sees, in the units of the tiles.
+        let visible = MIN_FACTORED * times_power_of_two(sum(diagonal), -exponent);
+        // About half of the rows have a radius of half the usual distance.
+        let likely_sum = |usual: f64| usual * diagonal.len() as f64 / 4.0;
+        if sampled_distance(pairwise).is_some_and(|usual| likely_sum(usual) > visible) {
             return Ok(());
         }
         let mut radii = radii(pairwise)?;
@@ -69,10 +73,8 @@ impl Gram<'_> {
         if pairwise.distance(first, second).sqrt() > OPPOSITE * (largest + radii[second]) {
             radii[second] = 0.0;
         }
-        match [whole, sum(&radii)].into_iter().any(|held| 0.0 < held && held < least) {
-            true => Err(self.unresolved()),
-            false => Ok(()),
-        }
+        let is_hidden = |total: f64| 0.0 < total && total < visible;
+        if is_hidden(whole) || is_hidden(sum(&radii)) { Err(self.unresolved()) } else { Ok(()) }
     }
 
     fn unresolved(&self) -> Error {
@@ -96,13 +98,20 @@ fn radii(pairwise: &Pairwise<'_>) -> Result<Vec<f64>> {
     (0..x.rows).map(radius).collect()
 }
 
-/// About the lower median of the non-zero distances between some pairs of rows, as tiles scale them.
-fn usual_distance(pairwise: &Pairwise<'_>) -> Option<f64> {
+/// About the lower median of the non-zero distances between rows, as tiles scale them.
+fn usual_distance(pairwise: &Pairwise<'_>) -> Result<Option<f64>> {
+    match sampled_distance(pairwise) {
+        None => Ok(positive_median(radii(pairwise)?, 1)),
+        usual => Ok(usual),
+    }
+}
+
+/// Likewise from a few pairs; `None` if most of those are tied.
+fn sampled_distance(pairwise: &Pairwise<'_>) -> Option<f64> {
     // Squares would vanish beside a row near the largest float.
     let distances = Pairwise { measure: Measure::L1, ..pairwise.clone() };
-    let rows = spread_rows(CENTRE_ROWS, pairwise.left.rows());
-    let sums = rows.windows(2).map(|pair| distances.distance(pair[0], pair[1]));
-    let mut sums: Vec<f64> = sums.filter(|&sum| sum > 0.0).collect();
-    sums.sort_unstable_by(f64::total_cmp);
-    sums.get(sums.len().saturating_sub(1) / 2).map(|sum| sum / (pairwise.left.cols() as f64).sqrt())
+    let (rows, unit) =
+        (spread_rows(CENTRE_ROWS, pairwise.left.rows()), pairwise.left.cols() as f64);
+    let sample = rows.windows(2).map(|pair| distances.distance(pair[0], pair[1]) / unit.sqrt());
+    positive_median(sample, MIN_UNTIED)
 }

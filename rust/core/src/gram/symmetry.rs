@@ -16,7 +16,7 @@ struct Findings {
     least: f64,
     most: f64,
     /// The largest difference between mirror images, and the tile that has it. It is infinite if an
-    /// entry is not finite.
+    /// entry or a difference is not finite.
     gap: f64,
     tile: [Range<usize>; 2],
 }

@@ -52,7 +52,7 @@ pub fn kernel_matrix_into<T: Real>(
     };
     let mut gram = gram?.in_precision(T::PRECISION);
     // One column lies in memory as one row does, and a row fills the vectors.
-    let is_turned = other.rows == 1 && gram.swap_operands();
+    let is_turned = if other.rows == 1 { gram.swap_operands() } else { false };
     let shape = if is_turned { (1, x.rows) } else { (x.rows, other.rows) };
     match gram.write_block(shape, y.is_none(), out) {
         Err(overflow @ Error::Numerical(_)) => {

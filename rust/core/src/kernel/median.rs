@@ -5,7 +5,7 @@ use super::memo::Memo;
 use super::middle::{middle_of, select_middle};
 use super::{Bandwidth, Measure, Pairwise, Profile};
 use crate::error::{Error, Result};
-use crate::features::{Features, Summary, spread_rows};
+use crate::features::{Features, Summary, positive_median, spread_rows};
 use crate::matrix::Matrix;
 use crate::memory::{ensure_fits, try_zeros};
 use crate::scalar::{Precision, Real, SINGLE_RANGE, Values, binary_exponent, times_power_of_two};
@@ -172,7 +172,5 @@ fn typical_difference(x: Matrix<'_>, rows: &[usize], summary: &Summary) -> Optio
         gaps.try_fold(0.0, widen).unwrap_or_else(|gap| gap)
     };
     let pairs = rows.windows(2).step_by(rows.len().div_ceil(5));
-    let mut gaps: Vec<f64> = pairs.map(widest).filter(|&gap| gap > 0.0).collect();
-    gaps.sort_unstable_by(f64::total_cmp);
-    gaps.get(gaps.len().saturating_sub(1) / 2).copied()
+    positive_median(pairs.map(widest), 1)
 }

@@ -5,7 +5,7 @@ use super::pool::Pool;
 use super::projection::row_cycles;
 use super::{KernelFactor, NystromMap};
 use crate::error::Result;
-use crate::features::{CENTRE_ROWS, spread_rows};
+use crate::features::{CENTRE_ROWS, MIN_UNTIED, positive_median, spread_rows};
 use crate::gram::{Form, Gram, Margin, TileSpace};
 use crate::matrix::Part;
 use crate::random::stream;
@@ -48,7 +48,8 @@ pub(crate) fn worthwhile_rank(gram: &Gram<'_>, cycles: f64, bytes: f64) -> Optio
 /// The factor of a kernel of samples, if one of at most `max_rank` features is exact.
 pub(crate) fn exact_factor(gram: &Gram<'_>, max_rank: usize) -> Result<Option<KernelFactor>> {
     // A stored matrix may be indefinite, and then the trace bounds nothing.
-    let Form::Computed { pairwise, margin: Margin::None | Margin::HalfNorm, .. } = &gram.form
+    let Form::Computed { pairwise, margin: margin @ (Margin::None | Margin::HalfNorm), .. } =
+        &gram.form
     else {
         return Ok(None);
     };
@@ -57,7 +58,11 @@ pub(crate) fn exact_factor(gram: &Gram<'_>, max_rank: usize) -> Result<Option<Ke
     let gram = gram.clone().in_precision(Precision::Double);
     let diagonal = gram.diagonal()?;
     let trace = sum(&diagonal);
-    if !(1e-100..1e100).contains(&trace) || is_dominated(&diagonal, trace) {
+    if !(1e-100..1e100).contains(&trace) || is_dominated(&diagonal) {
+        return Ok(None);
+    }
+    // An offset evens out the diagonal of the distance kernel, and so would hide a far row.
+    if *margin == Margin::HalfNorm && is_dominated(&gram.clone().standardised().0.diagonal()?) {
         return Ok(None);
     }
     // Until the first survey, a target that suits a median bandwidth.
@@ -67,13 +72,11 @@ pub(crate) fn exact_factor(gram: &Gram<'_>, max_rank: usize) -> Result<Option<Ke
 
 /// Whether a few rows hold so much of the trace that an error small beside it would swamp the others,
 /// which are all that the unbiased estimator keeps.
-fn is_dominated(diagonal: &[f64], trace: f64) -> bool {
+fn is_dominated(diagonal: &[f64]) -> bool {
     let sample = spread_rows(CENTRE_ROWS, diagonal.len()).into_iter().map(|row| diagonal[row]);
-    let mut sample: Vec<f64> = sample.filter(|&entry| entry > 0.0).collect();
-    sample.sort_unstable_by(f64::total_cmp);
-    sample
-        .get(sample.len() / 2)
-        .is_some_and(|usual| trace / diagonal.len() as f64 > MAX_DOMINANCE * usual)
+    positive_median(sample, MIN_UNTIED)
+        .or_else(|| positive_median(diagonal.iter().copied(), 1))
+        .is_some_and(|usual| sum(diagonal) / diagonal.len() as f64 > MAX_DOMINANCE * usual)
 }
 
 struct Attempt<'a> {
