@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import lru_cache, partial
-from timeit import timeit
+from timeit import repeat
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,8 @@ def test_speed(row: str, contender: str, benchmark: Any, record_property: Any) -
     time.sleep(SECONDS_TO_SETTLE)
     counts = None if contender == "ours" else case.extrapolated
     if counts:
-        fixed_seconds = timeit(partial(function, *arguments, count=0), number=1)
+        # Twice, since a cold first call can outlast the whole timed one.
+        fixed_seconds = min(repeat(partial(function, *arguments, count=0), number=1, repeat=2))
         function = partial(function, count=counts[0])
     once = counts or (case.slow_peers and contender != "ours")
     schedule = {"rounds": 1} if once else _schedule(function, arguments)
