@@ -13,7 +13,7 @@ rng = np.random.default_rng(0)
 x, y = rng.standard_normal((2, {n}, {columns}))
 labels = rng.integers(3, size={n})
 before, times = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, []
-while sum(times) < 1 and len(times) < 5:
+while len(times) < 2 or (sum(times) < 1 and len(times) < 5):
     start = time.perf_counter()
     {call}
     times.append(time.perf_counter() - start)
