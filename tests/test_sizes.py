@@ -120,8 +120,7 @@ def test_distances_kept_from_the_median_serve_every_job(kernel, order, dtype):
     stored = ka.hsic_test(k, l, kernel="precomputed", n_permutations=20, rng=0)
     assert_close(result.null_distribution, stored.null_distribution)
     approximate = ka.hsic_test(x, y, kernel=kernel, method="nystrom", rank=270, n_permutations=1)
-    # An approximation may use distances that were kept in float32.
-    assert approximate.statistic == close(result.statistic, 1e-8 if dtype == "float64" else 1e-6)
+    assert approximate.statistic == close(result.statistic, rel=1e-8)
 
 
 @each_dtype
