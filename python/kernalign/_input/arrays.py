@@ -118,6 +118,8 @@ def categorical_columns(array: NDArray[Any], name: str, column: int | None = Non
 
 
 def _has_unusable(values: NDArray[Any], types: set[type]) -> bool:
+    if types <= {str, int, bool}:
+        return False
     if not types <= _PLAIN_TYPES:
         return any(map(_is_unusable, values.tolist()))
     values = values.astype(object, copy=False)

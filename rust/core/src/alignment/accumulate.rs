@@ -91,11 +91,6 @@ struct Entries<'t, T> {
 }
 
 impl<T: Real> Entries<'_, T> {
-    /// How many of the first rows can be read as `padded` values, whole vectors, within the data.
-    fn roomy_rows(self, padded: usize) -> usize {
-        self.data.len().checked_sub(padded).map_or(0, |room| room / self.stride + 1)
-    }
-
     #[inline(always)]
     fn fetch<const R: usize>(self, first: usize, col: usize) {
         for r in 0..R {
@@ -149,8 +144,8 @@ fn add_tiles<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool>(
         squares: [[zero; 2]; 2],
         skew: [zero; 2],
     };
-    let grouped =
-        height.min(pass.a.roomy_rows(padded)).min(pass.b.roomy_rows(padded)) / ROWS * ROWS;
+    let roomy = roomy_rows(a, pass.a.stride, padded).min(roomy_rows(b, pass.b.stride, padded));
+    let grouped = height.min(roomy) / ROWS * ROWS;
     for row in (0..grouped).step_by(ROWS) {
         // SAFETY: these rows are roomy in both tiles.
         unsafe {

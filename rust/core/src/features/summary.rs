@@ -172,8 +172,7 @@ fn scan_rows<S: Simd, U: Real>(
     origins.resize(padded, 0.0);
     // Lanes past the end of a row hold the next one's values, and their slots are never read.
     let mut slots = Partial::zeros(padded);
-    let roomy = data.len().checked_sub(padded).map_or(0, |room| room / stride + 1);
-    let banded = height.min(roomy) / BAND * BAND;
+    let banded = height.min(roomy_rows(data, stride, padded)) / BAND * BAND;
     let rows = ScaledRows { data, stride, row_scale, origins: &origins };
     for first in (0..banded).step_by(BAND) {
         rows.add::<S, BAND>(simd, first, &mut slots);

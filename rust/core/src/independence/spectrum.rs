@@ -10,7 +10,7 @@ use crate::lowrank::Reduced;
 use crate::matrix::Matrix;
 use crate::moments::{Columns, co_moments};
 use crate::scalar::{Precision, times_power_of_two};
-use crate::simd::{add_up, convert, dot, sum, vectorize};
+use crate::simd::{add_up, dot, sum, vectorize};
 
 /// Up to this many features or classes, all eigenvalues are computed.
 const MAX_WHOLE_RANK: usize = 512;
@@ -101,7 +101,7 @@ impl Spectrum {
             (powers(&rest, 2), powers(&rest, 3))
         } else {
             let mut entries = Vec::with_capacity(gram.n().min(SAMPLE_ROWS).pow(2));
-            let keep = |row: &[f64]| entries.extend(row.iter().map(|&entry| entry as f32));
+            let keep = |row: &[f64]| entries.extend_from_slice(row);
             spectrum.entries = *spectrum.estimates.insert(Sample::of(gram, keep)?.moments(outline));
             (1.0 - powers(&leading, 2), cubed_eigenvalues(&entries)? - powers(&leading, 3))
         };
@@ -280,17 +280,8 @@ impl Sample {
 }
 
 /// tr(K³), from all the entries of K or from none. Single precision errs far less than sampling does.
-fn cubed_eigenvalues(entries: &[f32]) -> Result<f64> {
+fn cubed_eigenvalues(entries: &[f64]) -> Result<f64> {
     let size @ 1.. = entries.len().isqrt() else { return Ok(0.0) };
     let rows = Features::raw(Matrix::row_major(entries, size, size)?);
-    let squared = column_products(&rows, Precision::Single)?;
-    let rows = squared.chunks_exact(size).zip(entries.chunks_exact(size));
-    let mut wide = vec![0.0_f64; size];
-    Ok(2.0
-        * rows
-            .map(|(squared, row)| {
-                vectorize!(_ => convert(row, &mut wide));
-                dot(squared, &wide)
-            })
-            .sum::<f64>())
+    Ok(2.0 * dot(&column_products(&rows, Precision::Single)?, entries))
 }

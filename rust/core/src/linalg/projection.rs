@@ -141,7 +141,7 @@ impl Projection {
         rows: usize,
         mut take: impl FnMut(usize, usize, [S::f64s; 2]),
     ) {
-        let pitch = pitch(self.cols);
+        let pitch = row_pitch(self.cols);
         // The sums take half of the registers: AVX-512 has 32, narrower sets may have only 16.
         let group = if lanes::<f64, S>(simd) == 8 { 8 } else { 4 };
         let grouped = rows / group * group;
@@ -178,7 +178,7 @@ impl Projection {
         let [depth, shared] = panel.depths;
         let mut rows: [&[f64]; ROWS] = [&[]; ROWS];
         for row in 0..ROWS {
-            rows[row] = &deviations[row * pitch(self.cols)..][..depth];
+            rows[row] = &deviations[row * row_pitch(self.cols)..][..depth];
         }
         let weights = &self.values[panel.start..][..depth * width];
         let mut sums = [[splat::<f64, S>(simd, 0.0); 2]; ROWS];
@@ -201,15 +201,9 @@ impl Projection {
     }
 }
 
-/// An odd number of cache lines, which keeps the rows out of each other's cache sets.
-#[inline(always)]
-fn pitch(cols: usize) -> usize {
-    (cols.div_ceil(8) | 1) * 8
-}
-
 fn deviations<'a>(x: Matrix<'_>, centre: Centre<'_>, scratch: &'a mut Aligned<f64>) -> &'a [f64] {
-    let out = scratch.reserve(x.rows * pitch(x.cols));
-    let rows = out.chunks_exact_mut(pitch(x.cols)).enumerate();
+    let out = scratch.reserve(x.rows * row_pitch(x.cols));
+    let rows = out.chunks_exact_mut(row_pitch(x.cols)).enumerate();
     with_values!(x, data => vectorize!(simd => if x.cols < lanes::<f64, _>(simd) {
         // One vector per row; its spare lanes hold the next row, and are never used.
         let (high, low) = (load_padded::<f64, _>(simd, centre.high), load_padded::<f64, _>(simd, centre.low));

@@ -65,6 +65,19 @@ pub(crate) fn load_padded<T: Real, S: Simd>(simd: S, source: &[impl Real]) -> Ve
     load::<T, S>(simd, &padded)
 }
 
+/// How many of the first rows, `stride` apart, can be read as `padded` values within `data`.
+#[inline(always)]
+pub(crate) fn roomy_rows<T>(data: &[T], stride: usize, padded: usize) -> usize {
+    data.len().checked_sub(padded).map_or(0, |room| room / stride + 1)
+}
+
+/// The distance for rows of `cols` doubles: an odd number of cache lines, which keeps the rows out of
+/// each other's cache sets.
+#[inline(always)]
+pub(crate) fn row_pitch(cols: usize) -> usize {
+    (cols.div_ceil(8) | 1) * 8
+}
+
 #[inline(always)]
 pub(crate) fn store<S: Simd, V: SimdBase<S>>(vector: V, target: &mut [V::Element]) {
     vector.store_slice(&mut target[..V::LEN]);

@@ -36,15 +36,9 @@ pub(super) fn fill(
     })
 }
 
-/// An odd number of cache lines, so that a column does not crowd into a few cache sets.
-#[inline(always)]
-fn stride(size: usize) -> usize {
-    8 * (size.div_ceil(8) | 1)
-}
-
 /// The whole matrix, padded with zeros to `size` rows and columns.
 fn stored(matrix: &Centred<'_>, size: usize) -> Result<Aligned<f64>> {
-    let (n, stride) = (matrix.gram().n(), stride(size));
+    let (n, stride) = (matrix.gram().n(), row_pitch(size));
     let mut values = Aligned::try_zeros(size * stride)?;
     let cycles = cost(n, 1.0, 2.0 * matrix.gram().cycles_per_entry()).cycles;
     Job::each_mut(values[..n * stride].chunks_mut(BAND * stride), cycles, |space, band, out| {
@@ -77,8 +71,8 @@ impl Orders {
             permutations.draw(draw, drawn);
             drawn.extend(drawn.len()..size);
             for (row, &partner) in drawn.iter().enumerate() {
-                forward[row] = (partner * stride(size)) as u32;
-                backward[partner] = (row * stride(size)) as u32;
+                forward[row] = (partner * row_pitch(size)) as u32;
+                backward[partner] = (row * row_pitch(size)) as u32;
             }
         }
     }
