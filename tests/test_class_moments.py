@@ -112,3 +112,10 @@ def test_updates_from_several_threads_all_count():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: moments.update(X, Y), range(200)))
     assert moments.counts.sum() == 200 * len(X)
+
+
+def test_a_pickle_holds_no_row_of_the_data(rng):
+    x = rng.normal(size=(40, 3))
+    stored = pickle.dumps(ka.ClassMoments().update(x, np.arange(40) % 2))
+    assert not any(row.tobytes() in stored for row in x)
+    assert ka.ClassMoments().update(x, np.arange(40) % 2).means[0].tobytes() in stored

@@ -62,6 +62,13 @@ def test_large_sums_and_strings_cross_the_network(rng):
     assert_same_model(kd.fit_qda(a, b, shrinkage=0.2), ka.QdaModel.fit(x, y, shrinkage=0.2))
 
 
+def test_huge_rows_are_noticed_across_the_network(rng):
+    x, y = rng.normal(size=(900, 4)), np.arange(900) % 3
+    x[[5, 500]] *= 1e9
+    with pytest.raises(ka.SingularMatrixError, match="only beside a few huge rows"):
+        kd.fit_lda(da.from_array(x, (100, 4)), y)
+
+
 @pytest.mark.parametrize(("method", "widths"), [("rff", (3, 2)), ("exact", (1, 1))])
 def test_hsic_test(rng, method, widths):
     x, y = dependent(rng, 8000, widths)

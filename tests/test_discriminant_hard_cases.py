@@ -16,6 +16,7 @@ from discriminant_support import (
 from kernalign.sklearn import LinearDiscriminantAnalysis
 from sklearn import datasets
 from sklearn.datasets import load_iris
+from sklearn.exceptions import NotFittedError
 from support import assert_close, close, each_dtype
 
 X, Y = np.array([-1.0, 0, 1, 1, 2, 3]), [0, 0, 0, 1, 1, 1]
@@ -269,8 +270,22 @@ def test_huge_rows_of_any_kind_are_noticed_in_the_rows(shrinkage):
     coded[[3, 60, 140]] = 99_999_999
     scaled[3] *= 1e9
     estimator = LinearDiscriminantAnalysis(shrinkage=shrinkage)
+
+    def in_blocks(x, y, size):
+        moments = ka.ClassMoments()
+        for start in range(0, len(x), size):
+            moments.update(x[start : start + size], y[start : start + size])
+        return ka.LdaModel.from_moments(moments, shrinkage=shrinkage)
+
+    def partial_fits(x, y):
+        fresh = LinearDiscriminantAnalysis(shrinkage=shrinkage)
+        with pytest.raises(NotFittedError) as caught:
+            fresh.partial_fit(x[:70], y[:70]).partial_fit(x[70:], y[70:]).predict(x)
+        raise caught.value.__cause__
+
     for rows in (coded - coded.mean(axis=0)) / coded.std(axis=0), scaled:
-        for fit in partial(ka.LdaModel.fit, shrinkage=shrinkage), estimator.fit:
+        fits = [partial(ka.LdaModel.fit, shrinkage=shrinkage), estimator.fit, partial_fits]
+        for fit in *fits, *(partial(in_blocks, size=size) for size in (1, 7, 100)):
             with pytest.raises(ka.SingularMatrixError, match="only beside a few huge rows"):
                 fit(rows, y)
 

@@ -70,8 +70,7 @@ class Model(Stored):
             InsufficientDataError: If there are too few classes or rows.
         """
         options, rows = Options(priors, shrinkage, unbiased), LabelledRows.read(x, y, sample_weight)
-        moments = cls._gather(rows)
-        return cls._of(moments, options)._confirmed(rows, moments, options)
+        return cls._of(cls._gather(rows), options)
 
     @classmethod
     def from_moments(
@@ -100,14 +99,6 @@ class Model(Stored):
         values["means"] = values["means"].reshape(len(moments.classes), -1)
         values["dropped_features"] = np.array(values["dropped_features"], np.intp)
         return cls(classes=moments.classes.copy(), feature_names=moments.feature_names, **values)
-
-    def _confirmed(self, rows: LabelledRows, moments: Gathered, options: Options) -> Self:
-        """The model, once its rows bear out that the columns it drops are redundant."""
-        if self.dropped_features.size:
-            block, values, _ = next(float_blocks(rows.x))
-            weights = None if rows.weights is None else rows.weights[block]
-            moments.core.confirm_redundancy(values, weights, options.for_core(moments))
-        return self
 
     @staticmethod
     def _solve(moments: _kernalign.Moments, options: CoreOptions) -> dict[str, Any]:

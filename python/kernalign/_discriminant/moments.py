@@ -58,6 +58,9 @@ class ClassMoments(Stored):
         [[0.0], [2.0]]
     """
 
+    # A fit checks the columns it drops on a few rows, which users' pickles must not give away.
+    _pickles_rows = False
+
     def __init__(self, *, pooled: bool = False) -> None:
         self._gathered = Gathered(_kernalign.Moments(bool(pooled)), np.empty(0), None)
         self._lock = threading.Lock()
@@ -115,7 +118,8 @@ class ClassMoments(Stored):
 
     def _state(self) -> dict[str, Any]:
         core, classes, feature_names = self._gathered
-        return {"classes": classes, "feature_names": feature_names, "sums": core.state()}
+        sums = core.state(self._pickles_rows)
+        return {"classes": classes, "feature_names": feature_names, "sums": sums}
 
     def _restore(self, state: dict[str, Any]) -> None:
         core = _kernalign.Moments.from_state(len(state["classes"]), state["sums"])

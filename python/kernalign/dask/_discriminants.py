@@ -20,6 +20,12 @@ M = TypeVar("M", bound=Model)
 DISTINCT_LABELS = (1 << 10, 1 << 20)
 
 
+class _Moments(ClassMoments):
+    """Those that travel between workers, which see the rows anyway."""
+
+    _pickles_rows = True
+
+
 def fit_lda(
     x: Any,
     y: Any,
@@ -109,7 +115,7 @@ def _block_moments(pooled: bool, first_row: int, y: Block, *others: Block) -> Cl
     # Other arrays would be converted in pieces, whose errors count rows from the start of each.
     values = table.numbers()
     values = np.require(values, requirements=["A"] if values.flags.forc else ["A", "C"])
-    return ClassMoments(pooled=pooled).update(values, _as_vector(y), *weights)
+    return _Moments(pooled=pooled).update(values, _as_vector(y), *weights)
 
 
 def _bytes(moments: ClassMoments) -> int:
@@ -122,4 +128,4 @@ sizeof.register(ClassMoments, _bytes)
 
 
 def _merged(pooled: bool, a: ClassMoments, b: ClassMoments) -> ClassMoments:
-    return ClassMoments(pooled=pooled).merge(a).merge(b)
+    return _Moments(pooled=pooled).merge(a).merge(b)

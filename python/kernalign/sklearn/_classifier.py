@@ -70,7 +70,7 @@ class DiscriminantClassifier(StoredEstimator, ClassifierMixin, BaseEstimator, Ge
         rows = self._rows(X, y, sample_weight)
         gathered = self._kind._gather(rows)
         classes, fit = self._prepare(gathered, options, None)
-        self._check_model(fit.model._confirmed(rows, gathered, options))
+        self._check_model(fit.model)
         record_features(self, X)
         self.classes_, self._fit = classes, fit
         return self

@@ -113,10 +113,10 @@ impl Moments {
         PyArray1::from_slice(py, self.0.means())
     }
 
-    fn state<'py>(&self, py: Python<'py>) -> PyResult<NewArrays<'py>> {
+    fn state<'py>(&self, py: Python<'py>, with_rows: bool) -> PyResult<NewArrays<'py>> {
         let (classes, cols) = (self.0.classes().len(), self.0.n_features());
         ensure_room(cols * (2 * classes + cols * if self.0.is_pooled() { 1 } else { classes }))?;
-        Ok(to_arrays(py, self.0.to_state()))
+        Ok(to_arrays(py, if with_rows { self.0.to_state_with_rows() } else { self.0.to_state() }))
     }
 
     #[staticmethod]
@@ -135,18 +135,6 @@ impl Moments {
     fn qda<'py>(&self, py: Python<'py>, options: Options) -> PyResult<Bound<'py, PyDict>> {
         let model = run(py, SILENT, || QdaModel::from_moments(&self.0, &options.get()))?;
         fields(py, &model, &[("log_det", model.log_det())])
-    }
-
-    fn confirm_redundancy(
-        &self,
-        py: Python<'_>,
-        x: Array<'_>,
-        weights: Option<PyReadonlyArray1<'_, f64>>,
-        options: Options,
-    ) -> PyResult<()> {
-        let sample_weight = weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
-        let (x, options) = (x.matrix("x"), FitOptions { sample_weight, ..options.get() });
-        run(py, SILENT, || self.0.confirm_redundancy(x, &options))
     }
 
     fn covariances<'py>(

@@ -5,12 +5,8 @@
 
 use super::problem::{Covariance, Factor, Problem};
 use crate::error::{Error, Result};
-use crate::features::spread_rows;
-use crate::matrix::Matrix;
 
-/// The rows on which a relation between columns is tried.
-const WITNESSES: usize = 64;
-/// It fails for two of them if it leaves this share of its terms,
+/// A relation between columns fails for two rows if it leaves this share of its terms,
 const MIN_RESIDUAL_SHARE: f64 = 0.05;
 /// and this share of the spread, which is more than errors in its coefficients explain.
 const MIN_RESIDUAL: f64 = 1e-11;
@@ -67,15 +63,9 @@ impl Problem<'_> {
         ))
     }
 
-    /// Fails if a relation for which a column is dropped fails for most of a few rows of `x`.
-    pub fn try_relations(&self, x: Matrix<'_>, weights: Option<&[f64]>) -> Result<()> {
-        let selection = self.select_columns()?;
-        // Beside a separating column, relations hold only within the classes.
-        let (Some(factor), []) = (&selection.pooled, &selection.separating[..]) else {
-            return Ok(());
-        };
-        let mut rows = spread_rows(WITNESSES, x.rows);
-        rows.retain(|&row| weights.is_none_or(|weights| weights[row] > 0.0));
+    /// Fails if a relation that `factor` finds between columns fails for most of the witnesses.
+    pub fn try_relations(&self, factor: &Factor) -> Result<()> {
+        let rows = self.witnesses.rows();
         let inputs = factor.inputs(self);
         for (dependent, col) in factor.whitening.dependent.iter().zip(factor.dependent()) {
             let terms = inputs.iter().zip(&dependent.coefficients);
@@ -83,9 +73,9 @@ impl Problem<'_> {
                 terms.map(|(&(col, scale), share)| (col, scale * share)).collect();
             let unit = factor.standardise[dependent.column] * self.scales[col];
             terms.push((col, unit));
-            let failing = rows.windows(2).filter(|pair| fails(&terms, x, [pair[0], pair[1]]));
+            let failing = rows.windows(2).filter(|pair| fails(&terms, [pair[0], pair[1]]));
             let mut gaps: Vec<f64> =
-                failing.map(|pair| (x.get(pair[0], col) - x.get(pair[1], col)).abs()).collect();
+                failing.map(|pair| (pair[0][col] - pair[1][col]).abs()).collect();
             gaps.sort_unstable_by(f64::total_cmp);
             let quartile = |number: usize| gaps[number * gaps.len() / 4];
             if 2 * gaps.len() > rows.len()
@@ -104,7 +94,7 @@ impl Problem<'_> {
 }
 
 /// Whether a weighted sum of columns, which should be constant, clearly differs between two rows.
-fn fails(terms: &[(usize, f64)], x: Matrix<'_>, rows: [usize; 2]) -> bool {
+fn fails(terms: &[(usize, f64)], rows: [&[f64]; 2]) -> bool {
     // A value may have been rounded to `f32` before it was stored.
     let rounding = |value: f64| {
         value.abs()
@@ -112,7 +102,7 @@ fn fails(terms: &[(usize, f64)], x: Matrix<'_>, rows: [usize; 2]) -> bool {
     };
     let (mut residual, mut size, mut noise) = (0.0, 0.0, MIN_RESIDUAL);
     for &(col, weight) in terms {
-        let [a, b] = rows.map(|row| x.get(row, col));
+        let [a, b] = rows.map(|row| row[col]);
         residual += weight * (a - b);
         size += (weight * (a - b)).abs();
         noise += 4.0 * weight.abs() * (rounding(a) + rounding(b));

@@ -5,6 +5,7 @@ mod means;
 mod moments;
 mod rows;
 mod sums;
+mod witnesses;
 
 // Predicting.
 mod posterior;

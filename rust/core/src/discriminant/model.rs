@@ -4,7 +4,7 @@ use super::moments::{ClassMoments, Label};
 use super::options::FitOptions;
 use super::problem::Problem;
 use super::rule::{Quantity, Rule};
-use crate::error::{Error, Result, ensure_equal};
+use crate::error::{Error, Result};
 use crate::exec::checkpoint;
 use crate::matrix::Matrix;
 use crate::scalar::Real;
@@ -45,11 +45,7 @@ impl<D: Discriminant, L: Label> Model<D, L> {
         options.shrinkage.checked()?;
         let mut moments = if D::POOLED { ClassMoments::pooled() } else { ClassMoments::new() };
         moments.update(x, y, options.sample_weight)?;
-        let model = Self::from_moments(&moments, options)?;
-        if !model.dropped_features.is_empty() {
-            moments.confirm_redundancy(x, options)?;
-        }
-        Ok(model)
+        Self::from_moments(&moments, options)
     }
 
     /// The model that [`Self::fit`] gives on all the rows behind `moments`.
@@ -100,19 +96,6 @@ impl<D: Discriminant, L: Label> Model<D, L> {
         let mut places = vec![0; x.rows];
         self.rule.classify(x, &mut places)?;
         Ok(places.into_iter().map(|place| self.classes[place].clone()).collect())
-    }
-}
-
-impl<L: Label> ClassMoments<L> {
-    /// Fails if the columns that a model drops are not redundant in `x`, some of the rows behind the
-    /// moments. A few huge rows can make them seem so. [`Model::fit`] makes this check itself.
-    pub fn confirm_redundancy(&self, x: Matrix<'_>, options: &FitOptions<'_>) -> Result<()> {
-        ensure_equal(self.n_features(), x.cols, || "x needs the columns of the moments".into())?;
-        let weights = options.sample_weight;
-        ensure_equal(x.rows, weights.map_or(x.rows, <[f64]>::len), || {
-            "each row needs a weight".into()
-        })?;
-        Problem::new(self, options)?.try_relations(x, weights)
     }
 }
 

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::means::{Batch, ClassMeans, Points};
 use super::sums::Sums;
+use super::witnesses::Witnesses;
 use crate::error::{Error, Result, ensure_equal};
 use crate::matrix::Matrix;
 use crate::memory::ensure_fits;
@@ -36,6 +37,7 @@ pub struct ClassMoments<L = i64> {
     classes: Vec<L>,
     /// Of no columns until the first rows arrive.
     pub(super) sums: Sums,
+    pub(super) witnesses: Witnesses,
 }
 
 impl<L: Label> Default for ClassMoments<L> {
@@ -57,7 +59,8 @@ impl<L: Label> ClassMoments<L> {
 
     fn empty(pooled: bool) -> Self {
         let (classes, precision) = (ClassMeans::default(), Precision::Double);
-        Self { classes: Vec::new(), sums: Sums { classes, pooled, precision, scatter: Vec::new() } }
+        let sums = Sums { classes, pooled, precision, scatter: Vec::new() };
+        Self { classes: Vec::new(), sums, witnesses: Witnesses::default() }
     }
 
     /// Adds rows. A weight counts its row that many times; a class of no weight does not exist.
@@ -76,7 +79,7 @@ impl<L: Label> ClassMoments<L> {
         }
         let sums =
             Sums::of(Batch { x, classes: &codes, weights }, classes.len(), self.sums.pooled)?;
-        let added = Self { classes, sums };
+        let added = Self { classes, sums, witnesses: Witnesses::of(x, weights) };
         *self = if self.classes.is_empty() { added } else { self.merged(&added)? };
         Ok(())
     }
@@ -124,7 +127,9 @@ impl<L: Label> ClassMoments<L> {
                 sums = sums.add(&part.sums, places)?;
             }
         }
-        Ok(ClassMoments { classes, sums })
+        let [own, added] = [self, other].map(|part| part.sums.classes.rows.iter().sum::<f64>());
+        let witnesses = self.witnesses.joined(&other.witnesses, own / (own + added));
+        Ok(ClassMoments { classes, sums, witnesses })
     }
 
     fn ensure_width(&self, cols: usize, name: &str) -> Result<()> {
@@ -157,7 +162,15 @@ impl<L: Label> ClassMoments<L> {
         self.sums.pooled
     }
 
-    /// Everything but the classes, as plain arrays.
+    /// [`Self::to_state`] with the few rows on which a fit checks that the columns it drops are
+    /// redundant. It is for moving moments between workers that may see the data.
+    pub fn to_state_with_rows(&self) -> State {
+        let mut state = self.to_state();
+        state.insert("witnesses".into(), self.witnesses.values.clone());
+        state
+    }
+
+    /// The sums as plain arrays, without the classes or any row of the data.
     pub fn to_state(&self) -> State {
         let Sums { classes, pooled, precision, scatter } = self.sums.clone();
         let single = precision == Precision::Single;
@@ -179,6 +192,10 @@ impl<L: Label> ClassMoments<L> {
         if !classes.is_sorted_by(|a, b| a < b) || (count == 0) != (cols == 0) {
             return Err(damaged());
         }
+        let witnesses = Witnesses { values: state.remove("witnesses").unwrap_or_default(), cols };
+        if !witnesses.values.len().is_multiple_of(cols) {
+            return Err(damaged());
+        }
         let mut take = |name, shape: &[usize]| take(&mut state, name, shape);
         let (high, low) =
             (take("means", &[count, cols])?, take("mean_remainders", &[count, cols])?);
@@ -193,7 +210,7 @@ impl<L: Label> ClassMoments<L> {
             precision: if single == 1 { Precision::Single } else { Precision::Double },
             scatter: take("scatter", &[if pooled { 1 } else { count }, cols, cols])?,
         };
-        Ok(Self { classes, sums })
+        Ok(Self { classes, sums, witnesses })
     }
 }
 

@@ -6,8 +6,8 @@ use super::means::overflow;
 use super::moments::{ClassMoments, Label};
 use super::options::{FitOptions, Shrinkage};
 use super::sums::{Sums, add_upper, rescale};
+use super::witnesses::Witnesses;
 use crate::error::{Error, Result};
-
 use crate::linalg::Whitening;
 use crate::memory::{ensure_fits, try_zeros};
 use crate::scalar::{Precision, times_power_of_two};
@@ -21,6 +21,7 @@ const MAX_STORAGE_NOISE: f64 = 1e-6;
 /// One fit. All of its numbers are in the [`Sums::units`] of their columns.
 pub(super) struct Problem<'a> {
     pub sums: &'a Sums,
+    pub witnesses: &'a Witnesses,
     pub options: &'a FitOptions<'a>,
     pub shrinkage: Shrinkage,
     pub class_name: Box<dyn Fn(usize) -> String + Sync + 'a>,
@@ -101,6 +102,7 @@ impl<'a> Problem<'a> {
         let class_name = Box::new(move |class: usize| names[class].clone());
         let mut this = Self {
             sums,
+            witnesses: &moments.witnesses,
             options,
             shrinkage,
             class_name,

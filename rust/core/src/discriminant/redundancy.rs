@@ -40,6 +40,10 @@ impl Problem<'_> {
         if self.is_shrunk() && separating.iter().any(|&col| self.within[col] > 0.0) {
             return only(varying);
         }
+        // Beside a separating column, relations hold only within the classes.
+        if separating.is_empty() {
+            self.try_relations(&pooled)?;
+        }
         let mut kept: Vec<usize> = pooled.whitening.kept.iter().map(|&i| varying[i]).collect();
         kept.extend(&separating);
         kept.sort_unstable();
