@@ -323,3 +323,14 @@ def test_long_float32_rows_give_the_factor_of_their_landmarks(kernel, noise, rng
     expected = np.linalg.solve(np.linalg.cholesky(columns[factor.landmarks]), columns.T).T
     assert factor.rank == 60
     assert_close(features, expected, "float32")
+
+
+@pytest.mark.parametrize(("offset", "far"), [(5e9, 0.0), (1e12, 4e4), (1e12, 1e6)])
+def test_a_distance_factor_keeps_four_digits_beside_an_offset(offset, far, rng):
+    x = rng.normal(size=(400, 2))
+    y = x[:, :1] + rng.normal(size=(400, 1))
+    x[:2] += [[far], [1.3 * far]]
+    x += offset
+    factor = ka.nystrom_factor(x, kernel="distance", rank=400, rng=0)
+    expected = ka.reference.cka(x - offset, y, kernel="distance")
+    assert ka.cka(factor, y, kernel="distance") == pytest.approx(expected, abs=2e-5)

@@ -21,7 +21,7 @@ pub(crate) struct Excerpt<'e> {
 }
 
 impl Gram<'_> {
-    /// `cols` of `None` stands for all of them.
+    /// Of a symmetric matrix. `cols` of `None` stands for all of them.
     pub(crate) fn excerpt<'e>(
         &'e self,
         rows: &'e [usize],
@@ -38,7 +38,10 @@ impl Gram<'_> {
             Form::Classes { labels, between } => {
                 Form::Classes { labels: labels.as_ref().into(), between: *between }
             }
-            dense => dense.clone(),
+            Form::Dense { matrix, symmetric } => {
+                let matrix = if matrix.is_row_major() { *matrix } else { matrix.transposed() };
+                Form::Dense { matrix, symmetric: *symmetric }
+            }
         };
         let gram = Gram { form, name: self.name };
         let shape = (rows.len(), cols.map_or(self.n(), <[usize]>::len));
@@ -110,32 +113,35 @@ impl<'e> Excerpt<'e> {
     /// All the chosen rows, against the given stretch of the chosen columns.
     pub fn tile<'t>(&'t self, space: &'t mut TileSpace, cols: Range<usize>) -> Result<Matrix<'t>> {
         let rows = 0..self.shape.0;
-        let first_col = match self.gram.form {
-            Form::Computed { .. } => {
-                return self.gram.tile(space, rows, cols, Part::Whole, self.affine.as_ref());
-            }
-            Form::Classes { .. } => self.gram.n().saturating_sub(self.shape.1),
-            Form::Dense { .. } => 0,
-        };
         let [chosen_rows, chosen_cols] = self.chosen;
-        if let (Some((matrix, _)), None) = (self.gram.stored(), chosen_cols)
-            && matrix.is_row_major()
-        {
-            return Ok(
-                with_values!(matrix, data => fill(&mut space.filled, &rows, &cols, #[inline(always)] |row, out| {
-                    let row = chosen_rows.map_or(row, |rows| rows[row]);
-                    convert(&data[row * matrix.row_stride + cols.start..], out);
-                })),
-            );
-        }
-        Ok(fill(&mut space.filled, &rows, &cols, |row, out| {
-            let row = chosen_rows.map_or(row, |rows| rows[row]);
-            for (out, col) in out.iter_mut().zip(cols.clone()) {
-                *out = self
-                    .gram
-                    .stored_entry(row, chosen_cols.map_or(first_col + col, |cols| cols[col]));
+        let source_row = |row: usize| chosen_rows.map_or(row, |rows| rows[row]);
+        Ok(match self.gram.form {
+            Form::Computed { .. } => {
+                self.gram.tile(space, rows, cols, Part::Whole, self.affine.as_ref())?
             }
-        }))
+            Form::Classes { .. } => fill(&mut space.filled, &rows, &cols, |row, out| {
+                let first = self.gram.n().saturating_sub(self.shape.1);
+                for (out, col) in out.iter_mut().zip(cols.clone()) {
+                    let col = chosen_cols.map_or(first + col, |cols| cols[col]);
+                    *out = self.gram.stored_entry(source_row(row), col);
+                }
+            }),
+            Form::Dense { matrix, .. } => with_values!(matrix, data => fill(
+                &mut space.filled,
+                &rows,
+                &cols,
+                #[inline(always)]
+                |row, out| {
+                    let (values, step) = (&data[source_row(row) * matrix.row_stride..], matrix.col_stride);
+                    let copy = |(out, col): (&mut f64, usize)| *out = Into::<f64>::into(values[col * step]);
+                    match chosen_cols {
+                        Some(chosen) => out.iter_mut().zip(chosen[cols.clone()].iter().copied()).for_each(copy),
+                        None if step == 1 => convert(&values[cols.start..], out),
+                        None => out.iter_mut().zip(cols.clone()).for_each(copy),
+                    }
+                },
+            )),
+        })
     }
 }
 

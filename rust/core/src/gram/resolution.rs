@@ -19,7 +19,9 @@ const MIN_POWER_SIGNAL: f64 = 1e4;
 const CLOSE: f64 = 1e-5;
 /// Two rows lie on opposite sides of the centre if they are this share of their radii apart.
 const OPPOSITE: f64 = 1.0 - 1e-5;
-/// A factor stops at a share of the trace, and so misses rows that hold less than this of it.
+/// A factor stops at a share of the trace. It keeps four digits of rows that hold the first of these,
+/// and can be made to down to the second, where its own rounding begins.
+const WELL_FACTORED: f64 = 1e-8;
 const MIN_FACTORED: f64 = 1e-10;
 
 impl Gram<'_> {
@@ -53,18 +55,20 @@ impl Gram<'_> {
 
     /// Likewise for a factor of the distance kernel, given its diagonal. Centring leaves nothing of
     /// an offset, of one far row, or of two on opposite sides, so the rest must not be lost beside those.
-    pub(crate) fn ensure_factor_resolves(&self, diagonal: &[f64]) -> Result<()> {
+    /// Returns the share of its tolerance at which the factor should stop.
+    pub(crate) fn tolerance_share(&self, diagonal: &[f64]) -> Result<f64> {
         let Form::Computed { pairwise, exponent, margin: Margin::HalfNorm | Margin::HalfRadius } =
             &self.form
         else {
-            return Ok(());
+            return Ok(1.0);
         };
-        // The least sum of radii that a factor sees, in the units of the tiles.
-        let visible = MIN_FACTORED * times_power_of_two(sum(diagonal), -exponent);
+        // In the units of the tiles.
+        let trace = times_power_of_two(sum(diagonal), -exponent);
         // About half of the rows have a radius of half the usual distance.
         let likely_sum = |usual: f64| usual * diagonal.len() as f64 / 4.0;
-        if sampled_distance(pairwise).is_some_and(|usual| likely_sum(usual) > visible) {
-            return Ok(());
+        if sampled_distance(pairwise).is_some_and(|usual| likely_sum(usual) > WELL_FACTORED * trace)
+        {
+            return Ok(1.0);
         }
         let mut radii = radii(pairwise)?;
         let (whole, first) = (sum(&radii), place_of_largest(&radii));
@@ -73,8 +77,11 @@ impl Gram<'_> {
         if pairwise.distance(first, second).sqrt() > OPPOSITE * (largest + radii[second]) {
             radii[second] = 0.0;
         }
-        let is_hidden = |total: f64| 0.0 < total && total < visible;
-        if is_hidden(whole) || is_hidden(sum(&radii)) { Err(self.unresolved()) } else { Ok(()) }
+        let shares = [whole, sum(&radii)].into_iter().filter(|&total| total > 0.0);
+        match shares.map(|total| total / trace).fold(WELL_FACTORED, f64::min) {
+            least if least < MIN_FACTORED => Err(self.unresolved()),
+            least => Ok(least / WELL_FACTORED),
+        }
     }
 
     fn unresolved(&self) -> Error {

@@ -105,7 +105,7 @@ impl NystromMap {
 
     /// `None` when no row qualifies as a landmark.
     pub(crate) fn choose(gram: &Gram<'_>, options: &NystromOptions) -> Result<Option<Self>> {
-        let (n, tolerance) = (gram.n(), options.tolerance);
+        let n = gram.n();
         let rank = checked_rank(n, options)?;
         ensure_fits::<f64>(n + 3 * rank, rank)?;
         let mut gram = gram.clone().uncentred().in_precision(Precision::Double);
@@ -113,7 +113,7 @@ impl NystromMap {
             gram.remember()?;
         }
         let diagonal = checked_diagonal(&gram)?;
-        gram.ensure_factor_resolves(&diagonal)?;
+        let tolerance = options.tolerance * gram.tolerance_share(&diagonal)?;
         if is_hollow(&gram, &diagonal) {
             return Err(indefinite(&gram));
         }
@@ -178,8 +178,9 @@ impl NystromMap {
         }
         let gram = gram.clone().uncentred().in_precision(self.precision::<T>());
         let explained = self.project(gram.excerpt(self.landmarks(), None)?, out)?;
-        let error = 1.0 - explained / sum(&gram.diagonal()?);
-        if error < -MAX_OVERSHOOT || shows_indefinite(&gram, out) {
+        let diagonal = gram.diagonal()?;
+        let error = 1.0 - explained / sum(&diagonal);
+        if error < -MAX_OVERSHOOT || shows_indefinite(&gram, &diagonal, out) {
             return Err(indefinite(&gram));
         }
         Ok(error.max(0.0))

@@ -5,6 +5,7 @@ use crate::features::spread_rows;
 use crate::gram::{Form, Gram, TileSpace};
 use crate::random::derive_seed;
 use crate::scalar::Real;
+use crate::simd::{add_up, vectorize};
 
 const ROWS: usize = 32;
 /// Rounding does not move an entry of K - FFᵀ by this share of the diagonal.
@@ -29,17 +30,28 @@ pub(super) fn seed_for(gram: &Gram<'_>, seed: u64) -> Result<u64> {
 
 /// Whether stored entries differ from the products of their `features` by more than those of a
 /// positive semi-definite matrix can. The diagonal alone need not show that.
-pub(super) fn shows_indefinite<T: Real>(gram: &Gram<'_>, features: &[T]) -> bool {
+pub(super) fn shows_indefinite<T: Real>(gram: &Gram<'_>, diagonal: &[f64], features: &[T]) -> bool {
     if matches!(gram.form, Form::Computed { .. }) {
         return false;
     }
     let (rows, rank) = (spread_rows(ROWS, gram.n()), features.len() / gram.n());
-    let of = |row: usize| features[row * rank..][..rank].iter().map(|&v| Into::<f64>::into(v));
-    let left = |i, j| gram.stored_entry(i, j) - of(i).zip(of(j)).map(|(a, b)| a * b).sum::<f64>();
-    let slack = SLACK * (0..gram.n()).map(|row| gram.stored_entry(row, row)).fold(0.0, f64::max);
-    let roots: Vec<f64> = rows.iter().map(|&row| left(row, row).max(0.0).sqrt()).collect();
-    (0..rows.len())
-        .any(|i| (0..i).any(|j| left(rows[i], rows[j]).abs() > roots[i] * roots[j] + slack))
+    let of = |row: usize| &features[row * rank..][..rank];
+    let slack = SLACK * diagonal.iter().copied().fold(0.0, f64::max);
+    vectorize!(simd => {
+        let mut roots = [0.0; ROWS];
+        for (place, &i) in rows.iter().enumerate() {
+            for (earlier, &j) in rows[..=place].iter().enumerate().rev() {
+                let [product] = add_up(simd, [of(i), of(j)], #[inline(always)] |[a, b]| [a * b]);
+                let left = gram.stored_entry(i, j) - product;
+                if i == j {
+                    roots[place] = left.max(0.0).sqrt();
+                } else if left.abs() > roots[place] * roots[earlier] + slack {
+                    return true;
+                }
+            }
+        }
+        false
+    })
 }
 
 /// Whether a stored matrix has a zero diagonal but other entries, as distances and graphs do.
