@@ -9,6 +9,7 @@ mod panels;
 mod product;
 mod projection;
 mod solve;
+mod tridiagonal;
 
 pub(crate) use cholesky::Whitening;
 pub(crate) use eigen::{symmetric_eigen, symmetric_eigenvalues};

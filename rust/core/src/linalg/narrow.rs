@@ -67,6 +67,8 @@ pub(crate) fn dot_block<T: Real, S: Simd, const N: usize>(
         right.columns[i] = &right.columns[i][..(count - 1) * right.pitch + width];
     }
     let mut sums = [[splat::<T, S>(simd, 0.0); N]; N];
+    // A lone sum would wait on its own results, so two take turns.
+    let mut other = sums[0][0];
     for run in 0..count {
         let (mut a, mut b): ([&[T]; N], [&[T]; N]) = ([&[]; N], [&[]; N]);
         for i in 0..N {
@@ -86,8 +88,12 @@ pub(crate) fn dot_block<T: Real, S: Simd, const N: usize>(
                     sums[i][j] = own[i].mul_add(b, sums[i][j]);
                 }
             }
+            if N == 1 {
+                std::mem::swap(&mut sums[0][0], &mut other);
+            }
         }
     }
+    sums[0][0] += other;
     let mut totals = [[0.0; N]; N];
     for i in 0..N {
         for j in 0..N {
