@@ -168,3 +168,47 @@ def test_features_too_wide_to_multiply_at_once(widths):
     f, g = (z - z.mean(axis=0, dtype="float64") for z in (x, y))
     cross, own, other = (np.linalg.norm(a.T @ b) for a, b in [(f, g), (f, f), (g, g)])
     assert_close(ka.cka(x, y, kernel="linear"), cross**2 / own / other, "float32")
+
+
+@each_dtype
+@pytest.mark.parametrize("n", [37, 261, 1803])
+@pytest.mark.parametrize("rare", [False, True])
+def test_labels_on_either_side_of_a_matrix_or_of_samples(rare, n, dtype, rng):
+    labels = rng.integers(3, size=n) if not rare else np.isin(np.arange(n), [9, 20]).astype(int)
+    x = (rng.normal(size=(n, 6)) + labels[:, None]).astype(dtype)
+    k = reference.kernel_matrix(x, kernel=ka.RBF(3.0)).astype(dtype)
+    lopsided = k + np.triu(k)
+    for ours, theirs, kernel in (
+        (k, k, None),
+        (k.T, k, None),
+        (x, k, ka.RBF(3.0)),
+        (ka.KernelMatrix(lopsided.T), lopsided.T, None),
+    ):
+        expected = reference.alignment_stats(theirs, labels)
+        for stats in (
+            ka.alignment_stats(ours, labels, kernel=(kernel, None)),
+            ka.alignment_stats(labels, ours, kernel=(None, kernel)),
+        ):
+            assert_close([stats.kta, stats.cka], [expected.kta, expected.cka], dtype)
+    assert_close(ka.cka(labels, k, unbiased=True), reference.cka(labels, k, unbiased=True))
+    for pair in (lopsided, labels), (labels, lopsided):
+        with pytest.raises(ka.InvalidInputError, match="not symmetric"):
+            ka.cka(*pair)
+
+
+@each_dtype
+@pytest.mark.parametrize("shape", [(131, 200, 9), (161, 1100, 130), (130, 700, 192)])
+@pytest.mark.parametrize("kernel", ["linear", "cosine", "polynomial"])
+def test_products_that_are_written_in_place(kernel, shape, dtype, rng):
+    x, y = (rng.normal(size=(rows, shape[2])).astype(dtype) for rows in shape[:2])
+    assert_kernel_matrix_matches(x, y, kernel=kernel, dtype=dtype)
+    for faulty in x, y:
+        faulty[-1, -1] = np.nan
+        with pytest.raises(ka.InvalidInputError, match=f"row {len(faulty) - 1}"):
+            ka.kernel_matrix(x, y, kernel=kernel)
+        faulty[-1, -1] = 2 * np.finfo(dtype).max ** (0.25 if kernel == "polynomial" else 0.5)
+    if kernel != "cosine":
+        with pytest.raises(ka.NumericalError, match="overflow"):
+            ka.kernel_matrix(x, y, kernel=kernel)
+        y[-1, -1] = 1
+        assert_kernel_matrix_matches(x, y, kernel=kernel, dtype=dtype)

@@ -101,7 +101,7 @@ class KernelMatrix(Prepared, Stored):
 
     def frobenius_norm_sq(self) -> float:
         """The sum of the squared entries."""
-        return self.frobenius_inner(self)
+        return _kernalign.frobenius_inner((self._operand, self._operand))
 
     def frobenius_inner(self, other: Any) -> float:
         """The sum of the entry-wise products with another kernel matrix."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from ._errors import InvalidInputError, NonSquareMatrixError
 from ._input import FloatArray, Table, encode_labels, encode_rows, ensure_same_row_order, read
-from ._kernalign import Labels, are_plain_matrices
+from ._kernalign import Labels, is_plain_square
 from ._kernels import Delta, Kernel, KernelLike, as_kernel
 
 if TYPE_CHECKING:
@@ -34,8 +34,8 @@ class Prepared:
 
 def operand_pair(a: Any, b: Any, kernel: KernelChoice) -> _Pair:
     # On small matrices, reading in general would cost more than the score.
-    if kernel is None and are_plain_matrices(a, b):
-        return a, b
+    if kernel is None and is_plain_square(a):
+        return a, b if is_plain_square(b) else operand(b, "b", None)
     ensure_same_row_order(a, b, ("a", "b"))
     if kernel is None:
         return operand(a, "a", None), operand(b, "b", None)

@@ -76,7 +76,7 @@ def _has_floats(column: NDArray[Any]) -> bool:
 def _keys(column: NDArray[Any]) -> NDArray[np.int64]:
     if column.dtype.kind in "iubmM":
         # Large unsigned values wrap round, and stay distinct.
-        return np.require(column, np.int64, ["C", "A"])
+        return column.astype(np.int64, copy=False)
     if (keys := text_keys(column)) is not None:
         return keys
     items = column.tolist()

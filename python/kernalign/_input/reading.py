@@ -29,6 +29,8 @@ def read(value: Any, name: str, *, flatten: bool = False) -> Table:
     """
     if is_plain(value):
         return Table(name, value.shape, value)
+    if type(value) is np.ndarray and value.ndim == 1 and value.dtype.kind in "fiub" and value.size:
+        return Table(name, (value.size, 1), value[:, None], (), True)
     if not isinstance(value, _SEQUENCES):
         if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
             return read(from_tensor(value, name), name, flatten=flatten)

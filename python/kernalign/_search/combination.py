@@ -60,7 +60,7 @@ def combine_kernels(
     def read_kernel(value: Any, name: str) -> tuple[str, _Operand]:
         nonlocal numbers
         if not isinstance(value, Kernel | str):
-            if _kernalign.are_plain_matrices(value, value):
+            if _kernalign.is_plain_square(value):
                 return name, value
             ensure_same_row_order(value, target, (name, "target"))
             return name, operand(value, name, None, "pass them as x=, and list kernels here")

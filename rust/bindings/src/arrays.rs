@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 
 use kernalign::{Matrix, Precision, Real, State};
+use numpy::ndarray::Dimension;
 use numpy::prelude::*;
-use numpy::{Element, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{
+    Element, PyArray, PyArray1, PyArray2, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2,
+};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -27,7 +30,9 @@ impl<'py> FromPyObject<'_, 'py> for Array<'py> {
 }
 
 /// The array itself if a slice can view it, in either order; else a copy.
-fn packed<'py, T: Element>(array: &Bound<'py, PyArray2<T>>) -> PyResult<PyReadonlyArray2<'py, T>> {
+pub fn packed<'py, T: Element, D: Dimension>(
+    array: &Bound<'py, PyArray<T, D>>,
+) -> PyResult<PyReadonlyArray<'py, T, D>> {
     if array.is_contiguous() && array.data().is_aligned() {
         return Ok(array.try_readonly()?);
     }
@@ -105,10 +110,7 @@ pub fn to_state(arrays: Arrays<'_>) -> PyResult<State> {
 
 /// A copy of the values. An array that came over a network may lie at any alignment.
 pub fn owned(array: &PyReadonlyArray1<'_, f64>) -> PyResult<Vec<f64>> {
-    array.to_vec().or_else(|_| {
-        let copy = array.call_method0(intern!(array.py(), "copy"))?;
-        Ok(copy.cast_into::<PyArray1<f64>>()?.to_vec()?)
-    })
+    Ok(packed(array)?.to_vec()?)
 }
 
 /// The wider of the precisions of some matrices.

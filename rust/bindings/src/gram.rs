@@ -102,16 +102,14 @@ fn check_gram(py: Python<'_>, operand: Operand<'_>) -> PyResult<usize> {
     run(py, SILENT, || operand.gram().and_then(|gram| gram.ensure_finite().map(|()| gram.n())))
 }
 
-/// Whether both are square NumPy arrays of native floats, and so operands already.
+/// Whether it is a square NumPy array of native floats, and so an operand already.
 #[pyfunction]
-fn are_plain_matrices(a: &Bound<'_, PyAny>, b: &Bound<'_, PyAny>) -> bool {
-    [a, b].into_iter().all(|value| {
-        let floats =
-            || value.is_instance_of::<PyArray2<f64>>() || value.is_instance_of::<PyArray2<f32>>();
-        value
-            .cast_exact::<PyUntypedArray>()
-            .is_ok_and(|array| floats() && array.shape()[0] == array.shape()[1])
-    })
+fn is_plain_square(value: &Bound<'_, PyAny>) -> bool {
+    let floats =
+        || value.is_instance_of::<PyArray2<f64>>() || value.is_instance_of::<PyArray2<f32>>();
+    value
+        .cast_exact::<PyUntypedArray>()
+        .is_ok_and(|array| floats() && array.shape()[0] == array.shape()[1])
 }
 
 #[pyfunction]
@@ -141,7 +139,7 @@ fn write_gram<'py>(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(are_plain_matrices, module)?)?;
+    module.add_function(wrap_pyfunction!(is_plain_square, module)?)?;
     module.add_function(wrap_pyfunction!(check_finite, module)?)?;
     module.add_function(wrap_pyfunction!(is_symmetric, module)?)?;
     module.add_function(wrap_pyfunction!(check_gram, module)?)?;

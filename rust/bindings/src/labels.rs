@@ -6,7 +6,7 @@ use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
-use crate::arrays::Array;
+use crate::arrays::{Array, packed};
 use crate::call::{SILENT, ensure_room, run, to_python};
 
 type Keys<'py> = Bound<'py, PyArray1<i64>>;
@@ -16,9 +16,10 @@ pub struct Labels(pub kernalign::Labels);
 
 #[pymethods]
 impl Labels {
-    /// From a contiguous, aligned array of keys that compare exactly.
+    /// From keys that compare exactly.
     #[new]
-    fn new(py: Python<'_>, keys: PyReadonlyArray1<'_, i64>) -> PyResult<Self> {
+    fn new(py: Python<'_>, keys: Keys<'_>) -> PyResult<Self> {
+        let keys = packed(&keys)?;
         let keys = keys.as_slice()?;
         run(py, SILENT, || kernalign::Labels::from_integers(keys)).map(Self)
     }

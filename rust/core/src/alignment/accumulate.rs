@@ -1,13 +1,23 @@
 //! The vector loop of the tiled routes: one read of one tile or two gives all their sums, in `f64`.
 
 use crate::matrix::{Matrix, with_values};
-use crate::scalar::Real;
+use crate::scalar::{Precision, Real};
 use crate::simd::*;
 
 /// Rows read together, so that column sums go to memory only once for all of them.
 const ROWS: usize = 4;
 /// A matrix with rows this long is beyond the caches. Fetching ahead slows the read of smaller ones.
 const FAR_STRIDE: usize = 1800;
+/// Eight cache lines. Floats take long enough to widen for the hardware to keep up.
+const COLUMNS_AHEAD: usize = 64;
+
+/// What the first tile meets. These are constants, so that each loop keeps all its values in registers.
+type Partner = u8;
+const NOTHING: Partner = 0;
+const SECOND_TILE: Partner = 1;
+const CLASSES: Partner = 2;
+/// Other lone tiles, for which it is kept flat.
+const LATER_TILES: Partner = 3;
 
 /// One tile, or two of the same shape, and what is known about their place.
 pub(super) struct Tiles<'t, const N: usize> {
@@ -20,6 +30,17 @@ pub(super) struct Tiles<'t, const N: usize> {
     pub upper_only: bool,
     /// The weights u and v of the symmetry probe, for the tile's rows and for its columns.
     pub probe: Option<[[&'t [f64]; 2]; 2]>,
+    /// The partner of a lone tile, where that is a matrix of labels.
+    pub classes: Option<Classes<'t>>,
+}
+
+/// A matrix of labels, whose entries cost less to make in registers than to read.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Classes<'c> {
+    /// The class of each row, and of each column. Those of columns are padded to whole vectors.
+    pub codes: [&'c [f64]; 2],
+    /// The entry within a class, and that between classes.
+    pub entries: [f64; 2],
 }
 
 /// Sums over whole tiles.
@@ -46,8 +67,8 @@ pub(super) struct Lines<'l, const N: usize> {
     /// The sums along rows and columns are added to these. Columns are padded to whole vectors.
     pub rows: [&'l mut [f64]; N],
     pub cols: [&'l mut [f64]; N],
-    /// A lone tile has no partner yet, so the entries that count are kept here, and zeros for the
-    /// others. It takes [`flat_len`] values, in an order that depends only on the tile's shape.
+    /// Empty, unless a lone tile is to meet its partners later. It then takes the entries that count,
+    /// and zeros for the others: [`flat_len`] values, in an order that depends only on the tile's shape.
     pub flat: &'l mut [f64],
 }
 
@@ -66,20 +87,25 @@ fn first_col(row: usize, len: usize, upper_only: bool) -> usize {
 }
 
 pub(super) fn accumulate<const N: usize>(tiles: &Tiles<'_, N>, mut lines: Lines<'_, N>) -> Totals {
-    fn of<A: Real, B: Real, const N: usize>(
+    fn of<A: Real, B: Real, const N: usize, const WITH: Partner>(
         data: (&[A], &[B]),
         tiles: &Tiles<'_, N>,
         lines: &mut Lines<'_, N>,
     ) -> Totals {
-        match tiles.probe {
-            Some(_) => vectorize!(simd => add_tiles::<_, _, _, N, true>(simd, data, tiles, lines)),
-            None => vectorize!(simd => add_tiles::<_, _, _, N, false>(simd, data, tiles, lines)),
+        if WITH != NOTHING && tiles.probe.is_some() {
+            vectorize!(simd => add_tiles::<_, _, _, N, WITH, true>(simd, data, tiles, lines))
+        } else {
+            vectorize!(simd => add_tiles::<_, _, _, N, WITH, false>(simd, data, tiles, lines))
         }
     }
-    with_values!(tiles.tiles[0], a => if N == 1 {
-        of((a, a), tiles, &mut lines)
+    with_values!(tiles.tiles[0], a => if N == 2 {
+        with_values!(tiles.tiles[N - 1], b => of::<_, _, N, SECOND_TILE>((a, b), tiles, &mut lines))
+    } else if tiles.classes.is_some() {
+        of::<_, _, N, CLASSES>((a, a), tiles, &mut lines)
+    } else if lines.flat.is_empty() {
+        of::<_, _, N, NOTHING>((a, a), tiles, &mut lines)
     } else {
-        with_values!(tiles.tiles[N - 1], b => of((a, b), tiles, &mut lines))
+        of::<_, _, N, LATER_TILES>((a, a), tiles, &mut lines)
     })
 }
 
@@ -91,10 +117,15 @@ struct Entries<'t, T> {
 }
 
 impl<T: Real> Entries<'_, T> {
+    /// Asks for what lies below `R` rows and, from the second-level cache, for what lies ahead in them.
     #[inline(always)]
     fn fetch<const R: usize>(self, first: usize, col: usize) {
         for r in 0..R {
-            prefetch_at(self.data.as_ptr(), (first + r) * self.stride + col);
+            let at = (first + r) * self.stride + col;
+            prefetch_at(self.data.as_ptr(), at + R * self.stride);
+            if T::PRECISION == Precision::Double {
+                prefetch_near(self.data.as_ptr(), at + COLUMNS_AHEAD);
+            }
         }
     }
 
@@ -116,7 +147,7 @@ impl<T: Real> Entries<'_, T> {
 }
 
 #[inline(always)]
-fn add_tiles<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool>(
+fn add_tiles<S: Simd, A: Real, B: Real, const N: usize, const WITH: Partner, const PROBE: bool>(
     simd: S,
     (a, b): (&[A], &[B]),
     tiles: &Tiles<'_, N>,
@@ -126,7 +157,8 @@ fn add_tiles<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool>(
     let (height, width) = (tiles.tiles[0].rows, tiles.tiles[0].cols);
     let padded = width.next_multiple_of(lanes::<f64, S>(simd));
     let [row_weights, [u, v]] = tiles.probe.unwrap_or_default();
-    let mut pass = Pass::<S, A, B, N, PROBE> {
+    let Classes { codes: [row_codes, col_codes], entries } = tiles.classes.unwrap_or_default();
+    let mut pass = Pass::<S, A, B, N, WITH, PROBE> {
         simd,
         a: Entries { data: a, stride: tiles.tiles[0].row_stride },
         b: Entries { data: b, stride: tiles.tiles[N - 1].row_stride },
@@ -140,8 +172,11 @@ fn add_tiles<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool>(
         col_sums: lines.cols.each_mut().map(|cols| &mut cols[..padded]),
         row_weights,
         col_weights: if PROBE { [&u[..padded], &v[..padded]] } else { [u, v] },
-        cross: [zero; 2],
-        squares: [[zero; 2]; 2],
+        row_codes,
+        col_codes: if WITH == CLASSES { &col_codes[..padded] } else { col_codes },
+        entries: [splat::<f64, S>(simd, entries[0]), splat::<f64, S>(simd, entries[1])],
+        cross: zero,
+        squares: [zero; 2],
         skew: [zero; 2],
     };
     let roomy = roomy_rows(a, pass.a.stride, padded).min(roomy_rows(b, pass.b.stride, padded));
@@ -149,7 +184,7 @@ fn add_tiles<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool>(
     for row in (0..grouped).step_by(ROWS) {
         // SAFETY: these rows are roomy in both tiles.
         unsafe {
-            match N == 2 && pass.a.stride.max(pass.b.stride) >= FAR_STRIDE {
+            match WITH != LATER_TILES && pass.a.stride.max(pass.b.stride) >= FAR_STRIDE {
                 true => pass.add_rows::<ROWS, true, true>(row, &mut lines.rows, &mut lines.flat),
                 false => pass.add_rows::<ROWS, true, false>(row, &mut lines.rows, &mut lines.flat),
             }
@@ -162,14 +197,14 @@ fn add_tiles<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool>(
     lines.flat.fill(0.0);
     let Pass { cross, squares: [k, l], skew, .. } = pass;
     Totals {
-        cross: (cross[0] + cross[1]).reduce_sum(),
-        squares: [(k[0] + k[1]).reduce_sum(), (l[0] + l[1]).reduce_sum()],
+        cross: cross.reduce_sum(),
+        squares: [k.reduce_sum(), l.reduce_sum()],
         skew: [skew[0].reduce_sum(), skew[1].reduce_sum()],
     }
 }
 
 /// The state of one read. For a lone tile, nothing uses `b`.
-struct Pass<'t, S: Simd, A, B, const N: usize, const PROBE: bool> {
+struct Pass<'t, S: Simd, A, B, const N: usize, const WITH: Partner, const PROBE: bool> {
     simd: S,
     a: Entries<'t, A>,
     b: Entries<'t, B>,
@@ -180,24 +215,26 @@ struct Pass<'t, S: Simd, A, B, const N: usize, const PROBE: bool> {
     col_sums: [&'t mut [f64]; N],
     row_weights: [&'t [f64]; 2],
     col_weights: [&'t [f64]; 2],
-    /// Up to two chains each.
-    cross: [S::f64s; 2],
-    squares: [[S::f64s; 2]; 2],
+    row_codes: &'t [f64],
+    col_codes: &'t [f64],
+    /// Within a class, and between classes.
+    entries: [S::f64s; 2],
+    cross: S::f64s,
+    squares: [S::f64s; 2],
     skew: [S::f64s; 2],
 }
 
 /// What belongs to the `R` rows at hand.
 struct Band<'b, S: Simd, const R: usize> {
-    weights: [[f64; R]; 2],
+    weights: [[S::f64s; R]; 2],
+    codes: [f64; R],
     sums: [[S::f64s; R]; 2],
     flat: [&'b mut [f64]; R],
 }
 
-impl<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool> Pass<'_, S, A, B, N, PROBE> {
-    /// One chain of sums would wait on its own results, unless the probes of two tiles fill the wait.
-    /// Those need the registers too.
-    const CHAINS: usize = if PROBE && N == 2 { 1 } else { 2 };
-
+impl<S: Simd, A: Real, B: Real, const N: usize, const WITH: Partner, const PROBE: bool>
+    Pass<'_, S, A, B, N, WITH, PROBE>
+{
     /// `FAR` says that a tile may need fetching ahead; even asking slows the loop by a tenth.
     ///
     /// # Safety
@@ -212,12 +249,20 @@ impl<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool> Pass<'_, S, A
         let simd = self.simd;
         let (len, zero) = (lanes::<f64, S>(simd), splat::<f64, S>(simd, 0.0));
         let start = first_col(first, len, self.upper_only);
-        let kept = if N == 1 { self.width.next_multiple_of(len) - start } else { 0 };
+        let keeps = WITH == LATER_TILES;
+        let kept = if keeps { self.width.next_multiple_of(len) - start } else { 0 };
         let flat = std::array::from_fn(|_| flat.split_off_mut(..kept).expect("sized for the tile"));
-        let mut band = Band::<S, R> { weights: [[0.0; R]; 2], sums: [[zero; R]; 2], flat };
+        let mut band =
+            Band::<S, R> { weights: [[zero; R]; 2], codes: [0.0; R], sums: [[zero; R]; 2], flat };
+        if WITH == CLASSES {
+            band.codes.copy_from_slice(&self.row_codes[first..first + R]);
+        }
         if PROBE {
             for side in 0..2 {
-                band.weights[side].copy_from_slice(&self.row_weights[side][first..first + R]);
+                let weights = &self.row_weights[side][first..first + R];
+                for r in 0..R {
+                    band.weights[side][r] = splat::<f64, S>(simd, weights[r]);
+                }
             }
         }
         let diagonal = self.diagonal + first as isize;
@@ -245,11 +290,11 @@ impl<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool> Pass<'_, S, A
                     (values[0][r], values[1][r]) = (a - shifts[0], b - shifts[1]);
                 }
                 // Narrow tiles of many operands are too many streams for the hardware.
-                if N == 1 || (FAR && a.stride >= FAR_STRIDE) {
-                    a.fetch::<R>(first + R, col);
+                if keeps || (FAR && a.stride >= FAR_STRIDE) {
+                    a.fetch::<R>(first, col);
                 }
-                if FAR && b.stride >= FAR_STRIDE {
-                    b.fetch::<R>(first + R, col);
+                if N == 2 && FAR && b.stride >= FAR_STRIDE {
+                    b.fetch::<R>(first, col);
                 }
                 self.add(values, [col, col - start], &mut band);
                 col += len;
@@ -283,23 +328,30 @@ impl<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool> Pass<'_, S, A
     #[inline(always)]
     fn add<const R: usize>(
         &mut self,
-        values: [[S::f64s; R]; 2],
+        mut values: [[S::f64s; R]; 2],
         [col, place]: [usize; 2],
         band: &mut Band<'_, S, R>,
     ) {
         self.add_side::<R, 0>(values[0], col, band);
-        if N == 1 {
-            for r in 0..R {
-                prefetch_near(band.flat[r].as_ptr(), R * band.flat[r].len() + place);
-                store(values[0][r], &mut band.flat[r][place..]);
+        match WITH {
+            SECOND_TILE => self.add_side::<R, 1>(values[1], col, band),
+            CLASSES => {
+                let (codes, [within, between]) =
+                    (load::<f64, S>(self.simd, &self.col_codes[col..]), self.entries);
+                for r in 0..R {
+                    values[1][r] = codes.simd_eq(band.codes[r]).select(within, between);
+                }
             }
-            return;
+            LATER_TILES => {
+                for r in 0..R {
+                    prefetch_near(band.flat[r].as_ptr(), R * band.flat[r].len() + place);
+                    store(values[0][r], &mut band.flat[r][place..]);
+                }
+                return;
+            }
+            _ => return,
         }
-        self.add_side::<R, 1>(values[1], col, band);
-        for r in 0..R {
-            let chain = &mut self.cross[r % Self::CHAINS];
-            *chain = values[0][r].mul_add(values[1][r], *chain);
-        }
+        self.cross += products::<S, R>(values[0], values[1]);
     }
 
     /// The side is a constant, since a loop over both is not always unrolled.
@@ -313,24 +365,29 @@ impl<S: Simd, A: Real, B: Real, const N: usize, const PROBE: bool> Pass<'_, S, A
         let simd = self.simd;
         let col_sums = &mut self.col_sums[SIDE.min(N - 1)][col..];
         let mut col_sum = load::<f64, S>(simd, col_sums);
+        self.squares[SIDE] += products::<S, R>(values, values);
         for r in 0..R {
-            let chain = &mut self.squares[SIDE][r % Self::CHAINS];
-            *chain = values[r].mul_add(values[r], *chain);
             sums[SIDE][r] += values[r];
             col_sum += values[r];
         }
         store(col_sum, col_sums);
         if PROBE {
-            let (mut with_u, mut with_v) = (values[0] * u[0], values[0] * v[0]);
-            for r in 1..R {
-                with_u = values[r].mul_add(u[r], with_u);
-                with_v = values[r].mul_add(v[r], with_v);
-            }
+            let (with_u, with_v) = (products::<S, R>(values, *u), products::<S, R>(values, *v));
             let [u, v] = self.col_weights;
             let (u, v) = (load::<f64, S>(simd, &u[col..]), load::<f64, S>(simd, &v[col..]));
             self.skew[SIDE] = with_u.mul_sub(v, with_v.mul_sub(u, self.skew[SIDE]));
         }
     }
+}
+
+/// Σ aᵣ·bᵣ, apart from any running total, which would make each step wait on the one before.
+#[inline(always)]
+fn products<S: Simd, const R: usize>(a: [S::f64s; R], b: [S::f64s; R]) -> S::f64s {
+    let mut total = a[0] * b[0];
+    for r in 1..R {
+        total = a[r].mul_add(b[r], total);
+    }
+    total
 }
 
 #[inline(always)]

@@ -1,8 +1,9 @@
-//! The sums of the factored route that involve class labels, whose factor is never written out.
+//! The sums that involve class labels, whose matrix and factor are never written out.
 
 use std::ops::Range;
 
 use super::factor_products::MAX_COLUMNS;
+use super::sums::Side;
 use crate::error::Result;
 use crate::exec::{Job, checkpoint};
 use crate::features::{Features, Lanes};
@@ -107,6 +108,21 @@ pub(super) fn classes_with_classes(a: &Labels, b: &Labels) -> Result<f64> {
 
 fn squared_counts(labels: &Labels) -> i128 {
     labels.counts().iter().map(|&count| (count as i128).pow(2)).sum()
+}
+
+/// The sums of the matrix with these entries within a class and between classes.
+pub(super) fn class_side<'g>(
+    labels: &Labels,
+    [within, between]: [f64; 2],
+    name: &'g str,
+) -> Side<'g> {
+    let (n, alike) = (labels.codes().len(), squared_counts(labels));
+    let square = within * within * (alike - n as i128) as f64
+        + between * between * ((n as i128).pow(2) - alike) as f64;
+    let line = |&count: &usize| within * (count - 1) as f64 + between * (n - count) as f64;
+    let by_class: Vec<f64> = labels.counts().iter().map(line).collect();
+    let rows: Vec<f64> = labels.codes().iter().map(|&code| by_class[code]).collect();
+    Side { name, square, cols: rows.clone(), rows, diagonal: vec![within; n], ..Side::default() }
 }
 
 /// The diagonal of the centred matrix.

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use super::accumulate::flat_len;
 use super::pairs::Pairs;
-use super::partial::Partial;
+use super::partial::{Extras, Partial};
 use super::reading::Reading;
 use super::sums::{Centring, ManySums, Side};
 use super::tiled::in_memory_order;
@@ -26,7 +26,7 @@ const MIN_SIDE: usize = 32;
 const MAX_LONE_TILE: usize = 320;
 /// Beside stored matrices they are cut to about this, which stays in the second-level cache.
 const CACHED_FLAT_ENTRIES: usize = 1 << 16;
-const STORED_WIDTH: usize = 512;
+const STORED_WIDTH: usize = 256;
 /// This much of a dozen flat tiles stays in the first-level cache.
 const RUN: usize = 256;
 const TASK_RUNS: usize = 16;
@@ -190,7 +190,8 @@ impl<'p, 'g> Pass<'p, 'g> {
                 space[0].forget_rows();
                 let weights = suspect(self.grams[index], self.centring).map(|_| weights);
                 let (place, reading) = ((&self.grid, cols.clone()), [&self.readings[index]]);
-                part.add_tile(place, reading, weights, &mut space, flat.reserve(len))?;
+                let extras = Extras { weights, classes: None };
+                part.add_tile(place, reading, extras, &mut space, flat.reserve(len))?;
                 spaces().push(space);
                 Ok(())
             })?;

@@ -2,14 +2,22 @@
 
 use std::ops::Range;
 
-use super::accumulate::{Lines, Tiles, Totals, accumulate};
+use super::accumulate::{Classes, Lines, Tiles, Totals, accumulate};
 use super::reading::Reading;
 use super::sums::Side;
 use crate::error::Result;
 use crate::exec::Grid;
 use crate::gram::TileSpace;
 use crate::matrix::with_values;
-use crate::simd::{MAX_LANES, add_to};
+use crate::simd::{MAX_LANES, add_to, vectorize};
+
+/// What a read takes in besides the operands' tiles. Each covers the whole matrix.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Extras<'e> {
+    /// Those of the symmetry probe, if it is wanted.
+    pub weights: Option<&'e [f64]>,
+    pub classes: Option<Classes<'e>>,
+}
 
 pub(super) struct Partial<const N: usize> {
     pub totals: Totals,
@@ -25,16 +33,16 @@ impl<const N: usize> Partial<N> {
     pub fn new(grid: &Grid, task: usize) -> Self {
         let (rows, tiles) = grid.task(task);
         let width: usize = tiles.map(|cols| cols.len().next_multiple_of(MAX_LANES)).sum();
-        let lines = vec![0.0; N * (2 * rows.len() + width)];
+        let lines = zeros(N * (2 * rows.len() + width));
         Self { totals: Totals::default(), rows, lines, passed: 0 }
     }
 
-    /// Reads the task's next tile. `weights` are those of the symmetry probe, if it is wanted.
+    /// Reads the task's next tile.
     pub fn add_tile(
         &mut self,
         (grid, cols): (&Grid, Range<usize>),
         readings: [&Reading<'_>; N],
-        weights: Option<&[f64]>,
+        Extras { weights, classes }: Extras<'_>,
         spaces: &mut [TileSpace; N],
         flat: &mut [f64],
     ) -> Result<()> {
@@ -51,6 +59,10 @@ impl<const N: usize> Partial<N> {
             upper_only: grid.symmetric && rows == cols,
             probe: weights
                 .map(|(u, v)| [rows.start, cols.start].map(|start| [&u[start..], &v[start..]])),
+            classes: classes.map(|Classes { codes: [down, across], entries }| Classes {
+                codes: [&down[rows.start..], &across[cols.start..]],
+                entries,
+            }),
         };
         let mut lines = Lines {
             rows: [(); N].map(|()| &mut [][..]),
@@ -60,10 +72,15 @@ impl<const N: usize> Partial<N> {
         let len = self.lines.len() / N;
         for (side, own) in self.lines.chunks_exact_mut(len).enumerate() {
             let (tile, shift) = (tiles.tiles[side], tiles.shifts[side]);
-            with_values!(tile, data => for index in rows.start.max(cols.start)..rows.end.min(cols.end) {
-                let entry = data[(index - rows.start) * tile.row_stride + index - cols.start];
-                own[height + index - rows.start] = Into::<f64>::into(entry) - shift;
-            });
+            let first = rows.start.max(cols.start);
+            if first < rows.end.min(cols.end) {
+                let diagonal =
+                    &mut own[height..][first - rows.start..rows.end.min(cols.end) - rows.start];
+                let start = (first - rows.start) * tile.row_stride + first - cols.start;
+                with_values!(tile, data => for (step, out) in diagonal.iter_mut().enumerate() {
+                    *out = Into::<f64>::into(data[start + step * (tile.row_stride + 1)]) - shift;
+                });
+            }
             (lines.rows[side], lines.cols[side]) = own.split_at_mut(2 * height + self.passed);
         }
         self.totals.add(accumulate(&tiles, lines), if grid.symmetric { 2.0 } else { 1.0 });
@@ -74,7 +91,7 @@ impl<const N: usize> Partial<N> {
     pub fn join(&self, (grid, task): (&Grid, usize), sides: &mut [Side<'_>; N]) {
         let (rows, tiles) = grid.task(task);
         let lines = self.lines.chunks_exact(self.lines.len() / N);
-        for ((side, lines), square) in sides.iter_mut().zip(lines).zip(self.totals.squares) {
+        vectorize!(_ => for ((side, lines), square) in sides.iter_mut().zip(lines).zip(self.totals.squares) {
             let (row_sums, rest) = lines.split_at(rows.len());
             let (diagonal, mut col_sums) = rest.split_at(rows.len());
             side.square += square;
@@ -86,16 +103,14 @@ impl<const N: usize> Partial<N> {
                 add_to(&mut target[cols.clone()], col_sums);
                 col_sums = &col_sums[cols.len().next_multiple_of(MAX_LANES)..];
             }
-        }
+        });
     }
 }
 
 impl<'g> Side<'g> {
     /// The sums before any task has joined them.
     pub(super) fn blank(name: &'g str, n: usize) -> Self {
-        // Not `vec!`, whose untouched pages would fault twice: on the read and the write of `+=`.
-        let zeros = || std::iter::repeat_n(0.0, n).collect::<Vec<_>>();
-        Self { name, rows: zeros(), cols: zeros(), diagonal: zeros(), ..Self::default() }
+        Self { name, rows: zeros(n), cols: zeros(n), diagonal: zeros(n), ..Self::default() }
     }
 
     /// After the last task has joined.
@@ -104,4 +119,12 @@ impl<'g> Side<'g> {
             self.cols.copy_from_slice(&self.rows);
         }
     }
+}
+
+/// Not from `calloc`: it is slow for short vectors, and the untouched pages of long ones would fault
+/// twice, on the read and the write of `+=`. The compiler turns to it for any zero that it can see.
+fn zeros(len: usize) -> Vec<f64> {
+    let mut values = Vec::with_capacity(len);
+    vectorize!(_ => values.extend(std::iter::repeat_n(std::hint::black_box(0.0), len)));
+    values
 }

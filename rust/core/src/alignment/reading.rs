@@ -36,7 +36,7 @@ pub(super) struct Reading<'g> {
     /// Subtracted from the tiles by the loop that sums them.
     pub shift: f64,
     /// Applied to the tiles before that; absent on a first pass.
-    pub affine: Option<Affine>,
+    pub affine: Option<Box<Affine>>,
     /// The power of two that `affine` takes out, once one has been chosen.
     pub exponent: Option<i32>,
     /// The noise level, once means have been subtracted.
@@ -56,7 +56,7 @@ impl<'g> Reading<'g> {
         cols: Range<usize>,
         part: Part,
     ) -> Result<Matrix<'t>> {
-        self.gram.tile(space, rows, cols, part, self.affine.as_ref())
+        self.gram.tile(space, rows, cols, part, self.affine.as_deref())
     }
 
     /// Fills in what `side` needs to know about this reading.
@@ -114,8 +114,9 @@ impl<'g> Reading<'g> {
     /// Writes the tiles as they are now read, in the operand's own units.
     pub fn write<T: Real>(self, out: &mut [T]) -> Result<()> {
         let (n, exponent) = (self.gram.n(), self.gram.exponent() + self.exponent.unwrap_or(0));
-        let affine =
-            self.affine.map(|affine| Affine { after: times_power_of_two(1.0, exponent), ..affine });
+        let affine = self
+            .affine
+            .map(|affine| Affine { after: times_power_of_two(1.0, exponent), ..*affine });
         write_tiles(&self.gram, (n, n), false, affine.as_ref(), out)
     }
 
@@ -202,8 +203,11 @@ impl<'g> Reading<'g> {
         self.exponent = Some(exponent);
         if largest > 0.0 {
             let (n, before) = (self.n, times_power_of_two(1.0, -exponent));
-            self.affine =
-                Some(Affine { before, shift: self.shift * before, ..Affine::identity((n, n)) });
+            self.affine = Some(Box::new(Affine {
+                before,
+                shift: self.shift * before,
+                ..Affine::identity((n, n))
+            }));
             self.shift = 0.0;
         }
         Ok(largest > 0.0)
@@ -214,7 +218,8 @@ impl<'g> Reading<'g> {
         let size = self.n;
         let n = size as f64;
         self.noise = Some(self.noise_of(side, centring));
-        let mut affine = self.affine.take().unwrap_or_else(|| Affine::identity((size, size)));
+        let mut affine =
+            self.affine.take().unwrap_or_else(|| Affine::identity((size, size)).into());
         affine.shift += std::mem::take(&mut self.shift);
         for (means, lines) in [(&mut affine.row, &side.rows), (&mut affine.col, &side.cols)] {
             *means = if centring == Centring::Unbiased {
@@ -232,7 +237,7 @@ impl<'g> Reading<'g> {
     }
 }
 
-/// The median of a few entries off the diagonal. Being an entry, it cancels a constant matrix exactly.
+/// About the median of a few entries off the diagonal. Being an entry, it cancels a constant matrix exactly.
 fn typical_entry(gram: &Gram<'_>) -> Result<f64> {
     let n = gram.n();
     // Products of centred rows lie around zero.
@@ -246,13 +251,12 @@ fn typical_entry(gram: &Gram<'_>) -> Result<f64> {
     }
     let (mut space, size) = (TileSpace::default(), (n / 2).min(3));
     let corner = gram.tile(&mut space, 0..size, n - size..n, Part::Whole, None)?;
-    let mut entries = [0.0; 9];
-    let entries = &mut entries[..size * size];
-    for (index, entry) in entries.iter_mut().enumerate() {
-        *entry = corner.get(index / size, index % size);
-    }
-    entries.sort_unstable_by(f64::total_cmp);
-    Ok(entries[entries.len() / 2])
+    let median = |[a, b, c]: [f64; 3]| a.min(b).max(a.max(b).min(c));
+    Ok(median(
+        [0, 1, 2].map(|row| {
+            median([0, 1, 2].map(|col| corner.get(row.min(size - 1), col.min(size - 1))))
+        }),
+    ))
 }
 
 /// The largest magnitude in the tiles, or `None` if one of them is not finite.

@@ -102,7 +102,6 @@ impl Side<'_> {
             ));
             return (off_diagonal + diagonals) - lines / n + k_total * l_total / (n * n);
         }
-        let diagonals = dot(&k.diagonal, &l.diagonal);
         let with_margins_of = |k: &Self, l: &Self| {
             let along =
                 |margin: &[f64], lines: &[f64]| dot(margin, lines) + dot(margin, &k.diagonal);
@@ -110,8 +109,12 @@ impl Side<'_> {
                 + along(&l.col_margin, &k.cols)
                 + sum(&k.row_margin) * sum(&l.col_margin)
         };
+        let mixed = match std::ptr::eq(k, l) {
+            true => 2.0 * with_margins_of(k, k),
+            false => with_margins_of(k, l) + with_margins_of(l, k),
+        };
         let margins = dot(&k.row_margin, &l.row_margin) + dot(&k.col_margin, &l.col_margin);
-        (off_diagonal + diagonals) + (with_margins_of(k, l) + with_margins_of(l, k)) + n * margins
+        (off_diagonal + dot(&k.diagonal, &l.diagonal)) + mixed + n * margins
     }
 
     /// The o for which K′ᵢⱼ - oᵢ - oⱼ is a symmetric matrix after U-centring, or else the matrix itself.

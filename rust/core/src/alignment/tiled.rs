@@ -3,16 +3,18 @@
 use std::borrow::Cow;
 
 use super::Request;
-use super::accumulate::Totals;
-use super::partial::Partial;
+use super::accumulate::{Classes, Totals};
+use super::classes::class_side;
+use super::partial::{Extras, Partial};
 use super::reading::Reading;
 use super::sums::{Centring, Side, Sums};
 use super::vetting::{probe_weights, suspect, vet};
 use crate::error::Result;
 use crate::exec::Grid;
-use crate::gram::{Form, Gram};
+use crate::gram::{Form, Gram, TileSpace};
 use crate::memory::ensure_fits;
 use crate::scalar::Real;
+use crate::simd::MAX_LANES;
 
 /// Stored matrices are read in long runs, which memory delivers fastest.
 const STORED_TILE: (usize, usize) = (128, 4096);
@@ -25,11 +27,15 @@ pub(super) fn cycles(a: &Gram<'_>, b: &Gram<'_>) -> f64 {
 
 pub(super) fn grid(a: &Gram<'_>, b: &Gram<'_>) -> Grid {
     let (n, cycles) = (a.n(), a.cycles_per_entry() + b.cycles_per_entry());
+    // Beside another operand, labels are never written out.
+    let is_lean = |gram: &Gram<'_>| match gram.form {
+        Form::Dense { matrix, .. } => matrix.is_row_major(),
+        Form::Classes { .. } => true,
+        Form::Computed { .. } => false,
+    };
     match (a.stored(), b.stored()) {
         (None, None) => Grid::half(n, a.tile_side().max(b.tile_side()), cycles),
-        (Some((a, _)), Some((b, _))) if a.is_row_major() && b.is_row_major() => {
-            Grid::full((n, n), STORED_TILE, cycles)
-        }
+        _ if is_lean(a) && is_lean(b) => Grid::full((n, n), STORED_TILE, cycles),
         _ => Grid::full((n, n), MIXED_TILE, cycles),
     }
 }
@@ -82,7 +88,7 @@ pub(super) fn in_memory_order<'g>(gram: &'g Gram<'_>, others: &[&Gram<'_>]) -> C
 pub(super) fn write_centred<T: Real>(gram: &Gram<'_>, out: &mut [T]) -> Result<()> {
     let mut reading = Reading::new(Cow::Borrowed(gram))?;
     while !reading.is_centred() {
-        let (Sums { sides: [side, _], .. }, _) = pass([&reading; 2], None, [gram.name; 2])?;
+        let ([side], _) = pass_over(grid(gram, gram), [&reading], Extras::default(), [gram.name])?;
         if !reading.improve(&side, Centring::Biased)? {
             reading.subtract_means(&side, Centring::Biased);
         }
@@ -96,25 +102,45 @@ fn pass<'g>(
     weights: Option<&[f64]>,
     names: [&'g str; 2],
 ) -> Result<(Sums<'g>, [f64; 2])> {
-    pass_over(grid(&readings[0].gram, &readings[1].gram), readings, weights, names)
+    let (n, grid) = (readings[0].gram.n(), grid(&readings[0].gram, &readings[1].gram));
+    for (own, other) in [(0, 1), (1, 0)] {
+        let Reading { gram, shift, affine: None, .. } = readings[other] else { continue };
+        let Form::Classes { labels, between } = &gram.form else { continue };
+        // With the sums of the labels.
+        ensure_fits::<f64>(n, 15)?;
+        let padding = std::iter::repeat_n(0.0, MAX_LANES);
+        let codes: Vec<f64> =
+            labels.codes().iter().map(|&code| code as f64).chain(padding).collect();
+        let entries = [1.0 - shift, between - shift];
+        let extras = Extras { weights, classes: Some(Classes { codes: [&codes; 2], entries }) };
+        let ([side], mut totals) = pass_over(grid, [readings[own]], extras, [names[own]])?;
+        let mut sides = [side, class_side(labels, entries, names[other])];
+        sides.swap(0, own);
+        totals.skew.swap(0, own);
+        return Ok((Sums { n, cross: totals.cross, sides }, totals.skew));
+    }
+    let (sides, totals) = pass_over(grid, readings, Extras { weights, classes: None }, names)?;
+    Ok((Sums { n, cross: totals.cross, sides }, totals.skew))
 }
 
-/// Likewise, over the tiles of `grid` alone.
-pub(super) fn pass_over<'g>(
+/// The sums of one operand or two, over the tiles of `grid`.
+pub(super) fn pass_over<'g, const N: usize>(
     grid: Grid,
-    readings: [&Reading<'_>; 2],
-    weights: Option<&[f64]>,
-    names: [&'g str; 2],
-) -> Result<(Sums<'g>, [f64; 2])> {
+    readings: [&Reading<'_>; N],
+    extras: Extras<'_>,
+    names: [&'g str; N],
+) -> Result<([Side<'g>; N], Totals)> {
     let n = readings[0].gram.n();
     // Three vectors a side, and the margins and means that follow from them.
     ensure_fits::<f64>(n, 14)?;
     let (mut sides, mut totals) = (names.map(|name| Side::blank(name, n)), Totals::default());
     grid.job().fold(
-        |spaces, task| {
+        |spaces: &mut Option<_>, task| {
+            let spaces =
+                spaces.get_or_insert_with(|| std::array::from_fn(|_| TileSpace::default()));
             let mut part = Partial::new(&grid, task);
             for cols in grid.task(task).1 {
-                part.add_tile((&grid, cols), readings, weights, spaces, &mut [])?;
+                part.add_tile((&grid, cols), readings, extras, spaces, &mut [])?;
             }
             Ok(part)
         },
@@ -124,5 +150,5 @@ pub(super) fn pass_over<'g>(
         },
     )?;
     sides.iter_mut().for_each(|side| side.complete(&grid));
-    Ok((Sums { n, cross: totals.cross, sides }, totals.skew))
+    Ok((sides, totals))
 }

@@ -62,10 +62,8 @@ pub(super) fn probe_weights(n: usize) -> Vec<f64> {
 fn is_evident(matrix: Matrix<'_>, side: &Side<'_>, skew: f64) -> bool {
     let rounding = if matrix.precision() == Precision::Single { 3e-7 } else { 1e-11 };
     let bound = rounding * side.square.sqrt();
-    let lines_agree = side
-        .rows
-        .iter()
-        .zip(&side.cols)
-        .fold(true, |all, (row, col)| all & ((row - col).abs() <= bound));
+    let lines = side.rows.iter().zip(&side.cols);
+    let lines_agree =
+        vectorize!(_ => lines.fold(true, |all, (row, col)| all & ((row - col).abs() <= bound)));
     lines_agree && skew.abs() <= bound
 }

@@ -13,7 +13,8 @@ use crate::simd::*;
 /// One thread's scratch space for one [`Gram`].
 #[derive(Default)]
 pub(crate) struct TileSpace {
-    computed: Workspace,
+    /// Boxed, since it is large and small stored matrices need none.
+    computed: Option<Box<Workspace>>,
     pub(super) filled: Aligned<f64>,
     adjusted: Aligned<f64>,
 }
@@ -21,7 +22,7 @@ pub(crate) struct TileSpace {
 impl TileSpace {
     /// Drops the rows that are kept packed, so that the space can serve another [`Gram`].
     pub fn forget_rows(&mut self) {
-        self.computed.forget_rows();
+        self.computed.iter_mut().for_each(|workspace| workspace.forget_rows());
     }
 }
 
@@ -52,9 +53,12 @@ impl Gram<'_> {
         affine: Option<&Affine>,
     ) -> Result<Matrix<'t>> {
         let tile = match &self.form {
-            Form::Computed { pairwise, .. } => {
-                pairwise.tile(&mut space.computed, rows.clone(), cols.clone(), part)?
-            }
+            Form::Computed { pairwise, .. } => pairwise.tile(
+                space.computed.get_or_insert_default(),
+                rows.clone(),
+                cols.clone(),
+                part,
+            )?,
             Form::Dense { matrix, .. } if matrix.is_row_major() => {
                 matrix.block(rows.clone(), cols.clone())
             }

@@ -74,20 +74,24 @@ fn spare_or_new(words: usize) -> Vec<f64> {
 }
 
 impl<T> Drop for Aligned<T> {
+    #[inline]
     fn drop(&mut self) {
-        if !(1..=MAX_SPARE_WORDS / 2).contains(&self.storage.len()) {
-            return;
+        if (1..=MAX_SPARE_WORDS / 2).contains(&self.storage.len()) {
+            keep_as_spare(std::mem::take(&mut self.storage));
         }
-        // It fails only while the thread ends.
-        let _ = SPARES.try_with(|spares| {
-            let mut spares = spares.borrow_mut();
-            spares.push(std::mem::take(&mut self.storage));
-            let mut words: usize = spares.iter().map(Vec::len).sum();
-            while spares.len() > MAX_SPARES || words > MAX_SPARE_WORDS {
-                words -= spares.remove(0).len();
-            }
-        });
     }
+}
+
+fn keep_as_spare(storage: Vec<f64>) {
+    // It fails only while the thread ends.
+    let _ = SPARES.try_with(|spares| {
+        let mut spares = spares.borrow_mut();
+        spares.push(storage);
+        let mut words: usize = spares.iter().map(Vec::len).sum();
+        while spares.len() > MAX_SPARES || words > MAX_SPARE_WORDS {
+            words -= spares.remove(0).len();
+        }
+    });
 }
 
 impl<T: Real> Deref for Aligned<T> {

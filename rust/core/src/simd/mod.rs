@@ -145,6 +145,13 @@ pub(crate) fn transpose<S: Simd, V: SimdBase<S>>(square: &mut [V; MAX_LANES]) {
 
 /// Σ aᵢ·bᵢ over the shorter of the two.
 pub(crate) fn dot<T: Real>(a: &[T], b: &[T]) -> f64 {
+    if a.is_empty() || b.is_empty() {
+        return 0.0;
+    }
+    // A square needs each value fetched, and widened, only once.
+    if std::ptr::eq(a, b) {
+        return vectorize!(simd => add_up(simd, [a], #[inline(always)] |[a]| [a * a]))[0];
+    }
     vectorize!(simd => add_up(simd, [a, b], #[inline(always)] |[a, b]| [a * b]))[0]
 }
 
@@ -184,10 +191,14 @@ pub(crate) fn add_up<S: Simd, T: Real, const IN: usize, const OUT: usize>(
     // Two chains, since one would wait on its own results.
     let (mut chains, paired) = ([[zero; OUT]; 2], count / (2 * len));
     for pair in 0..paired {
+        let mut parts = slices;
+        for i in 0..IN {
+            parts[i] = &slices[i][2 * pair * len..][..2 * len];
+        }
         for half in 0..2 {
             let mut values = [zero; IN];
             for i in 0..IN {
-                values[i] = load::<f64, S>(simd, &slices[i][(2 * pair + half) * len..]);
+                values[i] = load::<f64, S>(simd, &parts[i][half * len..]);
             }
             let terms = terms(values);
             for i in 0..OUT {

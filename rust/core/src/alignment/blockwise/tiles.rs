@@ -4,6 +4,8 @@
 use std::borrow::Cow;
 
 use super::{BlockSummary, Score};
+use crate::alignment::accumulate::Totals;
+use crate::alignment::partial::Extras;
 use crate::alignment::reading::{Reading, largest_entry};
 use crate::alignment::sums::{Side, Sums};
 use crate::alignment::{ensure_pair, tiled};
@@ -121,7 +123,14 @@ impl<'a> Part<'a> {
             col: means.clone(),
             after: 1.0,
         });
-        Ok(Reading { gram: Cow::Owned(gram), n, shift, affine, exponent, noise })
+        Ok(Reading {
+            gram: Cow::Owned(gram),
+            n,
+            shift,
+            affine: affine.map(Box::new),
+            exponent,
+            noise,
+        })
     }
 }
 
@@ -140,8 +149,8 @@ impl TileSums {
             }
             Some(_) => return Err(Error::InvalidInput("a block is empty".into())),
         };
-        let (Sums { cross, sides: [mut k, mut l], .. }, _) =
-            tiled::pass_over(grid, [&a, &b], None, [""; 2])?;
+        let ([mut k, mut l], Totals { cross, .. }) =
+            tiled::pass_over(grid, [&a, &b], Extras::default(), [""; 2])?;
         let mut totals = [cross, k.square, l.square];
         if split.is_some() {
             // The columns of the corner are the rows of its mirror image.
