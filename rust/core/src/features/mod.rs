@@ -1,5 +1,6 @@
 //! Samples as products read them: centred and scaled block by block, never copied whole.
 
+mod long_rows;
 mod rows;
 mod spread;
 mod summary;

@@ -74,7 +74,7 @@ impl Summary {
     /// That of a few rows, which spares long rows a pass over memory. The others may hold anything.
     /// `None` where it would save little, or those rows are equal or not finite.
     pub fn rough(x: Matrix<'_>) -> Option<Self> {
-        let rows = (x.rows / 16).max((x.cols / ROUGH_COLUMNS_PER_SQUARE).isqrt() + 1).max(4);
+        let rows = rough_rows(x);
         if !x.is_row_major() || x.cols < MIN_ROUGH_COLUMNS || 2 * rows > x.rows {
             return None;
         }
@@ -101,6 +101,11 @@ impl Summary {
             spread => spread,
         })
     }
+}
+
+/// How many rows make a rough centre.
+pub(super) fn rough_rows(x: Matrix<'_>) -> usize {
+    (x.rows / 16).max((x.cols / ROUGH_COLUMNS_PER_SQUARE).isqrt() + 1).max(4)
 }
 
 impl Matrix<'_> {

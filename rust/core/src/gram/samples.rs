@@ -4,7 +4,7 @@ use super::{Form, Gram, Margin};
 use crate::error::Result;
 use crate::features::{Features, Summary};
 use crate::kernel::{
-    Bandwidth, Kernel, Measure, Pairwise, Profile, Recipe, no_median, summary_for_median,
+    Bandwidth, Kernel, Measure, Memo, Pairwise, Profile, Recipe, no_median, summary_for_median,
 };
 use crate::labels::Labels;
 use crate::matrix::Matrix;
@@ -34,6 +34,11 @@ impl<'a> Gram<'a> {
     pub fn samples_for_cka(x: Matrix<'a>, kernel: &Kernel) -> Result<Self> {
         // With more rows than columns, the exact factor is the faster route.
         let is_wide = *kernel == Kernel::Linear && x.cols >= x.rows;
+        if is_wide && let Some(products) = x.rough_products()? {
+            let pairwise = Pairwise::new(Features::raw(x), None, Measure::Dot, Profile::Identity);
+            let memo = Some(Memo::of_all(products, x.precision()));
+            return Ok(Self::computed(Pairwise { memo, ..pairwise }, 0, Margin::RoughProduct));
+        }
         let Some(summary) = is_wide.then(|| Summary::rough(x)).flatten() else {
             return Self::samples(x, kernel);
         };

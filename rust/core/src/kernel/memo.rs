@@ -69,6 +69,12 @@ impl Pairwise<'_> {
 }
 
 impl Memo {
+    /// From all n × n measures between rows that are not scaled.
+    pub fn of_all(values: Vec<f64>, precision: Precision) -> Self {
+        let n = values.len().isqrt();
+        Self { bands: Arc::new(vec![values]), height: n, n, precision, scale: 1.0, factor: 1.0 }
+    }
+
     /// For distances between the same rows, whose columns all have another scale.
     pub fn for_scale_of(self, pairs: &Pairwise<'_>) -> Option<Self> {
         let ratio = pairs.left.column(0).scale / self.scale;

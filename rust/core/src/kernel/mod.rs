@@ -16,6 +16,7 @@ use std::f64::consts::FRAC_1_SQRT_2;
 pub(crate) use measure::Measure;
 pub use median::median_bandwidth;
 pub(crate) use median::{MAX_ROWS as MEDIAN_ROWS, no_median, summary_for_median};
+pub(crate) use memo::Memo;
 pub(crate) use pairwise::{Pairwise, Workspace};
 pub(crate) use profile::Profile;
 
