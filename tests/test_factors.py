@@ -334,3 +334,16 @@ def test_a_distance_factor_keeps_four_digits_beside_an_offset(offset, far, rng):
     factor = ka.nystrom_factor(x, kernel="distance", rank=400, rng=0)
     expected = ka.reference.cka(x - offset, y, kernel="distance")
     assert ka.cka(factor, y, kernel="distance") == pytest.approx(expected, abs=2e-5)
+
+
+@pytest.mark.parametrize("build", [ka.nystrom_factor, ka.rff_features])
+def test_a_few_rows_of_either_type_map_as_they_do_among_many(build, rng):
+    x = rng.normal(size=(400, 150)).astype("float32")
+    factor = build(x.astype(float), rank=300, rng=0)
+    size = len(pickle.dumps(factor))
+    for rows in 1, 3, 32, 33:
+        for dtype in "float32", "float64":
+            features = factor.transform(x[:rows].astype(dtype))
+            assert features.dtype == dtype
+            assert_close(features, factor.features[:rows], dtype)
+    assert len(pickle.dumps(factor)) == size

@@ -212,3 +212,38 @@ def test_products_that_are_written_in_place(kernel, shape, dtype, rng):
             ka.kernel_matrix(x, y, kernel=kernel)
         y[-1, -1] = 1
         assert_kernel_matrix_matches(x, y, kernel=kernel, dtype=dtype)
+
+
+@each_dtype
+@pytest.mark.parametrize("columns", [3, 16, 37, 130, 1001, 4100])
+@pytest.mark.parametrize("few", [1, 2, 3, 6, 8, 9, 23, 25, 32])
+def test_a_few_rows_against_many(few, columns, dtype, rng):
+    x, y = (rng.normal(size=(rows, columns)).astype(dtype) + 1 for rows in (few, 205))
+    widths = columns**0.5 * rng.uniform(1, 2, columns)
+    kernels = ["linear", "cosine", "polynomial", "distance", ka.RBF(widths), ka.Laplacian(columns)]
+    for kernel in kernels[few % 2 :: 2] if columns > 200 else kernels:
+        expected = reference.kernel_matrix(x, y, kernel=kernel)
+        for a, b in (x, y), (np.asfortranarray(x), y), (x, np.asfortranarray(y)):
+            assert_close(ka.kernel_matrix(a, b, kernel=kernel), expected, dtype)
+            assert_close(ka.kernel_matrix(b, a, kernel=kernel), expected.T, dtype)
+    y[-1, -1] = np.inf
+    for pair in (x, y), (y, x):
+        with pytest.raises(ka.InvalidInputError, match=f"row 204, column {columns - 1}"):
+            ka.kernel_matrix(*pair, kernel="linear")
+
+
+@each_dtype
+@pytest.mark.parametrize("shape", [(4, 24), (5, 1025), (17, 103), (34, 2472), (112, 9000)])
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (300, 1), (0, 1e-25), (0, 1e25)])
+def test_linear_cka_of_a_few_long_rows(shape, offset, scale, dtype, rng):
+    x = rng.normal(size=(shape[0], 3)) @ rng.normal(size=(3, shape[1])) + rng.normal(size=shape)
+    x, y = ((z * scale + offset).astype(dtype) for z in (x, np.maximum(x, 0)))
+    for unbiased in False, True:
+        expected = reference.cka(x, y, kernel="linear", unbiased=unbiased)
+        assert_close(ka.cka(x, y, kernel="linear", unbiased=unbiased), expected, dtype)
+        layers = ka.cka_matrix([x, np.full_like(x, 0.1)], [y], unbiased=unbiased)
+        assert_close(layers.values[0, 0], expected, dtype)
+        assert layers.degenerate == (1,)
+    x[-1, -1] = np.nan
+    with pytest.raises(ka.InvalidInputError, match=f"column {shape[1] - 1}"):
+        ka.cka(x, y, kernel="linear", unbiased=True)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _kernalign
+from ._cached import cached
 from ._errors import DimensionMismatchError, InvalidInputError
 from ._input import FloatArray, Table, encode_rows, ensure_same_names, read
 from ._kernels import Delta, Kernel, KernelLike, as_kernel
@@ -91,8 +92,8 @@ class KernelFactor(Prepared, Stored):
         table = read(x, "x")
         ensure_same_names(self._columns, table.names, "x")
         if self.landmarks is None:
-            return _kernalign.fourier_transform(table.numbers(), self._arrays, None)
-        triangle, basis = (self.landmarks.tolist(), self._arrays[0]), None
+            return self._fourier.transform(table.numbers(), None)
+        basis = None
         if isinstance(self.kernel, Delta):
             rows, fitted = encode_rows(table, read(self._arrays[1], "the fitted data"))
             basis = fitted, self.kernel._core
@@ -105,7 +106,19 @@ class KernelFactor(Prepared, Stored):
         else:
             message = f"x needs one column per fitted row: expected {n}, got {table.shape[1]}"
             raise DimensionMismatchError(message, n, table.shape[1])
-        return _kernalign.nystrom_transform(rows, triangle, basis)
+        if (packed := self._nystrom.get(rows.dtype)) is None:
+            packed = _kernalign.NystromTransformer(self.landmarks.tolist(), self._arrays[0], rows)
+            self._nystrom[rows.dtype] = packed
+        return packed.transform(rows, basis)
+
+    # For a few rows, packing a map anew would cost more than applying it.
+    @cached
+    def _fourier(self) -> _kernalign.FourierTransformer:
+        return _kernalign.FourierTransformer(self._arrays)
+
+    @cached
+    def _nystrom(self) -> dict[np.dtype[Any], _kernalign.NystromTransformer]:
+        return {}
 
 
 def nystrom_factor(
@@ -192,7 +205,7 @@ def rff_features(
     rank, table = whole_number(rank, "rank"), read(x, "x")
     used, [rows] = kernel_and_rows(kernel, table)
     arrays, median = _kernalign.fourier_map(rows, used._core, rank, seed_from(rng))
-    features = _kernalign.fourier_transform(rows, arrays, progress)
+    features = _kernalign.FourierTransformer(arrays).transform(rows, progress)
     return KernelFactor(
         features,
         "rff",

@@ -3,7 +3,7 @@
 import sys
 from decimal import Decimal
 from numbers import Complex, Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,13 +65,19 @@ def from_array(array: NDArray[Any], name: str, declared_categorical: bool = Fals
         array = array[:, None]
     if array.size == 0:
         raise InvalidInputError(f"{name} is empty; it needs at least one row and one column")
+    shape = array.shape[0], array.shape[1]
     if array.shape[1] == 1 and (keys := text_keys(array[:, 0])) is not None:
-        return Table(name, (len(keys), 1), array, [0], is_vector, keys=keys)
+        return Table(name, shape, array, [0], is_vector, keys=keys)
+    if array.dtype == object and not declared_categorical:
+        order: Literal["F", "C"] = "F" if np.isfortran(array) else "C"
+        if (floats := _kernalign.plain_numbers(array.ravel(order))) is not None:
+            floats = floats.reshape(shape, order=order)
+            return Table(name, shape, array, (), is_vector, floats=floats)
     categorical = categorical_columns(array, name)
     if declared_categorical:
         refuse_any(array != array, name, "a missing value")
         categorical = [0]
-    return Table(name, (array.shape[0], array.shape[1]), array, categorical, is_vector)
+    return Table(name, shape, array, categorical, is_vector)
 
 
 def text_keys(column: NDArray[Any]) -> NDArray[np.int64] | None:

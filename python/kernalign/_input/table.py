@@ -50,6 +50,7 @@ class Table:
         names: A frame's column names.
         columns: A frame's columns, each in its own dtype.
         keys: For a lone categorical column, whole numbers that are equal where its values are.
+        floats: For an array of objects, its numbers, where checking them has converted them too.
     """
 
     name: str
@@ -60,6 +61,7 @@ class Table:
     names: Sequence[Hashable] | None = None
     columns: Callable[[int], NDArray[Any]] | None = None
     keys: NDArray[np.integer[Any]] | None = None
+    floats: FloatArray | None = None
 
     def column(self, index: int) -> NDArray[Any]:
         if self.columns is not None:
@@ -92,7 +94,7 @@ class Table:
             )
         if self.array is None:
             return np.array([as_floats(self.column(j), self.name) for j in range(self.shape[1])]).T
-        return as_floats(self.array, self.name)
+        return as_floats(self.array, self.name) if self.floats is None else self.floats
 
     def _categorical_names(self) -> str:
         names = [j if self.names is None else self.names[j] for j in self.categorical[:10]]

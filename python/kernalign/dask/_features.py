@@ -70,7 +70,7 @@ class Fourier(Features):
     arrays: Sequence[NDArray[np.float64]]
 
     def of(self, block: Block) -> FloatArray:
-        return _kernalign.fourier_transform(self._doubles(block), self.arrays, False)
+        return _kernalign.FourierTransformer(self.arrays).transform(self._doubles(block), False)
 
 
 @dataclass(frozen=True)

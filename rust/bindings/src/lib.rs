@@ -10,6 +10,7 @@ mod independence;
 mod kernel;
 mod labels;
 mod lowrank;
+mod objects;
 mod representations;
 mod screening;
 mod search;
@@ -33,6 +34,7 @@ fn _kernalign(module: &Bound<'_, PyModule>) -> PyResult<()> {
     labels::register(module)?;
     lowrank::register(module)?;
     screening::register(module)?;
+    objects::register(module)?;
     representations::register(module)?;
     search::register(module)?;
     threads::register(module)

@@ -47,23 +47,39 @@ fn nystrom_factor<'py>(
     Ok((features, map.landmarks().to_vec(), triangle, error, gram.median_bandwidth()))
 }
 
-/// `basis` holds the landmark rows and the kernel; without it, `x` holds the kernel values.
-#[pyfunction]
-fn nystrom_transform<'py>(
-    py: Python<'py>,
-    x: Array<'py>,
-    cholesky: (Vec<usize>, PyReadonlyArray1<'py, f64>),
-    basis: Option<(Array<'py>, Bound<'py, Kernel>)>,
-) -> PyResult<Bound<'py, PyAny>> {
-    ensure_room(cholesky.1.len())?;
-    let map = NystromMap::from_parts(cholesky.0, owned(&cholesky.1)?).map_err(to_python)?;
-    let x = x.matrix("x");
-    let basis =
-        basis.as_ref().map(|(rows, kernel)| (rows.matrix("the fitted data"), &kernel.get().0));
-    filled!(py, None, (x.rows(), map.landmarks().len()), x.precision(), |out| match basis {
-        Some((rows, kernel)) => map.transform(x, rows, kernel, out),
-        None => map.transform_precomputed(x, out),
-    })
+#[pyclass(frozen, module = "kernalign._kernalign")]
+struct NystromTransformer(kernalign::NystromTransformer);
+
+#[pymethods]
+impl NystromTransformer {
+    /// For rows of the type of `like`.
+    #[new]
+    fn new(
+        landmarks: Vec<usize>,
+        triangle: PyReadonlyArray1<'_, f64>,
+        like: Array<'_>,
+    ) -> PyResult<Self> {
+        ensure_room(triangle.len())?;
+        let map = NystromMap::from_parts(landmarks, owned(&triangle)?).map_err(to_python)?;
+        let precision = like.matrix("x").precision();
+        run(triangle.py(), SILENT, || map.transformer(precision)).map(Self)
+    }
+
+    /// `basis` holds the landmark rows and the kernel; without it, `x` holds the kernel values.
+    fn transform<'py>(
+        &self,
+        py: Python<'py>,
+        x: Array<'py>,
+        basis: Option<(Array<'py>, Bound<'py, Kernel>)>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let x = x.matrix("x");
+        let basis =
+            basis.as_ref().map(|(rows, kernel)| (rows.matrix("the fitted data"), &kernel.get().0));
+        filled!(py, None, (x.rows(), self.0.rank()), x.precision(), |out| match basis {
+            Some((rows, kernel)) => self.0.transform(x, rows, kernel, out),
+            None => self.0.transform_precomputed(x, out),
+        })
+    }
 }
 
 /// Returns the frequencies, flat, the phases and the centre; and the median.
@@ -77,30 +93,35 @@ fn fourier_map<'py>(
 ) -> PyResult<([Floats<'py>; 3], Option<f64>)> {
     let x = x.matrix("x");
     let (map, median) = run(py, SILENT, || FourierMap::draw(x, &kernel.0, rank, seed))?;
-    Ok(([map.frequencies, map.phases, map.centre].map(|values| values.into_pyarray(py)), median))
+    Ok((map.into_parts().map(|values| values.into_pyarray(py)), median))
 }
 
-#[pyfunction]
-fn fourier_transform<'py>(
-    py: Python<'py>,
-    x: Array<'py>,
-    arrays: [PyReadonlyArray1<'py, f64>; 3],
-    progress: Option<bool>,
-) -> PyResult<Bound<'py, PyAny>> {
-    ensure_room(arrays.iter().map(|array| array.len()).sum())?;
-    let [frequencies, phases, centre] = arrays;
-    let map = FourierMap {
-        frequencies: owned(&frequencies)?,
-        phases: owned(&phases)?,
-        centre: owned(&centre)?,
-    };
-    let x = x.matrix("x");
-    filled!(py, progress, (x.rows(), map.phases.len()), x.precision(), |out| map.write(x, out))
+#[pyclass(frozen, module = "kernalign._kernalign")]
+struct FourierTransformer(FourierMap);
+
+#[pymethods]
+impl FourierTransformer {
+    #[new]
+    fn new(arrays: [PyReadonlyArray1<'_, f64>; 3]) -> PyResult<Self> {
+        ensure_room(arrays.iter().map(|array| array.len()).sum())?;
+        let [frequencies, phases, centre] = arrays.each_ref().map(owned);
+        FourierMap::from_parts([frequencies?, phases?, centre?]).map(Self).map_err(to_python)
+    }
+
+    fn transform<'py>(
+        &self,
+        py: Python<'py>,
+        x: Array<'py>,
+        progress: Option<bool>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let x = x.matrix("x");
+        filled!(py, progress, (x.rows(), self.0.rank()), x.precision(), |out| self.0.write(x, out))
+    }
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(nystrom_factor, module)?)?;
-    module.add_function(wrap_pyfunction!(nystrom_transform, module)?)?;
+    module.add_class::<NystromTransformer>()?;
     module.add_function(wrap_pyfunction!(fourier_map, module)?)?;
-    module.add_function(wrap_pyfunction!(fourier_transform, module)?)
+    module.add_class::<FourierTransformer>()
 }

@@ -28,6 +28,9 @@ const SINGLE_BULK_PER_ENTRY: f64 = 8.0;
 const SAFE_ENERGY: Range<f64> = 1e-100..1e100;
 /// Below this, entries that underflowed in `f32` may have mattered.
 const MIN_SINGLE_ENERGY: f64 = 1e-40;
+/// With so few rows, and so many cycles an entry, a typical entry costs nearly as much as them all.
+const FEW_ROWS: usize = 96;
+const COSTLY_ENTRY: f64 = 16.0;
 
 pub(super) struct Reading<'g> {
     pub gram: Cow<'g, Gram<'g>>,
@@ -44,8 +47,17 @@ pub(super) struct Reading<'g> {
 }
 
 impl<'g> Reading<'g> {
-    pub fn new(gram: Cow<'g, Gram<'g>>) -> Result<Self> {
-        let shift = typical_entry(&gram)?;
+    pub fn new(mut gram: Cow<'g, Gram<'g>>) -> Result<Self> {
+        // Products of centred rows lie around zero.
+        let needs_shift = gram.n() > 1
+            && !matches!(
+                gram.form,
+                Form::Computed { margin: Margin::MeanProduct | Margin::RoughProduct, .. }
+            );
+        if needs_shift && gram.n() <= FEW_ROWS && gram.cycles_per_entry() > COSTLY_ENTRY {
+            gram.to_mut().remember()?;
+        }
+        let shift = if needs_shift { typical_entry(&gram)? } else { 0.0 };
         Ok(Self { n: gram.n(), gram, shift, affine: None, exponent: None, noise: None })
     }
 
@@ -240,15 +252,6 @@ impl<'g> Reading<'g> {
 /// About the median of a few entries off the diagonal. Being an entry, it cancels a constant matrix exactly.
 fn typical_entry(gram: &Gram<'_>) -> Result<f64> {
     let n = gram.n();
-    // Products of centred rows lie around zero.
-    if n == 1
-        || matches!(
-            gram.form,
-            Form::Computed { margin: Margin::MeanProduct | Margin::RoughProduct, .. }
-        )
-    {
-        return Ok(0.0);
-    }
     let (mut space, size) = (TileSpace::default(), (n / 2).min(3));
     let corner = gram.tile(&mut space, 0..size, n - size..n, Part::Whole, None)?;
     let median = |[a, b, c]: [f64; 3]| a.min(b).max(a.max(b).min(c));

@@ -117,7 +117,8 @@ fn add_products<T: Real, S: Simd, const N: usize>(
     };
     for down in blocks(0..n, N) {
         for across in blocks(down.start..n, N) {
-            let sums = dot_block(simd, runs(down.start), runs(across.start), length.div_ceil(width));
+            let sums =
+                dot_block(simd, runs(down.start), runs(across.start), length.div_ceil(width));
             for (row, sums) in down.clone().zip(&sums) {
                 add_to(&mut totals[row * n..][across.clone()], sums);
             }

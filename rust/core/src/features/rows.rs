@@ -4,7 +4,7 @@ use super::{Features, Lanes};
 use crate::error::Result;
 use crate::exec::{Job, checkpoint};
 use crate::linalg::{DEPTH, Panels, panel_width};
-use crate::matrix::{blocks, nth_block};
+use crate::matrix::{blocks, nth_block, with_values};
 use crate::memory::{ensure_fits, try_zeros};
 use crate::scalar::Real;
 use crate::simd::*;
@@ -67,7 +67,25 @@ impl Features<'_> {
 
     /// zᵢ·zᵢ for each row.
     pub fn squared_norms(&self) -> Result<Vec<f64>> {
-        self.per_row(|panels, _, totals| panels.add_squares(totals))
+        let x = self.data;
+        if !x.is_row_major()
+            || x.cols < MAX_LANES
+            || self.columns.is_some()
+            || self.row_scale.is_some()
+        {
+            return self.per_row(|panels, _, totals| panels.add_squares(totals));
+        }
+        // Rows that are read as they lie need no packing.
+        let (mut squares, task_rows) = (try_zeros(self.rows(), 1)?, TASK_ENTRIES.div_ceil(x.cols));
+        let cycles = self.rows() as f64 * x.cols as f64 / 2.0;
+        Job::each_mut(squares.chunks_mut(task_rows), cycles, |(), task, squares| {
+            with_values!(x, data => vectorize!(simd => for (row, square) in (task * task_rows..).zip(squares) {
+                let row = &data[self.source_row(row) * x.row_stride..][..x.cols];
+                [*square] = add_up(simd, [row], #[inline(always)] |[value]| [value * value]);
+            }));
+            Ok(())
+        })?;
+        Ok(squares)
     }
 
     /// zᵢ·`vector` for each row.

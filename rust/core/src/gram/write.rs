@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::{Affine, Form, Gram, Margin, TileSpace};
 use crate::error::{Error, Result, ensure_equal};
-use crate::exec::{Disjoint, Grid};
+use crate::exec::{Disjoint, Grid, Job};
 use crate::kernel::{Kernel, Recipe};
-use crate::linalg::MIRROR_CYCLES;
+use crate::linalg::{Axis, MIRROR_CYCLES, Panels};
 use crate::matrix::{Matrix, Part, blocks, with_values};
 use crate::scalar::{Precision, Real};
 use crate::simd::*;
@@ -19,6 +19,9 @@ const ROWS_AHEAD: usize = 2;
 const FLAT_TILE: (usize, usize) = (64, 512);
 /// This many rows of such a tile stay in the first-level cache.
 const FLAT_STRIP: usize = 8;
+/// So few columns would leave vectors half empty. Their transpose is computed, for so many rows at a time.
+const MAX_TURNED_COLUMNS: usize = 24;
+const TURNED_ROWS: usize = 192;
 
 /// Writes the matrix of `kernel` between the rows of `x` and those of `y` to `out`, row by row.
 ///
@@ -51,10 +54,12 @@ pub fn kernel_matrix_into<T: Real>(
         recipe => Gram::between(x, y, recipe),
     };
     let mut gram = gram?.in_precision(T::PRECISION);
-    // One column lies in memory as one row does, and a row fills the vectors.
-    let is_turned = if other.rows == 1 { gram.swap_operands() } else { false };
-    let shape = if is_turned { (1, x.rows) } else { (x.rows, other.rows) };
-    match gram.write_block(shape, y.is_none(), out) {
+    let outcome = if other.rows <= MAX_TURNED_COLUMNS.min(x.rows / 2) && gram.swap_operands() {
+        gram.write_turned((other.rows, x.rows), out)
+    } else {
+        gram.write_block((x.rows, other.rows), y.is_none(), out)
+    };
+    match outcome {
         Err(overflow @ Error::Numerical(_)) => {
             [x, other].iter().try_for_each(Matrix::ensure_finite).and(Err(overflow))
         }
@@ -83,6 +88,37 @@ impl Gram<'_> {
         // Products of a few columns are symmetric to the last bit, and cost less than mirroring.
         let mirror = symmetric && self.cycles_per_entry() > MIRROR_CYCLES;
         write_tiles(self, shape, mirror, self.true_units()?.as_ref(), out)
+    }
+
+    /// Writes the transpose of a matrix with few rows.
+    fn write_turned<T: Real>(&self, shape @ (few, _): (usize, usize), out: &mut [T]) -> Result<()> {
+        // One row lies in memory as one column does.
+        if few == 1 {
+            return self.write_block(shape, false, out);
+        }
+        ensure_size(shape, out)?;
+        let (affine, cycles) =
+            (self.true_units()?, out.len() as f64 * (self.cycles_per_entry() + WRITE_CYCLES));
+        let task_rows = TURNED_ROWS * (shape.1 / (16 * TURNED_ROWS)).clamp(1, 16);
+        Job::each_mut(
+            out.chunks_mut(task_rows * few),
+            cycles,
+            |(space, turned): &mut (TileSpace, Panels<T>), task, out| {
+                for (first, out) in
+                    (task * task_rows..).step_by(TURNED_ROWS).zip(out.chunks_mut(TURNED_ROWS * few))
+                {
+                    let cols = first..first + out.len() / few;
+                    let tile = self.tile(space, 0..few, cols, Part::Whole, affine.as_ref())?;
+                    let axis = |len, stride| Axis { range: 0..len, stride, subset: None };
+                    with_values!(tile, data => turned.pack(data, &axis(tile.cols, 1), &axis(few, tile.row_stride)));
+                    turned.unpack(out);
+                    if !are_finite(out) {
+                        return Err(overflow::<T>(self));
+                    }
+                }
+                Ok(())
+            },
+        )
     }
 }
 

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Measure;
+use super::lopsided::FewRows;
 use crate::features::{Features, Lanes};
 use crate::linalg::{DEPTH, Panels, padded};
 use crate::scalar::Real;
@@ -15,6 +16,7 @@ pub(super) type Window<'w> = [&'w Range<usize>; 2];
 #[derive(Default)]
 pub(super) struct Buffers<T> {
     pub sides: [Side<T>; 2],
+    pub few: FewRows<T>,
     pub weights: Vec<T>,
     pub values: Aligned<T>,
     pub stride: usize,
@@ -83,6 +85,7 @@ impl<T: Real> Side<T> {
 impl<T: Real> Buffers<T> {
     pub fn forget_rows(&mut self) {
         self.sides.iter_mut().for_each(|side| side.content = None);
+        self.few.content = None;
     }
 
     /// Adds the first `height` rows of another tile of the same shape.

@@ -43,7 +43,10 @@ impl Pairwise<'_> {
             memo.read(self, window, &mut buffers.values, buffers.stride);
             return Ok(());
         }
-        if self.measure == Measure::SquaredL2 && self.left.cols() > MAX_DIRECT_COLUMNS {
+        if self.measure == Measure::SquaredL2
+            && self.left.cols() > MAX_DIRECT_COLUMNS
+            && !self.is_lopsided()
+        {
             self.sum_terms(buffers, window, Measure::Dot, upper_only)?;
             if vectorize!(simd => self.expand(simd, buffers, window, upper_only)) {
                 return Ok(());
@@ -110,7 +113,11 @@ impl Pairwise<'_> {
         upper_only: bool,
     ) -> Result<()> {
         buffers.prepare(window);
-        let Buffers { sides, weights, values, stride } = buffers;
+        if self.is_lopsided() && slab.len() >= MAX_LANES {
+            self.sum_lopsided(buffers, window, slab);
+            return Ok(());
+        }
+        let Buffers { sides, weights, values, stride, .. } = buffers;
         let used_sides = if self.is_diagonal(window) { 1 } else { 2 };
         for (side, rows) in sides[..used_sides].iter_mut().zip(window) {
             side.begin(rows, &slab, term);

@@ -2,6 +2,7 @@
 
 mod buffers;
 mod expansion;
+mod lopsided;
 mod measure;
 mod median;
 mod median_1d;

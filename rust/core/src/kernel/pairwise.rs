@@ -103,7 +103,12 @@ impl<'a> Pairwise<'a> {
             Profile::Power { degree, .. } => 0.3 + 0.1 * f64::from(degree),
             _ => 1.5,
         };
-        profile + d as f64 / if direct { 8.0 } else { 16.0 }
+        // Beside few rows, fetching the others takes longer than the arithmetic.
+        let fetching = self
+            .right
+            .as_ref()
+            .map_or(0.0, |right| 0.5 / right.rows().min(self.left.rows()) as f64);
+        profile + d as f64 * fetching.max(if direct { 1.0 / 8.0 } else { 1.0 / 16.0 })
     }
 
     /// The entries between `rows` of the left operand and `cols`, the rows of the right one.

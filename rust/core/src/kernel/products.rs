@@ -101,14 +101,3 @@ fn energy<T: Real>(panels: &Panels<T>) -> f64 {
 fn covering(len: usize, step: usize) -> impl Iterator<Item = Range<usize>> {
     std::iter::once(0..len - len % step).chain((!len.is_multiple_of(step)).then(|| len - step..len))
 }
-
-fn are_finite<T: Real>(values: &[T]) -> bool {
-    vectorize!(simd => {
-        let len = lanes::<T, _>(simd);
-        let mut finite = load::<T, _>(simd, &values[values.len() - len..]).is_finite();
-        for values in values.chunks_exact(len) {
-            finite &= load::<T, _>(simd, values).is_finite();
-        }
-        finite.all_true()
-    })
-}

@@ -2,6 +2,7 @@
 
 mod cholesky;
 mod eigen;
+mod in_place;
 mod mirror;
 mod multiply;
 mod narrow;
@@ -13,6 +14,7 @@ mod tridiagonal;
 
 pub(crate) use cholesky::Whitening;
 pub(crate) use eigen::{symmetric_eigen, symmetric_eigenvalues};
+pub(crate) use in_place::{Strided, product_in_place};
 pub(crate) use mirror::{MIRROR_CYCLES, mirror_upper};
 pub(crate) use multiply::multiply;
 pub(crate) use narrow::{DOT_BLOCK, Runs, add_column_products, dot_block};

@@ -20,7 +20,16 @@ pub(crate) trait Term<T: Real>: Copy {
     /// The vectors of the right operand in a register block: three leave no register to spare.
     const VECTORS: usize = 2;
 
-    fn add<S: Simd>(self, step: usize, a: Vector<T, S>, b: Vector<T, S>, sum: &mut Vector<T, S>);
+    /// One for each step, if it has any.
+    fn weights(&self) -> Option<&[T]>;
+
+    fn add<S: Simd>(
+        self,
+        a: Vector<T, S>,
+        b: Vector<T, S>,
+        weight: Vector<T, S>,
+        sum: &mut Vector<T, S>,
+    );
 }
 
 /// a·b.
@@ -39,23 +48,56 @@ impl<T: Real> Term<T> for Dot {
     const VECTORS: usize = 3;
 
     #[inline(always)]
-    fn add<S: Simd>(self, _: usize, a: Vector<T, S>, b: Vector<T, S>, sum: &mut Vector<T, S>) {
+    fn weights(&self) -> Option<&[T]> {
+        None
+    }
+
+    #[inline(always)]
+    fn add<S: Simd>(
+        self,
+        a: Vector<T, S>,
+        b: Vector<T, S>,
+        _: Vector<T, S>,
+        sum: &mut Vector<T, S>,
+    ) {
         *sum = a.mul_add(b, *sum);
     }
 }
 
 impl<T: Real> Term<T> for SquaredDifference<'_, T> {
     #[inline(always)]
-    fn add<S: Simd>(self, step: usize, a: Vector<T, S>, b: Vector<T, S>, sum: &mut Vector<T, S>) {
-        let difference = (a - b) * self.0[step];
+    fn weights(&self) -> Option<&[T]> {
+        Some(self.0)
+    }
+
+    #[inline(always)]
+    fn add<S: Simd>(
+        self,
+        a: Vector<T, S>,
+        b: Vector<T, S>,
+        weight: Vector<T, S>,
+        sum: &mut Vector<T, S>,
+    ) {
+        let difference = (a - b) * weight;
         *sum = difference.mul_add(difference, *sum);
     }
 }
 
 impl<T: Real> Term<T> for AbsoluteDifference<'_, T> {
     #[inline(always)]
-    fn add<S: Simd>(self, step: usize, a: Vector<T, S>, b: Vector<T, S>, sum: &mut Vector<T, S>) {
-        *sum = (a - b).abs().mul_add(self.0[step], *sum);
+    fn weights(&self) -> Option<&[T]> {
+        Some(self.0)
+    }
+
+    #[inline(always)]
+    fn add<S: Simd>(
+        self,
+        a: Vector<T, S>,
+        b: Vector<T, S>,
+        weight: Vector<T, S>,
+        sum: &mut Vector<T, S>,
+    ) {
+        *sum = (a - b).abs().mul_add(weight, *sum);
     }
 }
 
@@ -192,10 +234,14 @@ pub(super) fn register_block<T: Real, S: Simd, const ROWS: usize, const VECTORS:
     for (step, (a, ((b0, b1), b2))) in a.steps(simd, depth).zip(b).enumerate() {
         let b = [load::<T, S>(simd, b0), load::<T, S>(simd, b1), load::<T, S>(simd, b2)];
         prefetch_near(a.as_ptr(), STEPS_AHEAD * width);
+        let weight = Vector::<T, S>::splat(
+            simd,
+            term.weights().map_or(T::default(), |weights| weights[step]),
+        );
         for row in 0..ROWS {
             let a = Vector::<T, S>::splat(simd, a[row]);
             for vector in 0..VECTORS {
-                term.add::<S>(step, a, b[vector], &mut sums[row][vector]);
+                term.add::<S>(a, b[vector], weight, &mut sums[row][vector]);
             }
         }
     }

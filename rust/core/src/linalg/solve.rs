@@ -3,7 +3,7 @@
 use super::panels::{Axis, Panels, padded, panel_width};
 use super::product::{Dot, register_block, vector_groups};
 use crate::error::Result;
-use crate::memory::try_zeros;
+use crate::memory::ensure_fits;
 use crate::scalar::Real;
 use crate::simd::*;
 
@@ -17,16 +17,14 @@ pub(crate) struct Triangular<T> {
 impl<T: Real> Triangular<T> {
     /// From the first `rank` rows of a triangle stored row by row, without its zeros.
     pub fn new(triangle: &[f64], rank: usize) -> Result<Self> {
-        let mut square: Vec<f64> = try_zeros(rank, rank)?;
-        for row in 0..rank {
-            square[row * rank..][..=row].copy_from_slice(&triangle[row * (row + 1) / 2..][..=row]);
-        }
-        let axis = |stride| Axis { range: 0..rank, stride, subset: None };
+        ensure_fits::<T>(rank, rank)?;
+        // Above the diagonal this packs parts of later rows, which are never read.
+        let starts: Vec<usize> = (0..rank).map(|row| row * (row + 1) / 2).collect();
+        let axis = |subset| Axis { range: 0..rank, stride: 1, subset };
         let mut rows = Panels::default();
-        rows.pack(&square, &axis(rank), &axis(1));
-        let inverse_diagonal =
-            (0..rank).map(|row| T::from_f64(square[row * rank + row].recip())).collect();
-        Ok(Self { rows, inverse_diagonal })
+        rows.pack(triangle, &axis(Some(&starts[..])), &axis(None));
+        let inverse = |(row, start): (usize, &usize)| T::from_f64(triangle[start + row].recip());
+        Ok(Self { rows, inverse_diagonal: starts.iter().enumerate().map(inverse).collect() })
     }
 
     /// Replaces each lane c of `block`, whose depth is the rank, by L⁻¹c. Unlike a product with the

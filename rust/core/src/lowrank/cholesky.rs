@@ -4,6 +4,8 @@ use super::pool::Pool;
 use crate::error::Result;
 use crate::exec::checkpoint;
 use crate::gram::{Gram, TileSpace};
+use crate::linalg::Triangular;
+use crate::scalar::Real;
 
 /// A diagonal entry left at this share of its first value is rounding error.
 pub(super) const NOISE: f64 = 16.0 * f64::EPSILON;
@@ -19,6 +21,10 @@ pub(super) struct Cholesky {
 impl Cholesky {
     pub fn rank(&self) -> usize {
         self.landmarks.len()
+    }
+
+    pub fn solver<T: Real>(&self) -> Result<Triangular<T>> {
+        Triangular::new(&self.triangle, self.rank())
     }
 
     pub fn truncate(&mut self, rank: usize) {

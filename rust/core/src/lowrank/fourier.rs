@@ -7,15 +7,15 @@ use rand_distr::StandardNormal;
 
 use super::KernelFactor;
 use crate::error::{Error, Result, ensure_equal};
-use crate::exec::{Job, checkpoint};
+use crate::exec::{Disjoint, Job, checkpoint};
 use crate::features::{Features, Summary};
 use crate::gram::{Form, Gram};
 use crate::kernel::{Bandwidth, Kernel, Measure, Pairwise, Profile, Workspace, no_median};
 use crate::linalg::DEPTH;
-use crate::matrix::{Matrix, Part, blocks, with_values};
+use crate::matrix::{Matrix, Part, blocks, nth_block, with_values};
 use crate::memory::{ensure_fits, try_zeros};
 use crate::random::{Stream, stream};
-use crate::scalar::{Real, SINGLE_RANGE};
+use crate::scalar::{Precision, Real, SINGLE_RANGE};
 use crate::simd::*;
 
 /// Rows and features per tile.
@@ -30,14 +30,38 @@ const GROUP: usize = 4;
 #[derive(Debug, Clone, PartialEq)]
 pub struct FourierMap {
     /// One row per feature, in turns per unit of each column.
-    pub frequencies: Vec<f64>,
+    frequencies: Vec<f64>,
     /// In turns, uniform on [0, 1).
-    pub phases: Vec<f64>,
+    phases: Vec<f64>,
     /// A median of the rows that were given, so that neither an offset nor an outlier costs digits.
-    pub centre: Vec<f64>,
+    centre: Vec<f64>,
+    /// The frequencies in `f32`, and the length of the longest. For few rows, finding either would
+    /// cost more than the features.
+    rounded: Vec<f32>,
+    longest: f64,
 }
 
 impl FourierMap {
+    /// From what [`into_parts`](Self::into_parts) returned.
+    pub fn from_parts([frequencies, phases, centre]: [Vec<f64>; 3]) -> Result<Self> {
+        Matrix::row_major(&frequencies, phases.len(), centre.len())?.ensure_not_empty()?;
+        let mut rounded = try_zeros(frequencies.len(), 1)?;
+        vectorize!(_ => convert(&frequencies, &mut rounded));
+        let squares = frequencies.chunks_exact(centre.len()).map(|row| dot(row, row));
+        let longest = squares.fold(f64::MIN_POSITIVE, f64::max).sqrt();
+        Ok(Self { frequencies, phases, centre, rounded, longest })
+    }
+
+    /// The frequencies, one row per feature; the phases; and the centre.
+    pub fn into_parts(self) -> [Vec<f64>; 3] {
+        [self.frequencies, self.phases, self.centre]
+    }
+
+    /// The number of features.
+    pub fn rank(&self) -> usize {
+        self.phases.len()
+    }
+
     /// Draws `rank` frequencies from the spectrum of an RBF, Laplacian or Matérn kernel.
     /// Also returns the median distance, where that is the bandwidth.
     pub fn draw(
@@ -83,7 +107,7 @@ impl FourierMap {
         ensure_fits::<f64>(rank, 1)?;
         let phases = (0..rank).map(|_| stream.random()).collect();
         let centre = features.data.rough_medians();
-        Ok((Self { frequencies, phases, centre }, features.data))
+        Ok((Self::from_parts([frequencies, phases, centre])?, features.data))
     }
 
     /// The features of the rows of `x`.
@@ -98,8 +122,6 @@ impl FourierMap {
         ensure_equal(x.rows.saturating_mul(rank), out.len(), || {
             "the output needs one value per feature".into()
         })?;
-        let frequencies = Matrix::row_major(&self.frequencies, rank, d)?;
-        frequencies.ensure_not_empty()?;
         let summary = Summary::of(x, None)?;
         let reach: Vec<f64> = (0..d)
             .map(|col| summary.spread[col] + (summary.origin[col] - self.centre[col]).abs())
@@ -110,7 +132,10 @@ impl FourierMap {
             }));
             squares.sqrt()
         };
-        let most_turns = self.frequencies.chunks_exact(d).map(turns).fold(0.0, f64::max);
+        let mut most_turns = self.longest * reach.iter().copied().fold(0.0, f64::max);
+        if !(0.0..=MAX_SINGLE_TURNS).contains(&most_turns) {
+            most_turns = self.frequencies.chunks_exact(d).map(turns).fold(0.0, f64::max);
+        }
         if most_turns.is_infinite() {
             return Err(Error::Numerical(format!(
                 "{} spans too many bandwidths for Fourier features; widen the kernel",
@@ -118,72 +143,85 @@ impl FourierMap {
             )));
         }
         let summary = summary.about(self.centre.clone());
+        let in_range = reach.iter().all(|&reach| reach == 0.0 || SINGLE_RANGE.contains(&reach));
+        let is_single = T::PRECISION.max(x.precision()) == Precision::Single;
+        let frequencies = match is_single && most_turns <= MAX_SINGLE_TURNS && in_range {
+            true => Matrix::row_major(&self.rounded, rank, d)?,
+            false => Matrix::row_major(&self.frequencies, rank, d)?,
+        };
         let (rows, frequencies) =
             (Features::raw(x).centred(&summary, |_| 1.0), Features::raw(frequencies));
-        let mut angles = Pairwise::new(rows, Some(frequencies), Measure::Dot, Profile::Identity);
-        let in_range = reach.iter().all(|&reach| reach == 0.0 || SINGLE_RANGE.contains(&reach));
-        if most_turns <= MAX_SINGLE_TURNS && in_range {
-            angles.precision = T::PRECISION.max(x.precision());
-        }
-
-        // Long frequencies come from a far cache, and must serve more rows each time.
-        let height = if d > DEPTH {
-            (x.rows / 4).next_multiple_of(TILE.0).clamp(DEPTH, TILE.1)
-        } else {
-            TILE.0
-        };
-        let task_rows = (TASK_ENTRIES / rank).min(x.rows / 8).max(1).next_multiple_of(height);
-        let cycles = out.len() as f64 * (angles.cycles_per_entry() + 2.0);
-        Job::each_mut(
-            out.chunks_mut(task_rows * rank),
-            cycles,
-            |workspace: &mut Workspace, task, out| {
-                let first = task * task_rows;
-                for cols in blocks(0..rank, TILE.1) {
-                    for rows in blocks(0..out.len() / rank, height) {
-                        let tile = angles.tile(
-                            workspace,
-                            first + rows.start..first + rows.end,
-                            cols.clone(),
-                            Part::Whole,
-                        )?;
-                        let out = &mut out[rows.start * rank + cols.start..];
-                        with_values!(tile, data => vectorize!(simd => {
-                            self.write_cosines(simd, data, tile, &self.phases[cols.clone()], out)
-                        }));
-                    }
-                }
-                Ok(())
-            },
+        self.write_from(
+            &Pairwise::new(rows, Some(frequencies), Measure::Dot, Profile::Identity),
+            out,
         )
     }
 
-    #[inline(always)]
-    fn write_cosines<S: Simd, U: Real, T: Real>(
-        &self,
-        simd: S,
-        angles: &[U],
-        tile: Matrix<'_>,
-        phases: &[f64],
-        out: &mut [T],
-    ) {
-        let (len, rank) = (lanes::<U, S>(simd), self.phases.len());
-        let amplitude = splat::<U, S>(simd, (2.0 / rank as f64).sqrt());
-        for first in (0..tile.rows).step_by(GROUP) {
-            for cols in blocks(0..tile.cols, len) {
-                // The last vector overlaps the one before it, and the last rows repeat.
-                let col = cols.end.saturating_sub(len);
-                let row = |i: usize| (first + i).min(tile.rows - 1);
-                let mut turns = [load_padded::<U, S>(simd, &phases[col..]); GROUP];
-                for i in 0..GROUP {
-                    turns[i] += load::<U, S>(simd, &angles[row(i) * tile.row_stride + col..]);
+    fn write_from<T: Real>(&self, angles: &Pairwise<'_>, out: &mut [T]) -> Result<()> {
+        let (n, rank) = (angles.left.rows(), self.rank());
+        // Long frequencies come from a far cache, and must serve more rows each time.
+        let height = match angles.left.cols() > DEPTH {
+            true => (n / 4).next_multiple_of(TILE.0).clamp(DEPTH, TILE.1),
+            false => TILE.0,
+        };
+        let task_rows = (TASK_ENTRIES / rank).min(n / 8).max(1).next_multiple_of(height);
+        // Threads share out the features of few rows.
+        let task_cols = if n <= task_rows { TILE.1 / 4 } else { rank };
+        let (across, out) = (rank.div_ceil(task_cols), Disjoint::new(out));
+        let cycles = (n * rank) as f64 * (angles.cycles_per_entry() + 2.0);
+        let job = Job { tasks: n.div_ceil(task_rows) * across, cycles };
+        job.run(|workspace: &mut Workspace, task| {
+            for cols in blocks(nth_block(task % across, task_cols, rank), TILE.1) {
+                for rows in blocks(nth_block(task / across, task_rows, n), height) {
+                    let tile = angles.tile(workspace, rows.clone(), cols.clone(), Part::Whole)?;
+                    let (phases, start) =
+                        (&self.phases[cols.clone()], rows.start * rank + cols.start);
+                    // SAFETY: each stretch lies within the task's own tile, and is taken only once.
+                    let target = |row: usize| unsafe { out.part(start + row * rank, cols.len()) };
+                    let grouped = tile.rows / GROUP * GROUP;
+                    with_values!(tile, data => vectorize!(simd => {
+                        let angles = |row: usize| &data[row * tile.row_stride..];
+                        for first in (0..grouped).step_by(GROUP) {
+                            let rows: [_; GROUP] = std::array::from_fn(|step| first + step);
+                            write_cosines(simd, rows.map(angles), phases, rank, rows.map(target));
+                        }
+                        for row in grouped..tile.rows {
+                            write_cosines(simd, [angles(row)], phases, rank, [target(row)]);
+                        }
+                    }));
                 }
-                let cosines = cos_turns::<U, S, GROUP>(simd, turns);
-                for i in 0..GROUP {
-                    let (values, out) = (cosines[i] * amplitude, &mut out[row(i) * rank..]);
-                    prefetch_at(out.as_ptr(), GROUP * rank + col);
-                    convert(values.as_slice(), &mut out[col..cols.end]);
-                }
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Some of the features of `N` rows, whose angles are padded to whole vectors.
+#[inline(always)]
+fn write_cosines<S: Simd, U: Real, T: Real, const N: usize>(
+    simd: S,
+    angles: [&[U]; N],
+    phases: &[f64],
+    rank: usize,
+    out: [&mut [T]; N],
+) {
+    let (len, amplitude) = (lanes::<U, S>(simd), splat::<U, S>(simd, (2.0 / rank as f64).sqrt()));
+    for cols in blocks(0..phases.len(), len) {
+        // The last vector overlaps the one before it.
+        let col = cols.end.saturating_sub(len);
+        let mut turns = [load_padded::<U, S>(simd, &phases[col..]); N];
+        for i in 0..N {
+            prefetch_at(out[i].as_ptr(), N * rank + col);
+            turns[i] += load::<U, S>(simd, &angles[i][col..]);
+        }
+        let cosines = cos_turns::<U, S, N>(simd, turns);
+        if phases.len() < len {
+            for i in 0..N {
+                store_as(cosines[i] * amplitude, out[i]);
+            }
+        } else {
+            for i in 0..N {
+                store_as(cosines[i] * amplitude, &mut out[i][col..][..len]);
             }
         }
     }

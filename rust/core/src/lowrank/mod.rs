@@ -10,11 +10,13 @@ mod probe;
 mod projection;
 mod prune;
 mod reduced;
+mod transformer;
 
 pub(crate) use exact::{MAX_EXACT_RANK, worthwhile_rank};
 pub use fourier::FourierMap;
 pub use nystrom::{Landmarks, NystromMap, NystromOptions};
 pub(crate) use reduced::{ATTEMPT_SHARE, Reduced, exact_factors};
+pub use transformer::NystromTransformer;
 
 use crate::error::Result;
 use crate::gram::Gram;

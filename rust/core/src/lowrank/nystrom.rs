@@ -4,12 +4,10 @@ use super::KernelFactor;
 use super::cholesky::Cholesky;
 use super::pivots::{Pivoting, checked_diagonal, indefinite};
 use super::probe::{is_hollow, seed_for, shows_indefinite};
-use super::projection::Projection;
 use super::prune::{best_landmarks, oversampled};
+use super::transformer::{NystromTransformer, Solver};
 use crate::error::{Error, Result, ensure_equal};
-use crate::gram::{Excerpt, Gram};
-use crate::kernel::Kernel;
-use crate::matrix::Matrix;
+use crate::gram::Gram;
 use crate::memory::ensure_fits;
 use crate::random::{below, stream};
 use crate::scalar::{Precision, Real};
@@ -91,7 +89,7 @@ impl NystromMap {
             && let Some(rounded) = gram.with_rounded_memo()
             && let Some(map) = Self::choose(&rounded, options)?
             && map.0.rank() == checked_rank(gram.n(), options)?
-            && map.precision::<f32>() == Precision::Single
+            && map.precision(Precision::Single) == Precision::Single
         {
             return Ok(map);
         }
@@ -176,8 +174,9 @@ impl NystromMap {
                 gram.name
             )));
         }
-        let gram = gram.clone().uncentred().in_precision(self.precision::<T>());
-        let explained = self.project(gram.excerpt(self.landmarks(), None)?, out)?;
+        let gram = gram.clone().uncentred().in_precision(self.precision(T::PRECISION));
+        let explained =
+            self.transformer(T::PRECISION)?.project(gram.excerpt(self.landmarks(), None)?, out)?;
         let diagonal = gram.diagonal()?;
         let error = 1.0 - explained / sum(&diagonal);
         if error < -MAX_OVERSHOOT || shows_indefinite(&gram, &diagonal, out) {
@@ -186,50 +185,24 @@ impl NystromMap {
         Ok(error.max(0.0))
     }
 
-    /// Writes the features of the rows of `x`. `kernel` is the one fitted, with its bandwidth
-    /// resolved, and `landmarks` holds the landmark rows themselves.
-    pub fn transform<T: Real>(
-        &self,
-        x: Matrix<'_>,
-        landmarks: Matrix<'_>,
-        kernel: &Kernel,
-        out: &mut [T],
-    ) -> Result<()> {
-        ensure_equal(self.0.rank(), landmarks.rows, || "one row is needed per landmark".into())?;
-        self.project(Excerpt::between(landmarks, x, kernel, self.precision::<T>())?, out).map(drop)
+    /// Packs the map for new rows whose features have the given precision.
+    pub fn transformer(&self, features: Precision) -> Result<NystromTransformer> {
+        let solver = match self.precision(features) {
+            Precision::Single => Solver::Single(self.0.solver()?),
+            Precision::Double => Solver::Double(self.0.solver()?),
+        };
+        Ok(NystromTransformer { solver, rank: self.0.rank() })
     }
 
-    /// Likewise, from the kernel values between the new rows and the landmarks.
-    pub fn transform_precomputed<T: Real>(&self, values: Matrix<'_>, out: &mut [T]) -> Result<()> {
-        ensure_equal(self.0.rank(), values.cols, || "one column is needed per landmark".into())?;
-        self.project(Excerpt::of_matrix(values.transposed()), out).map(drop)
-    }
-
-    fn precision<T: Real>(&self) -> Precision {
+    /// In which to compute features of the given precision.
+    fn precision(&self, features: Precision) -> Precision {
         let pivot = |row: usize| self.0.triangle[row * (row + 3) / 2];
         let usable = (MIN_SINGLE_PIVOT * pivot(0)).max(1e-12)..1e12;
         if (0..self.0.rank()).all(|row| usable.contains(&pivot(row))) {
-            T::PRECISION
+            features
         } else {
             Precision::Double
         }
-    }
-
-    pub(super) fn project<T: Real>(&self, entries: Excerpt<'_>, out: &mut [T]) -> Result<f64> {
-        let (rank, samples) = entries.shape();
-        ensure_equal(samples * rank, out.len(), || {
-            "the output needs one value per feature".into()
-        })?;
-        let squares = match self.precision::<T>() {
-            Precision::Single => Projection::<f32>::new(entries, self.triangle())?.write(out)?,
-            Precision::Double => Projection::<f64>::new(entries, self.triangle())?.write(out)?,
-        };
-        let largest =
-            if T::PRECISION == Precision::Single { f64::from(f32::MAX).powi(2) } else { f64::MAX };
-        if squares <= largest {
-            return Ok(squares);
-        }
-        Err(Error::Numerical("the features overflow; rescale the data".into()))
     }
 }
 

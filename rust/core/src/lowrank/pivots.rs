@@ -166,7 +166,7 @@ impl<'p> Pivoting<'p> {
             merge(found);
         } else {
             let entries = self.gram.excerpt(&self.cholesky.landmarks, Some(&rows))?;
-            Projection::new(entries, &self.cholesky.triangle)?.fold(
+            Projection::new(entries, &self.cholesky.solver()?).fold(
                 |found, block, features: &Panels<f64>, norms| {
                     for (lane, &norm) in norms.iter().enumerate() {
                         visit(found, block.start + lane, &|| features.lane(lane), norm);
@@ -199,7 +199,7 @@ impl<'p> Pivoting<'p> {
         let mut total = Survey { left: 0.0, sums: vec![0.0; rank], squares: vec![0.0; rank] };
         let (cumulative, mut done) = (&mut self.cumulative, 0);
         let entries = self.gram.excerpt(&self.cholesky.landmarks, None)?;
-        Projection::new(entries, &self.cholesky.triangle)?.fold(
+        Projection::new(entries, &self.cholesky.solver()?).fold(
             |(part, drawable): &mut (Survey, Vec<f64>), rows, features: &Panels<f64>, norms| {
                 part.sums.resize(rank, 0.0);
                 part.squares.resize(rank, 0.0);

@@ -21,7 +21,7 @@ pub(super) fn row_cycles(rank: usize, cycles_per_entry: f64) -> f64 {
 
 pub(super) struct Projection<'p, T> {
     entries: Excerpt<'p>,
-    lower: Triangular<T>,
+    lower: &'p Triangular<T>,
     samples: usize,
     rank: usize,
     row_cycles: f64,
@@ -35,15 +35,9 @@ struct Scratch<T> {
 
 impl<'p, T: Real> Projection<'p, T> {
     /// `entries` has the landmarks as rows and the samples as columns.
-    pub fn new(entries: Excerpt<'p>, triangle: &[f64]) -> Result<Self> {
+    pub fn new(entries: Excerpt<'p>, lower: &'p Triangular<T>) -> Self {
         let ((rank, samples), per_entry) = (entries.shape(), entries.cycles_per_entry());
-        Ok(Self {
-            entries,
-            lower: Triangular::new(triangle, rank)?,
-            samples,
-            rank,
-            row_cycles: row_cycles(rank, per_entry),
-        })
+        Self { entries, lower, samples, rank, row_cycles: row_cycles(rank, per_entry) }
     }
 
     fn task_rows(&self) -> usize {

@@ -11,6 +11,7 @@ use crate::gram::Gram;
 use crate::linalg::multiply;
 use crate::matrix::Matrix;
 use crate::memory::try_zeros;
+use crate::scalar::Precision;
 use crate::simd::vectorize;
 
 /// The rows, per landmark, on which their worth is judged.
@@ -31,6 +32,7 @@ pub(super) fn best_landmarks(gram: &Gram<'_>, map: &NystromMap, rank: usize) -> 
     let size = SAMPLE_ROWS * count;
     let sample = spread_rows(size, gram.n());
     let (mut features, mut duals) = (try_zeros(size, count)?, try_zeros(count, count)?);
+    let map = map.transformer(Precision::Double)?;
     map.project::<f64>(gram.excerpt(landmarks, Some(&sample))?, &mut features)?;
     let mut identity: Vec<f64> = try_zeros(count, count)?;
     identity.iter_mut().step_by(count + 1).for_each(|entry| *entry = 1.0);

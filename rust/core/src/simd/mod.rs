@@ -83,6 +83,26 @@ pub(crate) fn store<S: Simd, V: SimdBase<S>>(vector: V, target: &mut [V::Element
     vector.store_slice(&mut target[..V::LEN]);
 }
 
+/// Fills `target`, which is no longer than the vector, with its first lanes converted to `U`.
+#[inline(always)]
+pub(crate) fn store_as<S: Simd, V: SimdBase<S, Element: Real>, U: Real>(
+    vector: V,
+    target: &mut [U],
+) {
+    if target.len() < V::LEN {
+        // By way of a copy, which keeps the vector itself in its register.
+        let mut lanes = [V::Element::default(); MAX_LANES];
+        store(vector, &mut lanes);
+        return convert(&lanes, target);
+    }
+    // Converted apart, since the compiler would store lane by lane.
+    let mut values = [U::default(); MAX_LANES];
+    for lane in 0..V::LEN {
+        values[lane] = U::from_f64(vector[lane].into());
+    }
+    target.copy_from_slice(&values[..V::LEN]);
+}
+
 /// Asks for `values` to be fetched into the cache.
 #[inline(always)]
 pub(crate) fn prefetch<T>(values: &[T]) {
@@ -158,6 +178,17 @@ pub(crate) fn dot<T: Real>(a: &[T], b: &[T]) -> f64 {
 /// Σ aᵢ.
 pub(crate) fn sum(values: &[f64]) -> f64 {
     vectorize!(simd => add_up(simd, [values], #[inline(always)] |values| values))[0]
+}
+
+pub(crate) fn are_finite<T: Real>(values: &[T]) -> bool {
+    vectorize!(simd => {
+        let chunks = values.chunks_exact(lanes::<T, _>(simd));
+        let mut finite = load_padded::<T, _>(simd, chunks.remainder()).is_finite();
+        for values in chunks {
+            finite &= load::<T, _>(simd, values).is_finite();
+        }
+        finite.all_true()
+    })
 }
 
 /// The first place of the largest of some finite values.
@@ -243,12 +274,5 @@ pub(crate) fn add_to<T: Real>(total: &mut [T], part: &[impl Real]) {
 /// Fills `target` from the start of `source`, which is at least as long.
 #[inline(always)]
 pub(crate) fn convert<T: Real>(source: &[impl Real], target: &mut [T]) {
-    if target.len() == source.len() {
-        // The usual case, apart so that a constant length becomes plain vector stores.
-        for index in 0..source.len() {
-            target[index] = T::from_f64(source[index].into());
-        }
-    } else {
-        target.iter_mut().zip(source).for_each(|(to, &from)| *to = T::from_f64(from.into()));
-    }
+    target.iter_mut().zip(source).for_each(|(to, &from)| *to = T::from_f64(from.into()));
 }

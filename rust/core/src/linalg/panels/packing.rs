@@ -177,22 +177,29 @@ impl<T: Real> Panels<T> {
 
     /// Writes the lanes one after another.
     pub fn unpack<U: Real>(&self, out: &mut [U]) {
+        let (depth, out) = (self.depth, &mut out[..self.lanes * self.depth]);
         vectorize!(simd => {
             let (len, width) = (lanes::<T, _>(simd), panel_width::<T, _>(simd));
             for used in blocks(0..self.lanes, len) {
                 let panel = &self.panel(simd, used.start)[used.start % width..];
-                for steps in blocks(0..self.depth, len) {
-                    // The last square overlaps the one before it, where there is one.
+                for steps in blocks(0..depth, len) {
+                    // The last square overlaps the one before it, where there is one. Where there
+                    // is none, each lane overwrites the excess of the one before.
                     let first = steps.end.saturating_sub(len);
                     let mut square = [splat::<T, _>(simd, 0.0); MAX_LANES];
                     for step in 0..len {
-                        square[step] = load::<T, _>(simd, &panel[(first + step).min(self.depth - 1) * width..]);
+                        square[step] = load::<T, _>(simd, &panel[(first + step).min(depth - 1) * width..]);
                     }
                     transpose(&mut square);
-                    for (lane, vector) in square[..len].iter().enumerate() {
-                        if lane < used.len() {
-                            prefetch_at(out.as_ptr(), (used.start + len + lane) * self.depth + steps.start);
-                            convert(vector.as_slice(), &mut out[(used.start + lane) * self.depth..][first..steps.end]);
+                    let out = &mut out[used.start * depth + first..];
+                    if let Some(out) = out.get_mut(..(len - 1) * depth + len) {
+                        for lane in 0..len {
+                            prefetch_at(out.as_ptr(), (len + lane) * depth);
+                            store_as(square[lane], &mut out[lane * depth..][..len]);
+                        }
+                    } else {
+                        for lane in 0..used.len() {
+                            store_as(square[lane], &mut out[lane * depth..][..len.min(depth)]);
                         }
                     }
                 }

@@ -1,0 +1,68 @@
+//! The Nyström features of new rows.
+
+use super::projection::Projection;
+use crate::error::{Error, Result, ensure_equal};
+use crate::gram::Excerpt;
+use crate::kernel::Kernel;
+use crate::linalg::Triangular;
+use crate::matrix::Matrix;
+use crate::scalar::{Precision, Real};
+
+/// A [`NystromMap`](super::NystromMap), packed once for any number of calls.
+pub struct NystromTransformer {
+    pub(super) solver: Solver,
+    pub(super) rank: usize,
+}
+
+pub(super) enum Solver {
+    Single(Triangular<f32>),
+    Double(Triangular<f64>),
+}
+
+impl NystromTransformer {
+    /// The number of features.
+    pub fn rank(&self) -> usize {
+        self.rank
+    }
+
+    /// Writes the features of the rows of `x`. `kernel` is the one fitted, with its bandwidth
+    /// resolved, and `landmarks` holds the landmark rows themselves.
+    pub fn transform<T: Real>(
+        &self,
+        x: Matrix<'_>,
+        landmarks: Matrix<'_>,
+        kernel: &Kernel,
+        out: &mut [T],
+    ) -> Result<()> {
+        ensure_equal(self.rank, landmarks.rows, || "one row is needed per landmark".into())?;
+        let precision = match self.solver {
+            Solver::Single(_) => Precision::Single,
+            Solver::Double(_) => Precision::Double,
+        };
+        self.project(Excerpt::between(landmarks, x, kernel, precision)?, out).map(drop)
+    }
+
+    /// Likewise, from the kernel values between the new rows and the landmarks.
+    pub fn transform_precomputed<T: Real>(&self, values: Matrix<'_>, out: &mut [T]) -> Result<()> {
+        ensure_equal(self.rank, values.cols, || "one column is needed per landmark".into())?;
+        self.project(Excerpt::of_matrix(values.transposed()), out).map(drop)
+    }
+
+    /// Returns the sum of the squares of the features.
+    pub(super) fn project<T: Real>(&self, entries: Excerpt<'_>, out: &mut [T]) -> Result<f64> {
+        let (rank, samples) = entries.shape();
+        ensure_equal(samples * rank, out.len(), || {
+            "the output needs one value per feature".into()
+        })?;
+        let squares = match &self.solver {
+            Solver::Single(lower) => Projection::new(entries, lower).write(out)?,
+            Solver::Double(lower) => Projection::new(entries, lower).write(out)?,
+        };
+        let largest =
+            if T::PRECISION == Precision::Single { f64::from(f32::MAX).powi(2) } else { f64::MAX };
+        if squares <= largest {
+            return Ok(squares);
+        }
+        Err(Error::Numerical("the features overflow; rescale the data".into()))
+    }
+}
