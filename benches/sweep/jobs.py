@@ -11,7 +11,7 @@ import kernalign.sklearn
 import numpy as np
 import pandas as pd
 import peers
-from cases import discriminants, layers, search
+from cases import approximations, discriminants, layers, search
 from peers import Array, Pairwise
 from sklearn import kernel_approximation
 
@@ -291,6 +291,31 @@ def stored_matrix(draw: Draw) -> Contest:
     return Contest(ours, [peer], read=n * n, written=written, comparable=step != "nystrom")
 
 
+def new_rows(draw: Draw) -> Contest:
+    """A batch of any size, down to one row, against rows or a map that are already there."""
+    step, m = draw.pick("kernel", "turned-kernel", "nystrom", "fourier"), draw.count(1, 300)
+    draw.words.append(f"{m}-new")
+    if step.endswith("kernel"):
+        kernel = draw.pick("rbf", "rbf", "laplacian", "linear", "cosine")
+        n, d = draw.shape(lambda n, d: n * m * pair_cost(kernel, d) < 5e9)
+        x, y = (draw.samples(m, d), draw.samples(n, d))[:: 1 if step == "kernel" else -1]
+        ours, theirs = {
+            "rbf": (ka.RBF(gamma=1 / d), partial(peers.rbf, gamma=1 / d)),
+            "laplacian": (ka.Laplacian(d), partial(peers.laplacian, bandwidth=d)),
+            "linear": (kernel, lambda a, b: a @ b.T),
+            "cosine": (kernel, lambda a, b: peers.unit_rows(a) @ peers.unit_rows(b).T),
+        }[kernel]
+        peer = [lambda: theirs(np.asarray(x), np.asarray(y))]
+        return Contest(partial(ka.kernel_matrix, x, y, kernel=ours), peer, n * m * d, n * d, n * m)
+    rank, d = draw.shape(lambda n, d: n * d < 2e6, rows=(20, 1000))
+    x, new = draw.samples(2 * rank, d), draw.samples(m, d)
+    ours, theirs = (
+        partial(kind(gamma=1 / d, n_components=rank, random_state=0).fit(x).transform, new)
+        for kind in approximations.PAIRS["nystroem" if step == "nystrom" else step]
+    )
+    return Contest(ours, [theirs], m * rank * d, rank * d, comparable=False)
+
+
 JOBS = [
     kernel_matrix,
     median_bandwidth,
@@ -308,4 +333,5 @@ JOBS = [
     spectral_test,
     grid_search,
     stored_matrix,
+    new_rows,
 ]
