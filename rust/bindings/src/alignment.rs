@@ -1,19 +1,42 @@
 //! The scores.
 
-use kernalign::{AlignmentResult, AlignmentStats, Gram};
+use kernalign::{AlignmentResult, AlignmentStats, Gram, Reserve};
 use pyo3::prelude::*;
 
-use crate::call::{SILENT, run};
-use crate::gram::Operand;
+use crate::call::{SILENT, run, to_python};
+use crate::gram::{Detached, Operand};
+
+/// Stored matrices of up to this many rows are scored in microseconds. Giving up the GIL for that
+/// would cost a tenth more, and far more beside a busy thread.
+const MAX_BRIEF_ROWS: usize = 128;
+
+fn with_pair<'a, R: Send>(
+    py: Python<'_>,
+    (a, b): &'a Pair<'_>,
+    progress: Option<bool>,
+    compute: impl FnOnce(Detached<'a>, Detached<'a>) -> kernalign::Result<R> + Send,
+) -> PyResult<R> {
+    let (a, b) = (a.detach("a"), b.detach("b"));
+    let is_brief = |operand| match operand {
+        Detached::Dense(matrix) | Detached::Symmetric(matrix) => matrix.rows() <= MAX_BRIEF_ROWS,
+        Detached::Target(labels, _) | Detached::Delta(labels, _) => {
+            labels.codes().len() <= MAX_BRIEF_ROWS
+        }
+        Detached::Samples(..) => false,
+    };
+    match is_brief(a) && is_brief(b) {
+        true => Reserve::fill().and_then(|()| compute(a, b)).map_err(to_python),
+        false => run(py, progress, || compute(a, b)),
+    }
+}
 
 fn score<R: Send>(
     py: Python<'_>,
-    (a, b): (Operand<'_>, Operand<'_>),
+    pair: Pair<'_>,
     progress: Option<bool>,
     compute: impl FnOnce(&Gram<'_>, &Gram<'_>) -> kernalign::Result<R> + Send,
 ) -> PyResult<R> {
-    let (a, b) = (a.detach("a"), b.detach("b"));
-    run(py, progress, || compute(&a.gram()?, &b.gram()?))
+    with_pair(py, &pair, progress, |a, b| compute(&a.gram()?, &b.gram()?))
 }
 
 type Pair<'py> = (Operand<'py>, Operand<'py>);
@@ -34,8 +57,7 @@ fn cka(
     unbiased: bool,
     progress: Option<bool>,
 ) -> PyResult<(f64, f64, f64, usize)> {
-    let (a, b) = (pair.0.detach("a"), pair.1.detach("b"));
-    let result = run(py, progress, || {
+    let result = with_pair(py, &pair, progress, |a, b| {
         let (a, b) = (a.gram_for_cka()?, b.gram_for_cka()?);
         match unbiased {
             true => kernalign::unbiased_cka(&a, &b),

@@ -21,6 +21,8 @@ const MIN_WIDTH: usize = 64;
 const BAND: usize = 8;
 /// A rough centre of shorter rows would save less than it costs to set up.
 const MIN_ROUGH_COLUMNS: usize = 128;
+/// Longer columns take less time to read whole than to pick a few rows from.
+const MAX_GATHERED_ROWS: usize = 128;
 /// Products about the mean of m rows share a term of d/m, beside a signal of at least √d. This many
 /// columns for each m² keep that term from costing more than three digits, in squares.
 const ROUGH_COLUMNS_PER_SQUARE: usize = 1000;
@@ -75,10 +77,21 @@ impl Summary {
     /// `None` where it would save little, or those rows are equal or not finite.
     pub fn rough(x: Matrix<'_>) -> Option<Self> {
         let rows = rough_rows(x);
-        if !x.is_row_major() || x.cols < MIN_ROUGH_COLUMNS || 2 * rows > x.rows {
+        if x.cols < MIN_ROUGH_COLUMNS || 2 * rows > x.rows {
             return None;
         }
-        let few = Matrix { rows, row_stride: x.row_stride * (x.rows / rows), ..x };
+        let (step, mut gathered) = (x.rows / rows, Aligned::<f64>::default());
+        let few = if x.is_row_major() {
+            Matrix { rows, row_stride: x.row_stride * step, ..x }
+        } else if x.rows <= MAX_GATHERED_ROWS {
+            let values = gathered.try_reserve(rows * x.cols).ok()?;
+            with_values!(x, data => for (col, column) in data.chunks(x.col_stride).take(x.cols).enumerate() {
+                (0..rows).for_each(|row| values[row * x.cols + col] = column[row * step].into());
+            });
+            Matrix::strided(values, rows, x.cols, x.cols)
+        } else {
+            return None;
+        };
         Self::of(few, None).ok().filter(|summary| summary.largest_spread() > 0.0)
     }
 

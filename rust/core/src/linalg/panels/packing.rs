@@ -39,7 +39,9 @@ impl<T: Real> Panels<T> {
             // The extra step keeps the panels out of each other's cache sets.
             (self.width, self.pitch) = (width, (self.depth + 1) * width);
             self.values.reserve(self.lanes.div_ceil(width) * self.pitch);
-            if across.is_contiguous() {
+            if across.is_contiguous() && (1..width).contains(&self.lanes) && along.subset.is_none() {
+                self.copy_narrow(simd, &data[across.offset(0) + along.offset(0)..], along.stride);
+            } else if across.is_contiguous() {
                 self.copy(simd, data, across, along);
             } else if along.is_contiguous() && across.subset.is_none() && across.stride == self.depth && self.depth <= 4 {
                 let data = &data[across.offset(0) + along.offset(0)..][..self.lanes * self.depth];
@@ -84,6 +86,30 @@ impl<T: Real> Panels<T> {
                     let vector = is_used.select(load_padded::<T, S>(simd, source), zero);
                     store(vector, &mut values[full * pitch + step * width + half..]);
                 }
+            }
+        }
+    }
+
+    /// For less than a panel, where finding each step's place would take longer than copying it.
+    #[inline(always)]
+    fn copy_narrow<S: Simd, U: Real>(&mut self, simd: S, data: &[U], stride: usize) {
+        let (len, width, zero) =
+            (lanes::<T, S>(simd), panel_width::<T, S>(simd), splat::<T, S>(simd, 0.0));
+        let (numbers, used) = (lane_numbers::<T, S>(simd), self.lanes as f64);
+        let is_used = [
+            numbers.simd_lt(splat::<T, S>(simd, used)),
+            numbers.simd_lt(splat::<T, S>(simd, used - len as f64)),
+        ];
+        let ahead = VALUES_AHEAD.div_ceil(self.lanes) * stride;
+        for (step, target) in self.panel_mut(simd, 0).chunks_exact_mut(width).enumerate() {
+            let source = &data[step * stride..];
+            for half in 0..2 {
+                prefetch_near(source.as_ptr(), ahead + half * len);
+                let vector = match source.get(..width) {
+                    Some(source) => load::<T, S>(simd, &source[half * len..]),
+                    None => load_padded::<T, S>(simd, source.get(half * len..).unwrap_or_default()),
+                };
+                store(is_used[half].select(vector, zero), &mut target[half * len..]);
             }
         }
     }
