@@ -16,6 +16,10 @@ use crate::simd::*;
 const NEGLIGIBLE: f64 = 1e-11;
 /// Rows are summed in working precision over this many packed blocks, and from there in `f64`.
 const CHUNK_BLOCKS: usize = 16;
+/// Beyond this size, rows are fetched a block ahead. Wider rows take long enough to multiply for
+/// that to gain nothing.
+const CACHED_BYTES: usize = 1 << 21;
+const MAX_FETCHED_WIDTH: usize = 40;
 
 /// One thread's scratch space.
 #[derive(Default)]
@@ -101,19 +105,29 @@ impl<'f, T: Real> FeaturePair<'f, T> {
         let (values, totals) =
             (values.reserve(orders.len() * order_len), totals.reserve(orders.len() * order_len));
         totals.fill(0.0);
+        let is_far =
+            size_of_val(&moving.values[..]) > CACHED_BYTES && moving.width <= MAX_FETCHED_WIDTH;
         for chunk in blocks(0..self.fixed.len(), CHUNK_BLOCKS) {
             checkpoint()?;
             values.fill(T::default());
             for block in chunk {
-                for (order, values) in orders.iter().zip(values.chunks_exact_mut(order_len)) {
-                    let (range, subset) = (nth_block(block, DEPTH, n), Some(*order));
+                for (index, values) in values.chunks_exact_mut(order_len).enumerate() {
+                    let (range, subset) = (nth_block(block, DEPTH, n), Some(orders[index]));
                     let across = Axis { range: 0..moving.width, stride: 1, subset: None };
                     gathered.pack(
                         &moving.values,
                         &across,
                         &Axis { range, stride: moving.width, subset },
                     );
+                    // The rows that are gathered next arrive while these are multiplied.
+                    let (order, later) = ((index + 1) % orders.len(), (index + 1) / orders.len());
+                    let next =
+                        orders[order].get(nth_block(block + later, DEPTH, n)).unwrap_or_default();
+                    let mut shares = next.chunks(DEPTH.div_ceil(self.stripes.len()));
                     for (stripe, height) in &self.stripes {
+                        for &row in shares.next().filter(|_| is_far).unwrap_or_default() {
+                            prefetch(&moving.values[row * moving.width..][..moving.width]);
+                        }
                         let values = &mut values[stripe.start..];
                         let out = Output { values, stride, accumulate: true, upper_only: false };
                         let left = self.fixed[block].stripe(0..*height);

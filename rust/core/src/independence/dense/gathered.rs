@@ -11,10 +11,13 @@ use crate::gram::TileSpace;
 use crate::independence::permutations::{Order, Permutations};
 use crate::matrix::{blocks, nth_block};
 use crate::memory::{ensure_fits, try_zeros};
-use crate::simd::{add_to, prefetch};
+use crate::simd::{add_to, prefetch, prefetch_at};
 
 /// Permutations that share one computation of L.
 pub(super) const BATCH: usize = 256;
+/// With more rows the triangle leaves the caches, and this many entries cover the wait for memory.
+const MAX_CACHED_TRIANGLE: usize = 2048;
+const AHEAD: usize = 768;
 
 pub(super) fn fill(
     [k, l]: &[Centred<'_>; 2],
@@ -59,9 +62,13 @@ pub(super) fn fill(
                     let (row, next) =
                         (usize::from(row), (*rows_of_k.get(draw + 1).unwrap_or(&row)).into());
                     let indices = &forward[draw * n + row..][..n - row];
+                    let (row, next) = (row_of_k(row), row_of_k(next));
                     // The hardware needs a few cache lines to recognise each new stream.
-                    prefetch(&row_of_k(next)[..(n - next).min(128)]);
-                    part[draw] += gathered_dot(row_of_k(row), row_of_l, indices);
+                    prefetch(&next[..next.len().min(128)]);
+                    part[draw] += match n > MAX_CACHED_TRIANGLE {
+                        true => gathered_dot::<true>([row, next], row_of_l, indices),
+                        false => gathered_dot::<false>([row, next], row_of_l, indices),
+                    };
                 }
             }
             Ok(part)
@@ -104,16 +111,29 @@ fn store_triangle(k: &Centred<'_>) -> Result<Vec<f64>> {
 }
 
 /// Σ weights[j]·table[indices[j]]. Plain loads beat the gather instructions of current CPUs.
+/// If `FAR`, weights are fetched ahead, and after them the `next` ones.
 #[inline]
-fn gathered_dot(weights: &[f64], table: &[f64], indices: &[u16]) -> f64 {
+fn gathered_dot<const FAR: bool>(
+    [weights, next]: [&[f64]; 2],
+    table: &[f64],
+    indices: &[u16],
+) -> f64 {
     let mask = table.len() - 1;
     let table = &table[..=mask];
+    let turn = if FAR { weights.len().saturating_sub(AHEAD) / 8 } else { 0 };
+    let streams = [weights.as_ptr(), next.as_ptr().wrapping_sub(weights.len())];
     let ((weights, last_weights), (indices, last_indices)) =
         (weights.as_chunks::<8>(), indices.as_chunks::<8>());
     let mut chains = [0.0; 8];
-    for (weights, indices) in weights.iter().zip(indices) {
-        for lane in 0..8 {
-            chains[lane] += weights[lane] * table[usize::from(indices[lane]) & mask];
+    for (steps, stream) in [0..turn, turn..weights.len()].into_iter().zip(streams) {
+        let pairs = weights[steps.clone()].iter().zip(&indices[steps.clone()]);
+        for (step, (weights, indices)) in steps.zip(pairs) {
+            if FAR {
+                prefetch_at(stream, 8 * step + AHEAD);
+            }
+            for lane in 0..8 {
+                chains[lane] += weights[lane] * table[usize::from(indices[lane]) & mask];
+            }
         }
     }
     let rest = last_weights
