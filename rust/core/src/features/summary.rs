@@ -86,7 +86,7 @@ impl Summary {
         } else if x.rows <= MAX_GATHERED_ROWS {
             let values = gathered.try_reserve(rows * x.cols).ok()?;
             with_values!(x, data => for (col, column) in data.chunks(x.col_stride).take(x.cols).enumerate() {
-                (0..rows).for_each(|row| values[row * x.cols + col] = column[row * step].into());
+                (0..rows).for_each(|row| values[row * x.cols + col] = Into::<f64>::into(column[row * step]));
             });
             Matrix::strided(values, rows, x.cols, x.cols)
         } else {
@@ -239,7 +239,7 @@ impl<U: Real> ScaledRows<'_, U> {
             let mut found = [load::<f64, S>(simd, sums), load::<f64, S>(simd, spreads)];
             for r in 0..R {
                 // The hardware does not follow several streams within one page.
-                prefetch_at(rows[r].as_ptr(), BAND * self.stride + col);
+                prefetch_at(rows[r].as_ptr(), (BAND * self.stride).max(stream_lead::<U>()) + col);
                 let values = match R {
                     1 => load_padded::<f64, S>(simd, &rows[r][col..]),
                     _ => load::<f64, S>(simd, &rows[r][col..]),
@@ -268,6 +268,7 @@ fn scan_columns<S: Simd, U: Real>(
         // Two chains, since one would wait on its own results.
         let mut found = [[zero; 2]; 2];
         for (index, values) in values[..whole].chunks_exact(2 * len).enumerate() {
+            prefetch_after(values, stream_lead::<U>());
             for half in 0..2 {
                 let scale = match row_scale {
                     Some(scale) => load::<f64, S>(simd, &scale[(2 * index + half) * len..]),

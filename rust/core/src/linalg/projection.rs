@@ -204,6 +204,8 @@ impl Projection {
 fn deviations<'a>(x: Matrix<'_>, centre: Centre<'_>, scratch: &'a mut Aligned<f64>) -> &'a [f64] {
     let out = scratch.reserve(x.rows * row_pitch(x.cols));
     let rows = out.chunks_exact_mut(row_pitch(x.cols)).enumerate();
+    // The next rows arrive while these are multiplied.
+    let lead = (x.rows * x.row_stride).max(stream_lead::<f64>());
     with_values!(x, data => vectorize!(simd => if x.cols < lanes::<f64, _>(simd) {
         // One vector per row; its spare lanes hold the next row, and are never used.
         let (high, low) = (load_padded::<f64, _>(simd, centre.high), load_padded::<f64, _>(simd, centre.low));
@@ -212,7 +214,9 @@ fn deviations<'a>(x: Matrix<'_>, centre: Centre<'_>, scratch: &'a mut Aligned<f6
         }
     } else {
         for (row, out) in rows {
-            centre.subtract(&data[row * x.row_stride..], &mut out[..x.cols], |value, _| value);
+            let values = &data[row * x.row_stride..][..x.cols];
+            prefetch_after(values, lead);
+            centre.subtract(values, &mut out[..x.cols], |value, _| value);
         }
     }));
     out

@@ -103,6 +103,19 @@ pub(crate) fn store_as<S: Simd, V: SimdBase<S, Element: Real>, U: Real>(
     target.copy_from_slice(&values[..V::LEN]);
 }
 
+/// How many values to fetch ahead of a read that streams through memory.
+pub(crate) const fn stream_lead<T>() -> usize {
+    6144 / size_of::<T>()
+}
+
+/// Asks for what lies `lead` values after each of `values`, which may be past the end.
+#[inline(always)]
+pub(crate) fn prefetch_after<T>(values: &[T], lead: usize) {
+    (0..values.len())
+        .step_by(64 / size_of::<T>())
+        .for_each(|at| prefetch_at(values.as_ptr(), lead + at));
+}
+
 /// Asks for `values` to be fetched into the cache.
 #[inline(always)]
 pub(crate) fn prefetch<T>(values: &[T]) {

@@ -164,6 +164,7 @@ impl<T: Real> Panels<T> {
     fn deal<S: Simd, U: Real, const DEPTH: usize>(&mut self, simd: S, data: &[U]) {
         let width = panel_width::<T, S>(simd);
         for (index, source) in data.as_chunks::<DEPTH>().0.chunks(width).enumerate() {
+            prefetch_after(source.as_flattened(), stream_lead::<U>());
             let target = &mut self.panel_mut(simd, index * width)[..DEPTH * width];
             if source.len() < width {
                 target.fill(T::default());
