@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -92,7 +92,8 @@ class KernelFactor(Prepared, Stored):
         table = read(x, "x")
         ensure_same_names(self._columns, table.names, "x")
         if self.landmarks is None:
-            return self._fourier.transform(table.numbers(), None)
+            rows = table.numbers()
+            return cast("FloatArray", self._transformer(rows).transform(rows, None))
         basis = None
         if isinstance(self.kernel, Delta):
             rows, fitted = encode_rows(table, read(self._arrays[1], "the fitted data"))
@@ -106,18 +107,20 @@ class KernelFactor(Prepared, Stored):
         else:
             message = f"x needs one column per fitted row: expected {n}, got {table.shape[1]}"
             raise DimensionMismatchError(message, n, table.shape[1])
-        if (packed := self._nystrom.get(rows.dtype)) is None:
-            packed = _kernalign.NystromTransformer(self.landmarks.tolist(), self._arrays[0], rows)
-            self._nystrom[rows.dtype] = packed
-        return packed.transform(rows, basis)
+        return cast("FloatArray", self._transformer(rows).transform(rows, basis))
 
-    # For a few rows, packing a map anew would cost more than applying it.
-    @cached
-    def _fourier(self) -> _kernalign.FourierTransformer:
-        return _kernalign.FourierTransformer(self._arrays)
+    def _transformer(self, like: FloatArray) -> Any:
+        """One is kept for each dtype: for a few rows, making it would cost more than using it."""
+        if like.dtype not in self._transformers:
+            self._transformers[like.dtype] = (
+                _kernalign.FourierTransformer(self._arrays, like)
+                if self.landmarks is None
+                else _kernalign.NystromTransformer(self.landmarks.tolist(), self._arrays[0], like)
+            )
+        return self._transformers[like.dtype]
 
     @cached
-    def _nystrom(self) -> dict[np.dtype[Any], _kernalign.NystromTransformer]:
+    def _transformers(self) -> dict[np.dtype[Any], Any]:
         return {}
 
 
@@ -139,7 +142,8 @@ def nystrom_factor(
         rank: The most features. By default ⌈2√n⌉ kept within 50..200, or all given landmarks.
         landmarks: `"pivoted"` for randomly pivoted Cholesky (Chen et al. 2022), which favours the
             rows explained worst so far; `"uniform"`; or row indices. Dependent ones are dropped.
-        tol: Stop early once no more than this share of the trace is left.
+        tol: Stop early once no more than this share of the trace is left. For the distance
+            kernel far from zero it is up to 100 times less, to keep the distances.
         rng: What `numpy.random.default_rng` takes.
         progress: `None` shows a bar after 2 s on a terminal or in a notebook; `False` never does.
 
@@ -205,7 +209,7 @@ def rff_features(
     rank, table = whole_number(rank, "rank"), read(x, "x")
     used, [rows] = kernel_and_rows(kernel, table)
     arrays, median = _kernalign.fourier_map(rows, used._core, rank, seed_from(rng))
-    features = _kernalign.FourierTransformer(arrays).transform(rows, progress)
+    features = _kernalign.FourierTransformer(arrays, rows).transform(rows, progress)
     return KernelFactor(
         features,
         "rff",

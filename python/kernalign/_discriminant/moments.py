@@ -116,6 +116,13 @@ class ClassMoments(Stored):
             f"features={core.n_features}{', pooled=True' if core.pooled else ''})"
         )
 
+    def __copy__(self) -> Self:
+        """Unlike a pickle, a copy keeps the rows."""
+        return self._of(self._gathered)
+
+    def __deepcopy__(self, _memo: object) -> Self:
+        return self.__copy__()
+
     def _state(self) -> dict[str, Any]:
         core, classes, feature_names = self._gathered
         sums = core.state(self._pickles_rows)

@@ -120,7 +120,9 @@ def _block_moments(pooled: bool, first_row: int, y: Block, *others: Block) -> Cl
 
 def _bytes(moments: ClassMoments) -> int:
     core, classes, _ = moments._gathered
-    return 8 * (1 if core.pooled else len(classes)) * core.n_features**2
+    matrices = 1 if core.pooled else len(classes)
+    # With the 64 rows that it keeps.
+    return 8 * (matrices * core.n_features + 64) * core.n_features
 
 
 # Dask places and spills results by their size, and cannot see into the core's.

@@ -70,7 +70,8 @@ class Fourier(Features):
     arrays: Sequence[NDArray[np.float64]]
 
     def of(self, block: Block) -> FloatArray:
-        return _kernalign.FourierTransformer(self.arrays).transform(self._doubles(block), False)
+        rows = self._doubles(block)
+        return _kernalign.FourierTransformer(self.arrays, rows).transform(rows, False)
 
 
 @dataclass(frozen=True)

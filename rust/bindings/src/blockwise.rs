@@ -204,7 +204,7 @@ fn shared_fourier_map<'py>(
 ) -> PyResult<[Vector<'py>; 3]> {
     let (rows, kernel) = x.get();
     let map = run(py, SILENT, || blockwise::fourier_map(rows, kernel, rank, stream))?;
-    Ok(map.into_parts().map(|values| values.into_pyarray(py)))
+    Ok([map.frequencies, map.phases, map.centre].map(|values| values.into_pyarray(py)))
 }
 
 #[pyfunction]

@@ -93,19 +93,26 @@ fn fourier_map<'py>(
 ) -> PyResult<([Floats<'py>; 3], Option<f64>)> {
     let x = x.matrix("x");
     let (map, median) = run(py, SILENT, || FourierMap::draw(x, &kernel.0, rank, seed))?;
-    Ok((map.into_parts().map(|values| values.into_pyarray(py)), median))
+    Ok(([map.frequencies, map.phases, map.centre].map(|values| values.into_pyarray(py)), median))
 }
 
 #[pyclass(frozen, module = "kernalign._kernalign")]
-struct FourierTransformer(FourierMap);
+struct FourierTransformer(kernalign::FourierTransformer);
 
 #[pymethods]
 impl FourierTransformer {
+    /// For rows of the type of `like`.
     #[new]
-    fn new(arrays: [PyReadonlyArray1<'_, f64>; 3]) -> PyResult<Self> {
+    fn new(
+        py: Python<'_>,
+        arrays: [PyReadonlyArray1<'_, f64>; 3],
+        like: Array<'_>,
+    ) -> PyResult<Self> {
         ensure_room(arrays.iter().map(|array| array.len()).sum())?;
         let [frequencies, phases, centre] = arrays.each_ref().map(owned);
-        FourierMap::from_parts([frequencies?, phases?, centre?]).map(Self).map_err(to_python)
+        let map = FourierMap { frequencies: frequencies?, phases: phases?, centre: centre? };
+        let precision = like.matrix("x").precision();
+        run(py, SILENT, || map.transformer(precision)).map(Self)
     }
 
     fn transform<'py>(

@@ -70,8 +70,8 @@ pub use kernel::{Bandwidth, Kernel, Smoothness, median_bandwidth};
 pub use kernel_matrix::KernelMatrix;
 pub use labels::Labels;
 pub use lowrank::{
-    FourierMap, KernelFactor, Landmarks, NystromMap, NystromOptions, NystromTransformer,
-    nystrom_factor, rff_features,
+    FourierMap, FourierTransformer, KernelFactor, Landmarks, NystromMap, NystromOptions,
+    NystromTransformer, nystrom_factor, rff_features,
 };
 pub use matrix::Matrix;
 pub use memory::ensure_fits;

@@ -92,6 +92,7 @@ pub(super) fn accumulate<const N: usize>(tiles: &Tiles<'_, N>, mut lines: Lines<
         tiles: &Tiles<'_, N>,
         lines: &mut Lines<'_, N>,
     ) -> Totals {
+        assert!(WITH != NOTHING || tiles.probe.is_none(), "only a score probes symmetry");
         if WITH != NOTHING && tiles.probe.is_some() {
             vectorize!(simd => add_tiles::<_, _, _, N, WITH, true>(simd, data, tiles, lines))
         } else {

@@ -1,4 +1,4 @@
-//! The sums that involve class labels, whose matrix and factor are never written out.
+//! The sums that involve class labels, found without writing out their matrix or factor.
 
 use std::ops::Range;
 

@@ -27,7 +27,7 @@ pub(super) fn cycles(a: &Gram<'_>, b: &Gram<'_>) -> f64 {
 
 pub(super) fn grid(a: &Gram<'_>, b: &Gram<'_>) -> Grid {
     let (n, cycles) = (a.n(), a.cycles_per_entry() + b.cycles_per_entry());
-    // Beside another operand, labels are never written out.
+    // Labels are compared in registers, unless they must be centred first.
     let is_lean = |gram: &Gram<'_>| match gram.form {
         Form::Dense { matrix, .. } => matrix.is_row_major(),
         Form::Classes { .. } => true,

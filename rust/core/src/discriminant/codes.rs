@@ -65,7 +65,7 @@ impl Problem<'_> {
 
     /// Fails if a relation that `factor` finds between columns fails for most of the witnesses.
     pub fn try_relations(&self, factor: &Factor) -> Result<()> {
-        let rows = self.witnesses.rows();
+        let rows = self.witnesses.rows(self.sums.classes.rows.iter().sum());
         let inputs = factor.inputs(self);
         for (dependent, col) in factor.whitening.dependent.iter().zip(factor.dependent()) {
             let terms = inputs.iter().zip(&dependent.coefficients);

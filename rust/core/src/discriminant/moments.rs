@@ -127,8 +127,7 @@ impl<L: Label> ClassMoments<L> {
                 sums = sums.add(&part.sums, places)?;
             }
         }
-        let [own, added] = [self, other].map(|part| part.sums.classes.rows.iter().sum::<f64>());
-        let witnesses = self.witnesses.joined(&other.witnesses, own / (own + added));
+        let witnesses = self.witnesses.joined(&other.witnesses);
         Ok(ClassMoments { classes, sums, witnesses })
     }
 
@@ -166,7 +165,7 @@ impl<L: Label> ClassMoments<L> {
     /// redundant. It is for moving moments between workers that may see the data.
     pub fn to_state_with_rows(&self) -> State {
         let mut state = self.to_state();
-        state.insert("witnesses".into(), self.witnesses.values.clone());
+        state.extend(self.witnesses.to_state());
         state
     }
 
@@ -192,10 +191,7 @@ impl<L: Label> ClassMoments<L> {
         if !classes.is_sorted_by(|a, b| a < b) || (count == 0) != (cols == 0) {
             return Err(damaged());
         }
-        let witnesses = Witnesses { values: state.remove("witnesses").unwrap_or_default(), cols };
-        if !witnesses.values.len().is_multiple_of(cols) {
-            return Err(damaged());
-        }
+        let witnesses = Witnesses::from_state(&mut state, cols)?;
         let mut take = |name, shape: &[usize]| take(&mut state, name, shape);
         let (high, low) =
             (take("means", &[count, cols])?, take("mean_remainders", &[count, cols])?);

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::summary::rough_rows;
 use crate::error::Result;
 use crate::exec::{Job, checkpoint};
-use crate::linalg::{DOT_BLOCK, Runs, dot_block, panel_width};
+use crate::linalg::{DOT_BLOCK, PANEL, Runs, dot_block, panel_width};
 use crate::matrix::{Matrix, blocks, nth_block, with_values};
 use crate::scalar::Real;
 use crate::simd::*;
@@ -16,8 +16,6 @@ const MAX_ROWS: usize = 112;
 const MIN_COLUMNS_PER_ROW: usize = 6;
 /// So much of each row is summed in working precision. A block of rows stays in the first-level cache.
 const STRETCH_BYTES: usize = 4096;
-/// Whole panels on every instruction set.
-const PANEL: usize = 2 * MAX_LANES;
 /// A power of two of equal tasks divides evenly among the usual thread counts.
 const MAX_TASKS: usize = 8;
 
@@ -43,6 +41,7 @@ fn upper_products<T: Real>(data: &[T], x: Matrix<'_>) -> Result<Vec<f64>> {
     let stretch = width.div_ceil(width.div_ceil(longest)).next_multiple_of(PANEL);
     // An odd number of cache lines keeps the rows out of each other's cache sets.
     let (pitch, mut total) = (stretch + 64 / size_of::<T>(), Vec::new());
+    // Half of the products, at 96 bytes a cycle; copying a row costs as much as eight of them.
     let cycles = (n * (n + 16) * size_of::<T>()) as f64 * d as f64 / 192.0;
     Job { tasks: d.div_ceil(width), cycles }.fold(
         |scratch: &mut Aligned<T>, task| {
@@ -52,10 +51,10 @@ fn upper_products<T: Real>(data: &[T], x: Matrix<'_>) -> Result<Vec<f64>> {
                 checkpoint()?;
                 let (length, products) = (cols.len(), &mut products[..]);
                 vectorize!(simd => write_centred(simd, data, x, cols, centre, rows));
-                // The sums take half of the registers: AVX-512 has 32, others may have only 16.
-                vectorize!(simd => match lanes::<f64, _>(simd) {
-                    8 => add_products::<T, _, 4>(simd, rows, [n, length, pitch], products),
-                    _ => add_products::<T, _, DOT_BLOCK>(simd, rows, [n, length, pitch], products),
+                // The sums take half of the registers.
+                vectorize!(simd => match has_many_registers(simd) {
+                    true => add_products::<T, _, 4>(simd, rows, [n, length, pitch], products),
+                    false => add_products::<T, _, DOT_BLOCK>(simd, rows, [n, length, pitch], products),
                 });
             }
             Ok(products)

@@ -23,6 +23,8 @@ const BAND: usize = 8;
 const MIN_ROUGH_COLUMNS: usize = 128;
 /// Longer columns take less time to read whole than to pick a few rows from.
 const MAX_GATHERED_ROWS: usize = 128;
+/// Their copy takes at most 2 MiB.
+const MAX_GATHERED_ENTRIES: usize = 1 << 18;
 /// Products about the mean of m rows share a term of d/m, beside a signal of at least √d. This many
 /// columns for each m² keep that term from costing more than three digits, in squares.
 const ROUGH_COLUMNS_PER_SQUARE: usize = 1000;
@@ -83,8 +85,8 @@ impl Summary {
         let (step, mut gathered) = (x.rows / rows, Aligned::<f64>::default());
         let few = if x.is_row_major() {
             Matrix { rows, row_stride: x.row_stride * step, ..x }
-        } else if x.rows <= MAX_GATHERED_ROWS {
-            let values = gathered.try_reserve(rows * x.cols).ok()?;
+        } else if x.rows <= MAX_GATHERED_ROWS && rows * x.cols <= MAX_GATHERED_ENTRIES {
+            let values = gathered.reserve(rows * x.cols);
             with_values!(x, data => for (col, column) in data.chunks(x.col_stride).take(x.cols).enumerate() {
                 (0..rows).for_each(|row| values[row * x.cols + col] = Into::<f64>::into(column[row * step]));
             });

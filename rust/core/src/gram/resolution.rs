@@ -56,7 +56,7 @@ impl Gram<'_> {
     /// Likewise for a factor of the distance kernel, given its diagonal. Centring leaves nothing of
     /// an offset, of one far row, or of two on opposite sides, so the rest must not be lost beside those.
     /// Returns the share of its tolerance at which the factor should stop.
-    pub(crate) fn tolerance_share(&self, diagonal: &[f64]) -> Result<f64> {
+    pub(crate) fn checked_tolerance_share(&self, diagonal: &[f64]) -> Result<f64> {
         let Form::Computed { pairwise, exponent, margin: Margin::HalfNorm | Margin::HalfRadius } =
             &self.form
         else {

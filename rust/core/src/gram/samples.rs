@@ -35,6 +35,8 @@ impl<'a> Gram<'a> {
         // With more rows than columns, the exact factor is the faster route.
         let is_wide = *kernel == Kernel::Linear && x.cols >= x.rows;
         if is_wide && let Some(products) = x.rough_products()? {
+            // Only the memo has the centre, so nothing may compute these tiles or their margins.
+            // CKA needs no margins, and starts again from all the rows if anything is amiss.
             let pairwise = Pairwise::new(Features::raw(x), None, Measure::Dot, Profile::Identity);
             let memo = Some(Memo::of_all(products, x.precision()));
             return Ok(Self::computed(Pairwise { memo, ..pairwise }, 0, Margin::RoughProduct));

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::error::Result;
 use crate::exec::{Job, checkpoint};
 use crate::features::{Features, Lanes, Rows};
-use crate::linalg::{Axis, DEPTH, Dot, Output, Panels, padded, panel_width, product};
+use crate::linalg::{Axis, DEPTH, Dot, Output, PANEL, Panels, padded, panel_width, product};
 use crate::matrix::{blocks, nth_block};
 use crate::memory::ensure_fits;
 use crate::moments::{Columns, co_moments};
@@ -64,7 +64,7 @@ impl<'f, T: Real> FeaturePair<'f, T> {
         // (f·g)² ≤ ‖f‖²‖g‖² under every permutation, and later Nyström features are ever smaller.
         let (mut fixed_squares, mut moving_squares) = (vec![0.0; rank], vec![0.0; moving.width]);
         for panels in &packed {
-            let mut squares = vec![T::default(); rank.next_multiple_of(2 * MAX_LANES)];
+            let mut squares = vec![T::default(); rank.next_multiple_of(PANEL)];
             panels.add_squares(&mut squares);
             add_to(&mut fixed_squares, &squares);
         }

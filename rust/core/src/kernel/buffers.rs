@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Measure;
 use super::lopsided::FewRows;
 use crate::features::{Features, Lanes};
-use crate::linalg::{DEPTH, Panels, padded};
+use crate::linalg::{DEPTH, PANEL, Panels, padded};
 use crate::scalar::Real;
 use crate::simd::*;
 
@@ -54,7 +54,7 @@ impl<T: Real> Side<T> {
 
     pub fn clear_norms(&mut self, rows: &Range<usize>) {
         self.squared_norms.clear();
-        self.squared_norms.resize(rows.len().next_multiple_of(2 * MAX_LANES), T::default());
+        self.squared_norms.resize(rows.len().next_multiple_of(PANEL), T::default());
     }
 
     /// Makes stretch `index` of the columns ready, and returns its place in `blocks`.

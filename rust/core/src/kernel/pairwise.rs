@@ -8,10 +8,9 @@ use super::memo::Memo;
 use super::{Measure, Profile};
 use crate::error::Result;
 use crate::features::{Features, Summary};
-use crate::linalg::{DEPTH, MIRROR_CYCLES, mirror_upper};
+use crate::linalg::{DEPTH, MIRROR_CYCLES, PANEL, mirror_upper};
 use crate::matrix::{Matrix, Part, with_values};
 use crate::scalar::{Precision, Real};
-use crate::simd::MAX_LANES;
 
 /// Up to this many rows, a second tile costs more than a second thread saves.
 const MAX_LONE_TILE: usize = 160;
@@ -91,7 +90,7 @@ impl<'a> Pairwise<'a> {
         // Equal bands, so that threads finish together.
         let n = self.left.rows().max(self.right().rows());
         let bands = if n > alone { n.div_ceil(most).max(2) } else { 1 };
-        n.div_ceil(bands).next_multiple_of(2 * MAX_LANES)
+        n.div_ceil(bands).next_multiple_of(PANEL)
     }
 
     /// Roughly, for scheduling.

@@ -4,16 +4,14 @@
 
 use std::ops::Range;
 
-use super::{Measure, Pairwise};
+use super::{Measure, Pairwise, Profile};
 use crate::error::Result;
 use crate::exec::Job;
 use crate::features::Lanes;
-use crate::linalg::{Dot, Output, Panels, product};
+use crate::linalg::{Dot, Output, PANEL, Panels, product};
 use crate::scalar::Real;
 use crate::simd::*;
 
-/// Whole panels on every instruction set.
-const PANEL: usize = 2 * MAX_LANES;
 /// Rows written together: whole register blocks, and few enough streams for the hardware to follow.
 const STRIP: usize = 8;
 /// The right operand is packed whole. Beyond the first size it leaves the second-level cache, and
@@ -84,7 +82,11 @@ impl Pairwise<'_> {
     fn cannot_overflow<T: Real>(&self, bound: f64) -> bool {
         // Twice as much leaves room for rounding.
         let mut largest = [T::from_f64(2.0 * bound)];
-        self.profile.apply(&mut largest, false);
+        match self.profile {
+            // Their magnitude is greatest at the greatest product, and has no limit.
+            Profile::Identity | Profile::Power { .. } => self.profile.apply(&mut largest, false),
+            Profile::Decay | Profile::Matern(_) | Profile::NegativeHalfRoot => return false,
+        }
         largest[0].into().is_finite()
     }
 }

@@ -38,10 +38,10 @@ pub(crate) fn product_in_place<T: Real>(
     out: &mut [T],
     stride: usize,
 ) {
-    // The sums take half of the registers: AVX-512 has 32, others may have only 16.
-    vectorize!(simd => match lanes::<f64, _>(simd) {
-        8 => in_blocks::<T, _, 4>(simd, term, [few, many], depth, out, stride),
-        _ => in_blocks::<T, _, 2>(simd, term, [few, many], depth, out, stride),
+    // The sums take half of the registers.
+    vectorize!(simd => match has_many_registers(simd) {
+        true => in_blocks::<T, _, 4>(simd, term, [few, many], depth, out, stride),
+        false => in_blocks::<T, _, 2>(simd, term, [few, many], depth, out, stride),
     });
 }
 

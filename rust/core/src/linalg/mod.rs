@@ -18,7 +18,7 @@ pub(crate) use in_place::{Strided, product_in_place};
 pub(crate) use mirror::{MIRROR_CYCLES, mirror_upper};
 pub(crate) use multiply::multiply;
 pub(crate) use narrow::{DOT_BLOCK, Runs, add_column_products, dot_block};
-pub(crate) use panels::{Axis, Panels, padded, panel_width};
+pub(crate) use panels::{Axis, PANEL, Panels, padded, panel_width};
 pub(crate) use product::{AbsoluteDifference, DEPTH, Dot, Output, SquaredDifference, product};
 pub(crate) use projection::{Centre, Projection};
 pub(crate) use solve::Triangular;

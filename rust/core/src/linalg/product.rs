@@ -128,11 +128,11 @@ fn of_stripes<T: Real, F: Term<T>>(
     right: Stripe<'_, T>,
     out: Output<'_, T>,
 ) {
-    // The sums take three quarters of the registers: AVX-512 has 32, others may have only 16.
-    vectorize!(simd => match lanes::<f64, _>(simd) {
+    // The sums take three quarters of the registers.
+    vectorize!(simd => match has_many_registers(simd) {
         _ if left.lanes == 1 => in_register_blocks::<T, _, F, 1>(simd, term, left, right, out),
-        8 => in_register_blocks::<T, _, F, 8>(simd, term, left, right, out),
-        _ => in_register_blocks::<T, _, F, 4>(simd, term, left, right, out),
+        true => in_register_blocks::<T, _, F, 8>(simd, term, left, right, out),
+        false => in_register_blocks::<T, _, F, 4>(simd, term, left, right, out),
     });
 }
 

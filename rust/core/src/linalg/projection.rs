@@ -142,8 +142,8 @@ impl Projection {
         mut take: impl FnMut(usize, usize, [S::f64s; 2]),
     ) {
         let pitch = row_pitch(self.cols);
-        // The sums take half of the registers: AVX-512 has 32, narrower sets may have only 16.
-        let group = if lanes::<f64, S>(simd) == 8 { 8 } else { 4 };
+        // The sums take half of the registers.
+        let group = if has_many_registers(simd) { 8 } else { 4 };
         let grouped = rows / group * group;
         for (index, panel) in self.panels.iter().enumerate() {
             for first in (0..grouped).step_by(group) {

@@ -30,7 +30,7 @@ impl<T: Real> Triangular<T> {
     /// Replaces each lane c of `block`, whose depth is the rank, by L⁻¹c. Unlike a product with the
     /// inverse, this stays accurate when L is nearly singular.
     pub fn solve(&self, block: &mut Panels<T>) {
-        vectorize!(simd => if lanes::<f64, _>(simd) == 8 {
+        vectorize!(simd => if has_many_registers(simd) {
             self.solve_in_groups::<_, 8>(simd, block)
         } else {
             self.solve_in_groups::<_, 4>(simd, block)

@@ -3,20 +3,22 @@
 mod cholesky;
 mod exact;
 mod fourier;
+mod fourier_transformer;
 mod nystrom;
+mod nystrom_transformer;
 mod pivots;
 mod pool;
 mod probe;
 mod projection;
 mod prune;
 mod reduced;
-mod transformer;
 
 pub(crate) use exact::{MAX_EXACT_RANK, worthwhile_rank};
 pub use fourier::FourierMap;
+pub use fourier_transformer::FourierTransformer;
 pub use nystrom::{Landmarks, NystromMap, NystromOptions};
+pub use nystrom_transformer::NystromTransformer;
 pub(crate) use reduced::{ATTEMPT_SHARE, Reduced, exact_factors};
-pub use transformer::NystromTransformer;
 
 use crate::error::Result;
 use crate::gram::Gram;
@@ -89,5 +91,5 @@ pub fn rff_features(
     rank: usize,
     seed: u64,
 ) -> Result<KernelFactor> {
-    FourierMap::draw(x, kernel, rank, seed)?.0.factor(x)
+    FourierMap::draw(x, kernel, rank, seed)?.0.transformer(Precision::Double)?.factor(x)
 }

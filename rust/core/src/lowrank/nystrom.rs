@@ -2,10 +2,10 @@
 
 use super::KernelFactor;
 use super::cholesky::Cholesky;
+use super::nystrom_transformer::{NystromTransformer, Solver};
 use super::pivots::{Pivoting, checked_diagonal, indefinite};
 use super::probe::{is_hollow, seed_for, shows_indefinite};
 use super::prune::{best_landmarks, oversampled};
-use super::transformer::{NystromTransformer, Solver};
 use crate::error::{Error, Result, ensure_equal};
 use crate::gram::Gram;
 use crate::memory::ensure_fits;
@@ -41,7 +41,8 @@ pub struct NystromOptions {
     pub rank: Option<usize>,
     /// How the landmarks are chosen. Those that depend on others are dropped.
     pub landmarks: Landmarks,
-    /// Stop once no more than this share of the trace is left.
+    /// Stop once no more than this share of the trace is left. For the distance kernel far from
+    /// zero it is up to 100 times less, to keep the distances.
     pub tolerance: f64,
     /// One seed gives one result.
     pub seed: u64,
@@ -111,7 +112,7 @@ impl NystromMap {
             gram.remember()?;
         }
         let diagonal = checked_diagonal(&gram)?;
-        let tolerance = options.tolerance * gram.tolerance_share(&diagonal)?;
+        let tolerance = options.tolerance * gram.checked_tolerance_share(&diagonal)?;
         if is_hollow(&gram, &diagonal) {
             return Err(indefinite(&gram));
         }

@@ -5,6 +5,7 @@ use super::{FourierMap, KernelFactor, NystromMap, NystromOptions};
 use crate::error::Result;
 use crate::gram::{Form, Gram};
 use crate::memory::DEFAULT_BUDGET;
+use crate::scalar::Precision;
 
 /// The share of the cost of doing without, that the search for each factor may take.
 pub(crate) const ATTEMPT_SHARE: f64 = 0.25;
@@ -63,7 +64,7 @@ impl<'g> Reduced<'g> {
 
     pub fn approximate_by_fourier(&mut self, rank: usize, seed: u64) -> Result<()> {
         let (map, samples) = FourierMap::of(&self.original, rank, seed)?;
-        self.factor = Some((map.factor(samples)?, 0));
+        self.factor = Some((map.transformer(Precision::Double)?.factor(samples)?, 0));
         Ok(())
     }
 }

@@ -33,6 +33,12 @@ pub(crate) fn lanes<T: Real, S: Simd>(_: S) -> usize {
     Vector::<T, S>::LEN
 }
 
+/// Whether there are 32 vector registers, as with AVX-512. Other sets may have only 16.
+#[inline(always)]
+pub(crate) fn has_many_registers<S: Simd>(simd: S) -> bool {
+    lanes::<f64, S>(simd) == 8
+}
+
 #[inline(always)]
 pub(crate) fn splat<T: Real, S: Simd>(simd: S, value: f64) -> Vector<T, S> {
     Vector::<T, S>::splat(simd, T::from_f64(value))
@@ -103,7 +109,8 @@ pub(crate) fn store_as<S: Simd, V: SimdBase<S, Element: Real>, U: Real>(
     target.copy_from_slice(&values[..V::LEN]);
 }
 
-/// How many values to fetch ahead of a read that streams through memory.
+/// How many values to fetch ahead of a read that streams through memory: about as many as it
+/// takes in during one wait.
 pub(crate) const fn stream_lead<T>() -> usize {
     6144 / size_of::<T>()
 }

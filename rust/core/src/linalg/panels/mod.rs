@@ -12,6 +12,9 @@ use super::narrow::Runs;
 use crate::scalar::Real;
 use crate::simd::*;
 
+/// Whole panels on every instruction set.
+pub(crate) const PANEL: usize = 2 * MAX_LANES;
+
 /// The number of lanes in a panel: two vectors.
 #[inline(always)]
 pub(crate) fn panel_width<T: Real, S: Simd>(simd: S) -> usize {
