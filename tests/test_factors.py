@@ -347,3 +347,11 @@ def test_a_few_rows_of_either_type_map_as_they_do_among_many(build, rng):
             assert features.dtype == dtype
             assert_close(features, factor.features[:rows], dtype)
     assert len(pickle.dumps(factor)) == size
+
+
+def test_zero_rows_give_the_distance_kernel_the_same_landmarks_in_any_layout_or_unit(rng):
+    x = rng.normal(size=(200, 32)).astype("float32").astype(float)
+    x[::4] = 0
+    forms = x, np.asfortranarray(x), x.astype("float32"), 3 * x
+    found = [ka.nystrom_factor(z, kernel="distance", rank=10, rng=0).landmarks for z in forms]
+    assert len({tuple(landmarks) for landmarks in found}) == 1

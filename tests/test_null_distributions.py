@@ -124,3 +124,11 @@ def test_rare_rows_and_rare_pairs_are_permuted(unbiased, rng):
 @pytest.mark.parametrize("options", [{}, {"null": "spectral"}, {"method": "nystrom", "rank": 10}])
 def test_power(name, options):
     assert simulations.power(name, simulations.ours(**options), 200, 30) > 0.75
+
+
+@pytest.mark.parametrize("gamma", [12, 18, 24, 35, 200])
+def test_a_biased_spectral_test_of_a_near_identity_does_not_reject_on_rounding(gamma, rng):
+    options = {"kernel": (ka.RBF(gamma=gamma), "delta"), "null": "spectral", "unbiased": False}
+    labels = rng.integers(3, size=(40, 60))
+    pvalues = [ka.hsic_test(np.arange(60.0), y, rng=0, **options).pvalue for y in labels]
+    assert np.sum(np.less(pvalues, 0.01)) <= 3

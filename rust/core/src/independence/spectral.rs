@@ -24,6 +24,9 @@ const MAX_SKEWNESS: f64 = 0.2;
 const SLIGHT_SKEWNESS: f64 = 0.02;
 /// The skewness that raises the tail at 1e-5 as much as a unit of excess kurtosis from single rows.
 const ROW_KURTOSIS_WEIGHT: f64 = 0.5;
+/// A null narrower than this share of its mean is lost in the rounding of the biased statistic, as
+/// when a kernel matrix is nearly the identity.
+const MIN_SPREAD: f64 = 1e-9;
 
 /// `None` where the spectral null is invalid.
 pub(super) fn log_pvalue(
@@ -68,6 +71,9 @@ pub(super) fn log_pvalue(
     if !unbiased {
         mean = (x.trace / unit(x)) * (y.trace / unit(y)) / (n - 1.0);
         variance += of_x.row_variance * of_y.row_variance / ((n - 2.0).powi(2) * (n - 1.0));
+    }
+    if variance.sqrt() < MIN_SPREAD * mean {
+        return Ok(None);
     }
     let z = (observed.cross / unit(x) / unit(y) - mean) / variance.sqrt();
     let z = z - continuity_correction(z, of_x.step * of_y.step / n.sqrt());

@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::features::spread_rows;
-use crate::gram::{Form, Gram, TileSpace};
+use crate::gram::{Form, Gram, Margin, TileSpace};
 use crate::random::derive_seed;
 use crate::scalar::Real;
 use crate::simd::{add_up, vectorize};
@@ -19,10 +19,17 @@ pub(super) fn seed_for(gram: &Gram<'_>, seed: u64) -> Result<u64> {
     let (rows, mut space) = (spread_rows(ROWS, gram.n()), TileSpace::default());
     let excerpt = gram.excerpt(&rows, Some(&rows))?;
     let block = excerpt.tile(&mut space, 0..rows.len())?;
+    // Entries that are sums of larger terms, as those of the distance kernel are, keep their rounding.
+    let noise = match gram.form {
+        Form::Computed { margin: Margin::HalfNorm | Margin::HalfRadius, .. } => {
+            1e-12 * (0..rows.len()).map(|row| block.get(row, row)).fold(0.0, f64::max)
+        }
+        _ => 0.0,
+    };
     let rises = |row| {
         (1..rows.len()).fold(0, |bits, col| {
             let (before, entry) = (block.get(row, col - 1), block.get(row, col));
-            bits << 1 | u64::from(entry - before > 1e-4 * before.abs())
+            bits << 1 | u64::from(entry - before > 1e-4 * before.abs() + noise)
         })
     };
     Ok((0..rows.len()).map(rises).fold(seed, derive_seed))
