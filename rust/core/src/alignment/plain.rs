@@ -4,8 +4,8 @@ use crate::error::Result;
 use crate::exec::Job;
 use crate::gram::Gram;
 use crate::matrix::{Matrix, nth_block};
-use crate::scalar::Values;
-use crate::simd::dot;
+use crate::scalar::{Real, Values};
+use crate::simd::*;
 
 /// Few enough for the rounding errors of one sum not to build up.
 const TASK_ENTRIES: usize = 1 << 15;
@@ -27,12 +27,33 @@ pub(super) fn product(a: &Gram<'_>, b: &Gram<'_>) -> Result<Option<f64>> {
         |(), task| {
             let part = nth_block(task, TASK_ENTRIES, len);
             Ok(match (a.values, b.values) {
-                (Values::Single(a), Values::Single(b)) => dot(&a[part.clone()], &b[part]),
-                (Values::Double(a), Values::Double(b)) => dot(&a[part.clone()], &b[part]),
+                (Values::Single(a), Values::Single(b)) => inner(&a[part.clone()], &b[part]),
+                (Values::Double(a), Values::Double(b)) => inner(&a[part.clone()], &b[part]),
                 _ => unreachable!("their types were compared"),
             })
         },
         |_, part| total += part,
     )?;
     Ok(Some(total).filter(|total| (MIN_PRODUCT..f64::INFINITY).contains(&total.abs())))
+}
+
+/// [`dot`], except that a square fetches and widens each value only once.
+fn inner<T: Real>(a: &[T], b: &[T]) -> f64 {
+    /// Enough sums for none to wait on its own results.
+    const CHAINS: usize = 8;
+    if !std::ptr::eq(a, b) {
+        return dot(a, b);
+    }
+    vectorize!(simd => {
+        let (len, mut chains) = (lanes::<f64, _>(simd), [splat::<f64, _>(simd, 0.0); CHAINS]);
+        let groups = a.chunks_exact(CHAINS * len);
+        let rest = groups.remainder();
+        for group in groups {
+            for index in 0..CHAINS {
+                let values = load::<f64, _>(simd, &group[index * len..]);
+                chains[index] = values.mul_add(values, chains[index]);
+            }
+        }
+        chains.iter().fold(dot(rest, rest), #[inline(always)] |total, chain| total + chain.reduce_sum())
+    })
 }

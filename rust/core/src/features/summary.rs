@@ -140,11 +140,22 @@ impl Matrix<'_> {
 
     /// Fails, naming the place, if an entry is NaN or infinite.
     pub fn ensure_finite(&self) -> Result<()> {
-        match Summary::of(*self, None) {
-            // Only the sums overflowed.
-            Ok(_) | Err(Error::Numerical(_)) => Ok(()),
-            Err(error) => Err(error),
-        }
+        self.ensure_not_empty()?;
+        let x = if self.is_row_major() { *self } else { self.transposed() };
+        // Rows that lie end to end are read as one.
+        let (count, len) =
+            if x.row_stride == x.cols { (1, x.rows * x.cols) } else { (x.rows, x.cols) };
+        let (pieces, mut finite) = (len.div_ceil(TASK_ENTRIES), true);
+        let bytes = with_values!(x, data => size_of_val(&data[..len])) * count;
+        Job { tasks: count * pieces, cycles: bytes as f64 / 16.0 }.fold(
+            |(), task| {
+                let (start, piece) =
+                    (task / pieces * x.row_stride, nth_block(task % pieces, TASK_ENTRIES, len));
+                Ok(with_values!(x, data => are_finite(&data[start..][piece])))
+            },
+            |_, part| finite &= part,
+        )?;
+        if finite { Ok(()) } else { self.locate_non_finite() }
     }
 }
 

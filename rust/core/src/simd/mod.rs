@@ -188,10 +188,6 @@ pub(crate) fn dot<T: Real>(a: &[T], b: &[T]) -> f64 {
     if a.is_empty() || b.is_empty() {
         return 0.0;
     }
-    // A square needs each value fetched, and widened, only once.
-    if std::ptr::eq(a, b) {
-        return vectorize!(simd => add_up(simd, [a], #[inline(always)] |[a]| [a * a]))[0];
-    }
     vectorize!(simd => add_up(simd, [a, b], #[inline(always)] |[a, b]| [a * b]))[0]
 }
 
@@ -205,6 +201,7 @@ pub(crate) fn are_finite<T: Real>(values: &[T]) -> bool {
         let chunks = values.chunks_exact(lanes::<T, _>(simd));
         let mut finite = load_padded::<T, _>(simd, chunks.remainder()).is_finite();
         for values in chunks {
+            prefetch_at(values.as_ptr(), stream_lead::<T>());
             finite &= load::<T, _>(simd, values).is_finite();
         }
         finite.all_true()
