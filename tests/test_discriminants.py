@@ -231,3 +231,19 @@ def test_a_damaged_state_is_refused(kind):
     state["_rule"]["weights"] = state["_rule"]["weights"][1:]
     with pytest.raises(ka.InvalidInputError, match="damaged"):
         kind.__new__(kind).__setstate__(state)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("classes", [2, 3, 4, 5, 9])
+@pytest.mark.parametrize("shape", [(2, 3), (31, 2), (133, 9), (700, 70)])
+def test_lda_gives_the_same_bits_in_either_order_and_for_a_row_alone(shape, classes, dtype, rng):
+    y = np.arange(400) % classes
+    model = ka.LdaModel.fit(rng.normal(size=(400, shape[1])) + y[:, None] + 1e3, y)
+    x = (3 * rng.normal(size=shape) + 1e3).astype(dtype)
+    x[-1] = 1e30
+    for method in model.predict, model.predict_proba, model.predict_log_proba, model.transform:
+        np.testing.assert_array_equal(method(np.asfortranarray(x)), method(x))
+        np.testing.assert_array_equal(method(x[1:2]), method(x)[1:2])
+    x[1, 1] = np.nan
+    with pytest.raises(ka.InvalidInputError, match="row 1, column 1"):
+        model.predict_proba(np.asfortranarray(x))

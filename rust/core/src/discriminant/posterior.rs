@@ -38,33 +38,92 @@ pub(super) fn best_classes(scores: &[f64], stride: usize, classes: usize, out: &
 }
 
 /// Turns scores into probabilities, or their logarithms. Tied classes get equal ones.
-pub(super) fn normalise(scores: &mut [f64], stride: usize, logarithms: bool) {
-    vectorize!(simd => for scores in scores.chunks_exact_mut(stride) {
+pub(super) fn normalise(
+    scores: &mut [f64],
+    [stride, classes]: [usize; 2],
+    logarithms: bool,
+    scratch: &mut Aligned<f64>,
+) {
+    vectorize!(simd => {
         let (len, zero) = (lanes::<f64, _>(simd), splat::<f64, _>(simd, 0.0));
-        let (largest, mut total) = (largest(simd, scores), zero);
-        let tied = least_tied(largest);
-        for scores in scores.chunks_exact_mut(len) {
-            let score = load::<f64, _>(simd, scores);
-            let gap = score.simd_ge(tied).select(zero, score - largest);
-            let [parts] = exp_parts::<f64, _, 1>(simd, [-gap]);
-            let odds = parts.minus(zero);
-            total += odds;
-            store(if logarithms { gap } else { odds }, scores);
-        }
-        let total = total.reduce_sum();
-        let (factor, term) = if logarithms { (1.0, -total.ln()) } else { (total.recip(), 0.0) };
-        for scores in scores.chunks_exact_mut(len) {
-            store(load::<f64, _>(simd, scores) * factor + term, scores);
+        // One vector for each class and one lane for each row, so that few classes fill the vectors.
+        let (turned, mut square) = (scratch.reserve(stride * len), [zero; MAX_LANES]);
+        for rows in scores.chunks_mut(stride * len) {
+            let last = rows.len() / stride - 1;
+            for (first, turned) in (0..stride).step_by(len).zip(turned.chunks_exact_mut(len * len)) {
+                for lane in 0..len {
+                    square[lane] = load::<f64, _>(simd, &rows[lane.min(last) * stride + first..]);
+                }
+                transpose(&mut square);
+                (0..len).for_each(#[inline(always)] |lane| store(square[lane], &mut turned[lane * len..]));
+            }
+            let [factor, term] = exponentiate(simd, &mut turned[..classes * len], logarithms);
+            for (first, turned) in (0..stride).step_by(len).zip(turned.chunks_exact(len * len)) {
+                for lane in 0..len {
+                    square[lane] = load::<f64, _>(simd, &turned[lane * len..]) * factor + term;
+                }
+                transpose(&mut square);
+                for lane in 0..len {
+                    if lane <= last {
+                        store(square[lane], &mut rows[lane * stride + first..]);
+                    }
+                }
+            }
         }
     });
 }
 
+/// Replaces the scores of each class by their odds against the best, or the logarithms of those.
+/// Returns the factor and the term that normalise them.
+#[inline(always)]
+fn exponentiate<S: Simd>(simd: S, scores: &mut [f64], logarithms: bool) -> [S::f64s; 2] {
+    let (len, zero) = (lanes::<f64, S>(simd), splat::<f64, S>(simd, 0.0));
+    let (mut best, mut total) = (splat::<f64, S>(simd, f64::NEG_INFINITY), zero);
+    for scores in scores.chunks_exact(len) {
+        best = best.max(load::<f64, S>(simd, scores));
+    }
+    let tied = S::f64s::from_fn(
+        simd,
+        #[inline(always)]
+        |lane| least_tied(best[lane]),
+    );
+    for scores in scores.chunks_exact_mut(len) {
+        let score = load::<f64, S>(simd, scores);
+        let gap = score.simd_ge(tied).select(zero, score - best);
+        let [parts] = exp_parts::<f64, S, 1>(simd, [-gap]);
+        let odds = parts.minus(zero);
+        total += odds;
+        store(if logarithms { gap } else { odds }, scores);
+    }
+    match logarithms {
+        true => [
+            zero + 1.0,
+            S::f64s::from_fn(
+                simd,
+                #[inline(always)]
+                |lane| -total[lane].ln(),
+            ),
+        ],
+        false => [(zero + 1.0) / total, zero],
+    }
+}
+
 /// Copies the first `width` values of each row. Finite values stay finite.
 pub(super) fn write<T: Real>(values: &[f64], stride: usize, out: &mut [T], width: usize) {
-    vectorize!(_ => for (values, out) in values.chunks_exact(stride).zip(out.chunks_exact_mut(width)) {
-        for (out, &value) in out.iter_mut().zip(values) {
-            let overflows = T::PRECISION == Precision::Single && value.is_finite();
-            *out = T::from_f64(if overflows { value.clamp(f32::MIN.into(), f32::MAX.into()) } else { value });
+    vectorize!(simd => {
+        let (len, most) = (lanes::<f64, _>(simd), splat::<f64, _>(simd, f32::MAX.into()));
+        for (values, start) in values.chunks_exact(stride).zip((0..out.len()).step_by(width)) {
+            for (values, at) in values.chunks_exact(len).zip((start..start + width).step_by(len)) {
+                let mut vector = load::<f64, _>(simd, values);
+                if T::PRECISION == Precision::Single {
+                    vector = vector.is_finite().select(vector.min(most).max(-most), vector);
+                }
+                // Whole vectors are quicker, and the next row overwrites any excess.
+                match out.get_mut(at..at + len) {
+                    Some(out) => store_as(vector, out),
+                    None => store_as(vector, &mut out[at..]),
+                }
+            }
         }
     });
 }

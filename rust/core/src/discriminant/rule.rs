@@ -159,16 +159,21 @@ impl Rule {
         }
         self.for_blocks(x, out, width, |block, scratch, out| {
             let relative = quantity != Quantity::Scores;
-            let Some(scores) = self.0.scores(block, relative, scratch)? else { return Ok(false) };
+            let Some(len) = self.0.scores(block, relative, scratch)?.map(|scores| scores.len())
+            else {
+                return Ok(false);
+            };
+            let scores = &mut scratch.scores[..len];
             if relative {
-                normalise(scores, stride, quantity == Quantity::LogProbabilities);
+                let logarithms = quantity == Quantity::LogProbabilities;
+                normalise(scores, [stride, width], logarithms, &mut scratch.work[0]);
             }
             write(scores, stride, out, width);
             Ok(true)
         })
     }
 
-    /// Has `fill` write `width` values per row for row-major blocks of `x`, and say if they are finite.
+    /// Has `fill` write `width` values per row for blocks of `x`, and say if they are finite.
     fn for_blocks<O: Send>(
         &self,
         x: Matrix<'_>,
@@ -182,7 +187,8 @@ impl Rule {
         let row_cycles = outputs * (x.cols + 32) / 16;
         // Short rows share the overhead of a block, and large weights the cost of fetching them.
         // Otherwise small blocks let the next rows arrive while these are multiplied.
-        let block_rows = if x.cols <= 32 {
+        let by_columns = self.0.linear.is_some() && self.0.maps[0].reads_columns(x);
+        let block_rows = if x.cols <= 32 || by_columns {
             128
         } else if outputs * x.cols <= 4096 {
             16
@@ -205,7 +211,7 @@ impl Rule {
                 {
                     checkpoint()?;
                     let mut band = x.block(band, 0..x.cols);
-                    if !has_whole_rows(band) {
+                    if !has_whole_rows(band) && !by_columns {
                         transpose_into(band, buffer.reserve(band.rows * x.cols));
                         band = Matrix::strided(buffer, band.rows, x.cols, x.cols);
                     }

@@ -44,7 +44,7 @@ pub(super) struct Scratch {
 }
 
 impl Scorer {
-    /// The scores of the row-major `x`, in rows as long as `offsets`; `None` if `x` is not finite.
+    /// The scores of `x`, in rows as long as `offsets`; `None` if `x` is not finite.
     /// If `relative`, each row may be shifted by a constant so that its differences stay accurate.
     pub fn scores<'s>(
         &self,

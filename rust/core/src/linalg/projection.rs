@@ -5,9 +5,14 @@
 
 use super::panels::panel_width;
 use crate::error::Result;
-use crate::matrix::{Matrix, with_values};
+use crate::matrix::{Matrix, blocks, with_values};
 use crate::scalar::Real;
 use crate::simd::*;
+
+/// So few outputs leave vectors half empty, and lie in one panel on every instruction set.
+const FEW_OUTPUTS: usize = 4;
+/// How far down each column its values are fetched ahead.
+const ROWS_AHEAD: usize = 64;
 
 /// A point as the sum of two floats, so that a large offset costs no digits.
 #[derive(Clone, Copy)]
@@ -87,7 +92,12 @@ impl Projection {
         vectorize!(simd => count.next_multiple_of(lanes::<f64, _>(simd)))
     }
 
-    /// Writes the image of each row of the row-major `x`, padded with zeros to [`Self::stride`].
+    /// Whether `x` is column-major, and [`Self::images`] takes it so. Else it needs rows.
+    pub fn reads_columns(&self, x: Matrix<'_>) -> bool {
+        !x.is_row_major() && self.outputs <= FEW_OUTPUTS
+    }
+
+    /// Writes the image of each row of `x`, padded with zeros to [`Self::stride`].
     pub fn images(
         &self,
         x: Matrix<'_>,
@@ -95,6 +105,12 @@ impl Projection {
         scratch: &mut Aligned<f64>,
         out: &mut [f64],
     ) {
+        if self.reads_columns(x) {
+            return with_values!(x, data => vectorize!(simd => match self.outputs {
+                ..=2 => self.images_by_columns::<_, 2, 4>(simd, data, x, centre, out),
+                _ => self.images_by_columns::<_, FEW_OUTPUTS, 2>(simd, data, x, centre, out),
+            }));
+        }
         let deviations = deviations(x, centre, scratch);
         vectorize!(simd => {
             let len = lanes::<f64, _>(simd);
@@ -107,6 +123,56 @@ impl Projection {
                 }
             });
         });
+    }
+
+    /// With one lane for each row, and `VECTORS` at a time. Each sum has the same terms in the same
+    /// order as with one lane for each output.
+    #[inline(always)]
+    fn images_by_columns<S: Simd, const OUTPUTS: usize, const VECTORS: usize>(
+        &self,
+        simd: S,
+        data: &[impl Real],
+        x: Matrix<'_>,
+        centre: Centre<'_>,
+        out: &mut [f64],
+    ) {
+        let (len, zero) = (lanes::<f64, S>(simd), splat::<f64, S>(simd, 0.0));
+        let stride = self.outputs.next_multiple_of(len);
+        let weights = self.values[..self.cols * 2 * len].chunks_exact(2 * len);
+        for rows in blocks(0..x.rows, VECTORS * len) {
+            let mut sums = [[zero; OUTPUTS]; VECTORS];
+            for (col, (weights, (&high, &low))) in
+                weights.clone().zip(centre.high.iter().zip(centre.low)).enumerate()
+            {
+                let values = &data[col * x.col_stride + rows.start..];
+                for vector in 0..VECTORS {
+                    prefetch_at(values.as_ptr(), ROWS_AHEAD + vector * len);
+                    // Lanes past the last row are never written.
+                    let values = match values.get(..VECTORS * len) {
+                        Some(values) => load::<f64, S>(simd, &values[vector * len..]),
+                        None => load_padded::<f64, S>(
+                            simd,
+                            values.get(vector * len..).unwrap_or_default(),
+                        ),
+                    };
+                    let deviations = (values - high) - low;
+                    for output in 0..OUTPUTS {
+                        sums[vector][output] =
+                            deviations.mul_add(weights[output], sums[vector][output]);
+                    }
+                }
+            }
+            for (sums, rows) in sums.iter().zip(blocks(rows, len)) {
+                for first in (0..stride).step_by(len) {
+                    let mut square = [zero; MAX_LANES];
+                    square.iter_mut().zip(&sums[first..]).for_each(|(lanes, &sums)| *lanes = sums);
+                    transpose(&mut square);
+                    for (row, &image) in rows.clone().zip(&square) {
+                        store(image, &mut out[row * stride + first..]);
+                    }
+                }
+            }
+        }
     }
 
     /// Passes each row's number and the squared length of its image to `take`.
