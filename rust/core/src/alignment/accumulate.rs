@@ -1,15 +1,15 @@
 //! The vector loop of the tiled routes: one read of one tile or two gives all their sums, in `f64`.
 
 use crate::matrix::{Matrix, with_values};
-use crate::scalar::{Precision, Real};
+use crate::scalar::Real;
 use crate::simd::*;
 
 /// Rows read together, so that column sums go to memory only once for all of them.
 const ROWS: usize = 4;
 /// A matrix with rows this long is beyond the caches. Fetching ahead slows the read of smaller ones.
 const FAR_STRIDE: usize = 1800;
-/// Eight cache lines. Floats take long enough to widen for the hardware to keep up.
-const COLUMNS_AHEAD: usize = 64;
+/// For each of eight rows, this is about what memory delivers during one wait.
+const BYTES_AHEAD: usize = 1280;
 
 /// What the first tile meets. These are constants, so that each loop keeps all its values in registers.
 type Partner = u8;
@@ -118,15 +118,13 @@ struct Entries<'t, T> {
 }
 
 impl<T: Real> Entries<'_, T> {
-    /// Asks for what lies below `R` rows and, from the second-level cache, for what lies ahead in them.
+    /// Asks for what `R` rows hold further on or, near their end, for the start of the next ones.
     #[inline(always)]
-    fn fetch<const R: usize>(self, first: usize, col: usize) {
+    fn fetch<const R: usize>(self, first: usize, col: usize, width: usize) {
+        let col = col + (BYTES_AHEAD / size_of::<T>()).min(width);
+        let (first, col) = if col < width { (first, col) } else { (first + R, col - width) };
         for r in 0..R {
-            let at = (first + r) * self.stride + col;
-            prefetch_at(self.data.as_ptr(), at + R * self.stride);
-            if T::PRECISION == Precision::Double {
-                prefetch_near(self.data.as_ptr(), at + COLUMNS_AHEAD);
-            }
+            prefetch_near(self.data.as_ptr(), (first + r) * self.stride + col);
         }
     }
 
@@ -292,10 +290,10 @@ impl<S: Simd, A: Real, B: Real, const N: usize, const WITH: Partner, const PROBE
                 }
                 // Narrow tiles of many operands are too many streams for the hardware.
                 if keeps || (FAR && a.stride >= FAR_STRIDE) {
-                    a.fetch::<R>(first, col);
+                    a.fetch::<R>(first, col, self.width);
                 }
                 if N == 2 && FAR && b.stride >= FAR_STRIDE {
-                    b.fetch::<R>(first, col);
+                    b.fetch::<R>(first, col, self.width);
                 }
                 self.add(values, [col, col - start], &mut band);
                 col += len;

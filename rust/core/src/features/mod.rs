@@ -65,15 +65,16 @@ impl<'a> Features<'a> {
     /// Scales every row to length 1; a zero row stays zero.
     pub fn unit_rows(data: Matrix<'a>) -> Result<Self> {
         let mut row_scale = Self::raw(data).raw_norms()?;
-        for (row, scale) in row_scale.iter_mut().enumerate().filter(|(_, norm)| **norm > 0.0) {
-            *scale = scale.recip();
-            if *scale == 0.0 || scale.is_infinite() {
-                return Err(Error::Numerical(format!(
-                    "{} has a length beyond the range of float64 at row {row}; rescale the data",
-                    data.name
-                )));
-            }
+        let is_lost =
+            |norm: f64| ((0.0 < norm) & (norm <= f64::MAX.recip())) | (norm == f64::INFINITY);
+        if vectorize!(_ => row_scale.iter().fold(false, |any, &norm| any | is_lost(norm))) {
+            return Err(Error::Numerical(format!(
+                "{} has a length beyond the range of float64 at row {}; rescale the data",
+                data.name,
+                row_scale.iter().take_while(|&&norm| !is_lost(norm)).count()
+            )));
         }
+        vectorize!(_ => row_scale.iter_mut().for_each(|norm| *norm = if *norm > 0.0 { norm.recip() } else { 0.0 }));
         Ok(Self { row_scale: Some(row_scale), ..Self::raw(data) })
     }
 
@@ -141,7 +142,7 @@ impl<'a> Features<'a> {
         let columns = self.columns.as_deref().unwrap_or_default();
         let rows = self.row_scale.as_deref().unwrap_or_default();
         let fits = columns.iter().fold(true, |all, column| all & fits(column.scale))
-            && rows.iter().fold(true, |all, &scale| all & fits(scale));
+            && vectorize!(_ => rows.iter().fold(true, |all, &scale| all & fits(scale)));
         if fits { Precision::Single } else { Precision::Double }
     }
 

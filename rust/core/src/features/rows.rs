@@ -44,15 +44,19 @@ impl Features<'_> {
         let x = self.data;
         x.ensure_not_empty()?;
         let mut norms = Features { subset: self.subset, ..Features::raw(x) }.squared_norms()?;
-        if norms.iter().any(|squared| !squared.is_finite()) {
+        if !are_finite(&norms) {
             x.locate_non_finite()?;
         }
-        for (row, norm) in norms.iter_mut().enumerate() {
-            *norm = if (1e-280..f64::INFINITY).contains(norm) {
-                norm.sqrt()
-            } else {
-                (0..x.cols).fold(0.0, |norm, col| norm.hypot(x.get(self.source_row(row), col)))
-            };
+        let in_range = |squared: &f64| (1e-280..f64::INFINITY).contains(squared);
+        let all_in_range =
+            vectorize!(_ => norms.iter().fold(true, |all, squared| all & in_range(squared)));
+        let others: Vec<usize> = (0..if all_in_range { 0 } else { norms.len() })
+            .filter(|&row| !in_range(&norms[row]))
+            .collect();
+        vectorize!(_ => norms.iter_mut().for_each(|norm| *norm = norm.sqrt()));
+        for row in others {
+            norms[row] =
+                (0..x.cols).fold(0.0, |norm, col| norm.hypot(x.get(self.source_row(row), col)));
         }
         Ok(norms)
     }
