@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Affine, Form, Gram, Margin, TileSpace};
 use crate::error::{Error, Result, ensure_equal};
 use crate::exec::{Disjoint, Grid, Job};
-use crate::kernel::{Kernel, Recipe};
+use crate::kernel::{COLUMNS_PER_ROW, Kernel, Recipe};
 use crate::linalg::{Axis, MIRROR_CYCLES, Panels};
 use crate::matrix::{Matrix, Part, blocks, with_values};
 use crate::scalar::{Precision, Real};
@@ -19,7 +19,9 @@ const ROWS_AHEAD: usize = 2;
 const FLAT_TILE: (usize, usize) = (64, 512);
 /// This many rows of such a tile stay in the first-level cache.
 const FLAT_STRIP: usize = 8;
-/// So few columns would leave vectors half empty. Their transpose is computed, for so many rows at a time.
+/// A matrix is computed as its transpose, so many rows at a time, if its own rows are at most a cache
+/// line, or few enough entries long for the samples to be read where they lie.
+const MAX_TURNED_BYTES: usize = 64;
 const MAX_TURNED_COLUMNS: usize = 24;
 const TURNED_ROWS: usize = 192;
 
@@ -54,7 +56,9 @@ pub fn kernel_matrix_into<T: Real>(
         recipe => Gram::between(x, y, recipe),
     };
     let mut gram = gram?.in_precision(T::PRECISION);
-    let outcome = if other.rows <= MAX_TURNED_COLUMNS.min(x.rows / 2) && gram.swap_operands() {
+    let most =
+        MAX_TURNED_COLUMNS.min(x.cols / COLUMNS_PER_ROW).max(MAX_TURNED_BYTES / size_of::<T>());
+    let outcome = if other.rows <= most.min(x.rows / 2) && gram.swap_operands() {
         gram.write_turned((other.rows, x.rows), out)
     } else {
         gram.write_block((x.rows, other.rows), y.is_none(), out)

@@ -13,7 +13,7 @@ use crate::scalar::Real;
 use crate::simd::*;
 
 /// Each entry costs a sum across a vector, which takes this many columns to repay.
-const COLUMNS_PER_ROW: usize = 4;
+pub(crate) const COLUMNS_PER_ROW: usize = 4;
 /// Beyond these many rows, packing the others pays. Differences take three times the arithmetic.
 const MAX_DOT_ROWS: usize = 32;
 const MAX_DISTANCE_ROWS: usize = 8;

@@ -14,6 +14,7 @@ mod profile;
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
+pub(crate) use lopsided::COLUMNS_PER_ROW;
 pub(crate) use measure::Measure;
 pub use median::median_bandwidth;
 pub(crate) use median::{MAX_ROWS as MEDIAN_ROWS, no_median, summary_for_median};
