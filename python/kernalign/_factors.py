@@ -93,7 +93,7 @@ class KernelFactor(Prepared, Stored):
         ensure_same_names(self._columns, table.names, "x")
         if self.landmarks is None:
             rows = table.numbers()
-            return cast("FloatArray", self._transformer(rows).transform(rows, None))
+            return cast("FloatArray", self._transformer(rows.dtype).transform(rows, None))
         basis = None
         if isinstance(self.kernel, Delta):
             rows, fitted = encode_rows(table, read(self._arrays[1], "the fitted data"))
@@ -107,17 +107,17 @@ class KernelFactor(Prepared, Stored):
         else:
             message = f"x needs one column per fitted row: expected {n}, got {table.shape[1]}"
             raise DimensionMismatchError(message, n, table.shape[1])
-        return cast("FloatArray", self._transformer(rows).transform(rows, basis))
+        return cast("FloatArray", self._transformer(rows.dtype).transform(rows, basis))
 
-    def _transformer(self, like: FloatArray) -> Any:
+    def _transformer(self, dtype: np.dtype[Any]) -> Any:
         """One is kept for each dtype: for a few rows, making it would cost more than using it."""
-        if like.dtype not in self._transformers:
-            self._transformers[like.dtype] = (
-                _kernalign.FourierTransformer(self._arrays, like)
+        if dtype not in self._transformers:
+            self._transformers[dtype] = (
+                _kernalign.FourierTransformer(self._arrays, dtype)
                 if self.landmarks is None
-                else _kernalign.NystromTransformer(self.landmarks.tolist(), self._arrays[0], like)
+                else _kernalign.NystromTransformer(self.landmarks.tolist(), self._arrays[0], dtype)
             )
-        return self._transformers[like.dtype]
+        return self._transformers[dtype]
 
     @cached
     def _transformers(self) -> dict[np.dtype[Any], Any]:
@@ -209,7 +209,7 @@ def rff_features(
     rank, table = whole_number(rank, "rank"), read(x, "x")
     used, [rows] = kernel_and_rows(kernel, table)
     arrays, median = _kernalign.fourier_map(rows, used._core, rank, seed_from(rng))
-    features = _kernalign.FourierTransformer(arrays, rows).transform(rows, progress)
+    features = _kernalign.FourierTransformer(arrays, rows.dtype).transform(rows, progress)
     return KernelFactor(
         features,
         "rff",

@@ -71,7 +71,7 @@ class Fourier(Features):
 
     def of(self, block: Block) -> FloatArray:
         rows = self._doubles(block)
-        return _kernalign.FourierTransformer(self.arrays, rows).transform(rows, False)
+        return _kernalign.FourierTransformer(self.arrays, rows.dtype).transform(rows, False)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ use kernalign::{Matrix, Precision, Real, State};
 use numpy::ndarray::Dimension;
 use numpy::prelude::*;
 use numpy::{
-    Element, PyArray, PyArray1, PyArray2, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArray2,
+    Element, PyArray, PyArray1, PyArray2, PyArrayDescr, PyArrayDescrMethods, PyReadonlyArray,
+    PyReadonlyArray1, PyReadonlyArray2,
 };
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -47,6 +48,11 @@ impl Array<'_> {
             Self::Double(array) => view(array).named(name),
         }
     }
+}
+
+/// That of an [`Array`] of this `dtype`.
+pub fn precision_of(dtype: &Bound<'_, PyArrayDescr>) -> Precision {
+    if dtype.itemsize() == size_of::<f32>() { Precision::Single } else { Precision::Double }
 }
 
 fn view<'a, T: Element + Real>(array: &'a PyReadonlyArray2<'_, T>) -> Matrix<'a> {

@@ -1,10 +1,10 @@
 //! Nyström and Fourier factors.
 
 use kernalign::{FourierMap, Landmarks, NystromMap, NystromOptions};
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyUntypedArrayMethods};
+use numpy::{IntoPyArray, PyArray1, PyArrayDescr, PyReadonlyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use crate::arrays::{Array, filled, owned, widest};
+use crate::arrays::{Array, filled, owned, precision_of, widest};
 use crate::call::{SILENT, ensure_room, run, to_python};
 use crate::gram::Operand;
 use crate::kernel::Kernel;
@@ -52,16 +52,16 @@ struct NystromTransformer(kernalign::NystromTransformer);
 
 #[pymethods]
 impl NystromTransformer {
-    /// For rows of the type of `like`.
+    /// For rows of the given `dtype`.
     #[new]
     fn new(
         landmarks: Vec<usize>,
         triangle: PyReadonlyArray1<'_, f64>,
-        like: Array<'_>,
+        dtype: Bound<'_, PyArrayDescr>,
     ) -> PyResult<Self> {
         ensure_room(triangle.len())?;
         let map = NystromMap::from_parts(landmarks, owned(&triangle)?).map_err(to_python)?;
-        let precision = like.matrix("x").precision();
+        let precision = precision_of(&dtype);
         run(triangle.py(), SILENT, || map.transformer(precision)).map(Self)
     }
 
@@ -101,17 +101,17 @@ struct FourierTransformer(kernalign::FourierTransformer);
 
 #[pymethods]
 impl FourierTransformer {
-    /// For rows of the type of `like`.
+    /// For rows of the given `dtype`.
     #[new]
     fn new(
         py: Python<'_>,
         arrays: [PyReadonlyArray1<'_, f64>; 3],
-        like: Array<'_>,
+        dtype: Bound<'_, PyArrayDescr>,
     ) -> PyResult<Self> {
         ensure_room(arrays.iter().map(|array| array.len()).sum())?;
         let [frequencies, phases, centre] = arrays.each_ref().map(owned);
         let map = FourierMap { frequencies: frequencies?, phases: phases?, centre: centre? };
-        let precision = like.matrix("x").precision();
+        let precision = precision_of(&dtype);
         run(py, SILENT, || map.transformer(precision)).map(Self)
     }
 

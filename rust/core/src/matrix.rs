@@ -117,6 +117,11 @@ impl<'a> Matrix<'a> {
         Self { rows: cols, cols: rows, row_stride: col_stride, col_stride: row_stride, ..self }
     }
 
+    /// The matrix or its transpose, whichever is row-major.
+    pub(crate) fn in_memory_order(self) -> Self {
+        if self.is_row_major() { self } else { self.transposed() }
+    }
+
     pub(crate) fn block(self, rows: Range<usize>, cols: Range<usize>) -> Self {
         let start = rows.start * self.row_stride + cols.start * self.col_stride;
         let values = with_values!(self, data => Real::values(&data[start..]));

@@ -141,7 +141,7 @@ impl Matrix<'_> {
     /// Fails, naming the place, if an entry is NaN or infinite.
     pub fn ensure_finite(&self) -> Result<()> {
         self.ensure_not_empty()?;
-        let x = if self.is_row_major() { *self } else { self.transposed() };
+        let x = self.in_memory_order();
         // Rows that lie end to end are read as one.
         let (count, len) =
             if x.row_stride == x.cols { (1, x.rows * x.cols) } else { (x.rows, x.cols) };

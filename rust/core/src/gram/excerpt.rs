@@ -39,8 +39,7 @@ impl Gram<'_> {
                 Form::Classes { labels: labels.as_ref().into(), between: *between }
             }
             Form::Dense { matrix, symmetric } => {
-                let matrix = if matrix.is_row_major() { *matrix } else { matrix.transposed() };
-                Form::Dense { matrix, symmetric: *symmetric }
+                Form::Dense { matrix: matrix.in_memory_order(), symmetric: *symmetric }
             }
         };
         let gram = Gram { form, name: self.name };

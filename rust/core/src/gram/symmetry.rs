@@ -70,7 +70,7 @@ impl Gram<'_> {
 fn compare(matrix: Matrix<'_>) -> Result<Findings> {
     let n = matrix.rows;
     let filled: Vec<f64>;
-    let mut matrix = if matrix.is_row_major() { matrix } else { matrix.transposed() };
+    let mut matrix = matrix.in_memory_order();
     if n < MAX_LANES {
         // Repeating the last row and column changes no finding.
         let entry =

@@ -5,9 +5,7 @@ use std::ops::Range;
 use super::buffers::{Buffers, Window};
 use super::{Measure, Pairwise};
 use crate::features::Lanes;
-use crate::linalg::{
-    AbsoluteDifference, Dot, Panels, SquaredDifference, Strided, product_in_place,
-};
+use crate::linalg::{Difference, Dot, Panels, Strided, product_in_place};
 use crate::matrix::with_values;
 use crate::scalar::Real;
 use crate::simd::*;
@@ -72,9 +70,11 @@ impl Pairwise<'_> {
         match self.measure {
             Measure::Dot => product_in_place(Dot, sides, depth, out, stride),
             Measure::SquaredL2 => {
-                product_in_place(SquaredDifference(weights), sides, depth, out, stride)
+                product_in_place(Difference::squared(weights), sides, depth, out, stride)
             }
-            Measure::L1 => product_in_place(AbsoluteDifference(weights), sides, depth, out, stride),
+            Measure::L1 => {
+                product_in_place(Difference::absolute(weights), sides, depth, out, stride)
+            }
         }
         for row in out.chunks_exact_mut(stride).take(rows.len()) {
             row[cols.len()..].fill(T::default());

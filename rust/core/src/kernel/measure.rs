@@ -6,7 +6,7 @@ use super::Pairwise;
 use super::buffers::{Buffers, Window};
 use crate::error::Result;
 use crate::exec::{Job, checkpoint};
-use crate::linalg::{AbsoluteDifference, DEPTH, Dot, Output, SquaredDifference, product};
+use crate::linalg::{DEPTH, Difference, Dot, Output, product};
 use crate::matrix::{blocks, nth_block};
 use crate::scalar::Real;
 use crate::simd::*;
@@ -139,8 +139,8 @@ impl Pairwise<'_> {
             }
             match term {
                 Measure::Dot => product(Dot, left, right, out),
-                Measure::SquaredL2 => product(SquaredDifference(weights), left, right, out),
-                Measure::L1 => product(AbsoluteDifference(weights), left, right, out),
+                Measure::SquaredL2 => product(Difference::squared(weights), left, right, out),
+                Measure::L1 => product(Difference::absolute(weights), left, right, out),
             }
         }
         Ok(())

@@ -36,13 +36,21 @@ pub(crate) trait Term<T: Real>: Copy {
 #[derive(Clone, Copy)]
 pub(crate) struct Dot;
 
-/// (w·(a - b))², with one weight per step.
+/// (w·(a - b))² if `SQUARED`, and else w·|a - b|, with one weight per step.
 #[derive(Clone, Copy)]
-pub(crate) struct SquaredDifference<'a, T>(pub &'a [T]);
+pub(crate) struct Difference<'a, T, const SQUARED: bool>(&'a [T]);
 
-/// w·|a - b|, with one weight per step.
-#[derive(Clone, Copy)]
-pub(crate) struct AbsoluteDifference<'a, T>(pub &'a [T]);
+impl<'a, T> Difference<'a, T, true> {
+    pub fn squared(weights: &'a [T]) -> Self {
+        Self(weights)
+    }
+}
+
+impl<'a, T> Difference<'a, T, false> {
+    pub fn absolute(weights: &'a [T]) -> Self {
+        Self(weights)
+    }
+}
 
 impl<T: Real> Term<T> for Dot {
     const VECTORS: usize = 3;
@@ -64,7 +72,7 @@ impl<T: Real> Term<T> for Dot {
     }
 }
 
-impl<T: Real> Term<T> for SquaredDifference<'_, T> {
+impl<T: Real, const SQUARED: bool> Term<T> for Difference<'_, T, SQUARED> {
     #[inline(always)]
     fn weights(&self) -> Option<&[T]> {
         Some(self.0)
@@ -78,26 +86,12 @@ impl<T: Real> Term<T> for SquaredDifference<'_, T> {
         weight: Vector<T, S>,
         sum: &mut Vector<T, S>,
     ) {
-        let difference = (a - b) * weight;
-        *sum = difference.mul_add(difference, *sum);
-    }
-}
-
-impl<T: Real> Term<T> for AbsoluteDifference<'_, T> {
-    #[inline(always)]
-    fn weights(&self) -> Option<&[T]> {
-        Some(self.0)
-    }
-
-    #[inline(always)]
-    fn add<S: Simd>(
-        self,
-        a: Vector<T, S>,
-        b: Vector<T, S>,
-        weight: Vector<T, S>,
-        sum: &mut Vector<T, S>,
-    ) {
-        *sum = (a - b).abs().mul_add(weight, *sum);
+        *sum = if SQUARED {
+            let difference = (a - b) * weight;
+            difference.mul_add(difference, *sum)
+        } else {
+            (a - b).abs().mul_add(weight, *sum)
+        };
     }
 }
 
