@@ -17,13 +17,7 @@ type Vector<'py> = Bound<'py, PyArray1<f64>>;
 /// The first row of each class.
 #[pyfunction]
 fn first_rows(labels: &Labels) -> Vec<usize> {
-    let mut rows = Vec::new();
-    for (row, &code) in labels.0.codes().iter().enumerate() {
-        if code == rows.len() {
-            rows.push(row);
-        }
-    }
-    rows
+    labels.0.first_rows()
 }
 
 #[derive(FromPyObject)]

@@ -1,6 +1,6 @@
 //! Operands, and the methods of `KernelMatrix`.
 
-use kernalign::{Gram, Matrix};
+use kernalign::{Gram, Matrix, Variable};
 use numpy::{PyArray2, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -75,6 +75,13 @@ impl<'a> Detached<'a> {
         }
     }
 
+    pub fn variable(self) -> kernalign::Result<Variable<'a>> {
+        match self {
+            Self::Samples(x, kernel) => Ok(Variable::Samples(x, kernel)),
+            _ => self.gram().map(Variable::Gram),
+        }
+    }
+
     pub fn gram_for_cka(self) -> kernalign::Result<Gram<'a>> {
         if let Self::Samples(x, kernel) = self {
             Gram::samples_for_cka(x, kernel)
@@ -138,7 +145,20 @@ fn write_gram<'py>(
     })
 }
 
+#[pyfunction]
+fn kernel_from_distances<'py>(
+    py: Python<'py>,
+    distances: Array<'py>,
+    kernel: &Kernel,
+) -> PyResult<Bound<'py, PyAny>> {
+    let d = distances.matrix("d");
+    filled!(py, SILENT, (d.rows(), d.rows()), d.precision(), |out| {
+        kernalign::kernel_from_distances_into(d, &kernel.0, out)
+    })
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(kernel_from_distances, module)?)?;
     module.add_function(wrap_pyfunction!(is_plain_square, module)?)?;
     module.add_function(wrap_pyfunction!(check_finite, module)?)?;
     module.add_function(wrap_pyfunction!(is_symmetric, module)?)?;

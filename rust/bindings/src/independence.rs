@@ -1,12 +1,13 @@
 //! Independence tests.
 
-use kernalign::{Method, Null, Permutations, TestOptions};
+use kernalign::{Method, Missing, Null, Permutations, TestOptions};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::call::run;
+use crate::call::{run, to_python};
 use crate::gram::Operand;
+use crate::kernel::{Description, describe};
 use crate::labels::Labels;
 
 const METHODS: [(&str, Method); 4] = [
@@ -16,29 +17,75 @@ const METHODS: [(&str, Method); 4] = [
     ("rff", Method::Fourier),
 ];
 
+const NULLS: [(&str, Null); 3] =
+    [("auto", Null::Auto), ("permutation", Null::Permutation), ("spectral", Null::Spectral)];
+
+fn by_name<T: Copy>(table: &[(&str, T)], name: &str) -> PyResult<T> {
+    let found = table.iter().find(|(own, _)| *own == name);
+    Ok(found.ok_or_else(|| PyValueError::new_err(format!("unknown option {name:?}")))?.1)
+}
+
+fn name_of<T: PartialEq>(table: &[(&'static str, T)], value: T) -> &'static str {
+    table.iter().find(|(_, own)| *own == value).map_or("", |(name, _)| name)
+}
+
+pub fn missing(omit: bool) -> Missing {
+    if omit { Missing::Omit } else { Missing::Refuse }
+}
+
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 struct Options<'py> {
     method: String,
     ranks: [Option<usize>; 2],
     kept: [bool; 2],
-    spectral: bool,
-    permutations: usize,
-    unbiased: bool,
+    null: String,
+    permutations: Option<usize>,
+    unbiased: Option<bool>,
+    omit: bool,
     groups: Option<Bound<'py, Labels>>,
     max_memory: f64,
     seed: u64,
 }
 
-/// The statistic, the p-value, the null distribution, the method, the ranks and the medians.
-type Outcome<'py> = (
-    f64,
-    f64,
-    Option<Bound<'py, PyArray1<f64>>>,
-    &'static str,
-    [Option<usize>; 2],
-    [Option<f64>; 2],
-);
+impl Options<'_> {
+    fn for_core(&self) -> PyResult<TestOptions<'_>> {
+        let Self { ranks, kept, permutations, unbiased, max_memory, seed, .. } = *self;
+        Ok(TestOptions {
+            method: by_name(&METHODS, &self.method)?,
+            null: by_name(&NULLS, &self.null)?,
+            missing: missing(self.omit),
+            groups: self.groups.as_ref().map(|groups| &groups.get().0),
+            ranks,
+            kept,
+            permutations,
+            unbiased,
+            max_memory,
+            seed,
+        })
+    }
+}
+
+/// It becomes a dict with the fields of `HSICTestResult`.
+#[derive(IntoPyObject)]
+struct Outcome<'py> {
+    statistic: f64,
+    pvalue: f64,
+    cka: f64,
+    null_distribution: Option<Bound<'py, PyArray1<f64>>>,
+    method: &'static str,
+    null: &'static str,
+    unbiased: bool,
+    kernels: [Option<Description>; 2],
+    ranks: (Option<usize>, Option<usize>),
+    error: Option<(f64, f64)>,
+    n_samples: usize,
+}
+
+#[pyfunction]
+fn check_test_options(options: Options<'_>) -> PyResult<()> {
+    options.for_core()?.check(0).map_err(to_python)
+}
 
 #[pyfunction]
 fn hsic_test<'py>(
@@ -47,23 +94,23 @@ fn hsic_test<'py>(
     options: Options<'py>,
     progress: Option<bool>,
 ) -> PyResult<Outcome<'py>> {
-    let Options { ranks, kept, permutations, unbiased, max_memory, seed, .. } = options;
-    let method = METHODS.iter().find(|(name, _)| *name == options.method);
-    let method = method.ok_or_else(|| PyValueError::new_err("unknown method"))?.1;
-    let null = if options.spectral { Null::Spectral } else { Null::Permutation };
-    let groups = options.groups.as_ref().map(|groups| &groups.get().0);
-    let options =
-        TestOptions { method, ranks, kept, null, permutations, unbiased, groups, max_memory, seed };
-    let (x, y) = (pair.0.detach("x"), pair.1.detach("y"));
-    let (result, medians) = run(py, progress, || {
-        let (x, y) = (x.gram()?, y.gram()?);
-        Ok((kernalign::hsic_test(&x, &y, &options)?, [x.median_bandwidth(), y.median_bandwidth()]))
-    })?;
-    let method =
-        METHODS.iter().find(|(_, method)| *method == result.method).map_or("", |(name, _)| name);
-    let null_distribution =
-        (result.null == Null::Permutation).then(|| result.null_distribution.into_pyarray(py));
-    Ok((result.statistic, result.pvalue, null_distribution, method, result.ranks, medians))
+    let (x, y, options) = (pair.0.detach("x"), pair.1.detach("y"), options.for_core()?);
+    let result =
+        run(py, progress, || kernalign::hsic_test(x.variable()?, y.variable()?, &options))?;
+    let is_permuted = result.null == Null::Permutation;
+    Ok(Outcome {
+        statistic: result.statistic,
+        pvalue: result.pvalue,
+        cka: result.cka,
+        null_distribution: is_permuted.then(|| result.null_distribution.into_pyarray(py)),
+        method: name_of(&METHODS, result.method),
+        null: name_of(&NULLS, result.null),
+        unbiased: result.unbiased,
+        kernels: result.kernels.map(|kernel| kernel.as_ref().map(describe)),
+        ranks: result.ranks.into(),
+        error: result.errors.map(Into::into),
+        n_samples: result.n_samples,
+    })
 }
 
 /// The orders that a test with this seed draws, so that checks can replay it.
@@ -86,6 +133,7 @@ fn permutations(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(check_test_options, module)?)?;
     module.add_function(wrap_pyfunction!(hsic_test, module)?)?;
     module.add_function(wrap_pyfunction!(permutations, module)?)
 }

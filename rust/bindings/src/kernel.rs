@@ -1,7 +1,8 @@
 //! Kernels, the median rule and kernel matrices.
 
-use kernalign::Bandwidth;
+use kernalign::{Bandwidth, ColumnType};
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
 
 use crate::arrays::{Array, filled, widest};
 use crate::call::{SILENT, run, to_python};
@@ -29,10 +30,61 @@ impl Kernel {
         kernalign::Kernel::from_name(name, bandwidth, &parameters).map(Self).map_err(to_python)
     }
 
+    /// The same kernel for columns of these types, if it tells them apart.
+    fn with_types(&self, names: Vec<PyBackedStr>) -> Self {
+        let types = names.iter().map(|name| match &**name {
+            "time" => ColumnType::Measurement,
+            "rank" => ColumnType::Rank,
+            "category" => ColumnType::Category,
+            // Beside other columns, two values are 1 apart as numbers too, and numbers are faster.
+            "boolean" if names.len() == 1 => ColumnType::Category,
+            _ => ColumnType::Number,
+        });
+        Self(match &self.0 {
+            kernalign::Kernel::Auto(_) => kernalign::Kernel::Auto(types.collect()),
+            kernalign::Kernel::Mixed(_, sigma) => {
+                kernalign::Kernel::Mixed(types.collect(), sigma.clone())
+            }
+            other => other.clone(),
+        })
+    }
+
+    /// What this kernel stands for on `x`.
+    fn resolved(&self, py: Python<'_>, x: Array<'_>, name: &str) -> PyResult<Description> {
+        let x = x.matrix(name);
+        Ok(describe(&run(py, SILENT, || self.0.resolved(x))?))
+    }
+
     /// The median that this kernel would use as its bandwidth on `x`, if any.
     fn median_for(&self, py: Python<'_>, x: Array<'_>, name: &str) -> PyResult<Option<f64>> {
         let x = x.matrix(name);
         run(py, SILENT, || self.0.median_for(x))
+    }
+}
+
+/// A kernel's name, if it is one that another may resolve to, and its bandwidth if that is in numbers.
+pub type Description = (&'static str, Option<Numbers>);
+
+#[derive(IntoPyObject)]
+pub enum Numbers {
+    One(f64),
+    Several(Vec<f64>),
+}
+
+pub fn describe(kernel: &kernalign::Kernel) -> Description {
+    use kernalign::Kernel::*;
+    let (name, bandwidth) = match kernel {
+        Rbf(sigma) => ("rbf", sigma),
+        Ordinal(sigma) => ("ordinal", sigma),
+        Mixed(_, sigma) => ("mixed", sigma),
+        Laplacian(sigma) | Matern(_, sigma) => ("", sigma),
+        BalancedDelta => ("balanced", &Bandwidth::Median),
+        _ => ("", &Bandwidth::Median),
+    };
+    match bandwidth {
+        Bandwidth::Median => (name, None),
+        Bandwidth::Fixed(sigma) => (name, Some(Numbers::One(*sigma))),
+        Bandwidth::PerColumn(sigmas) => (name, Some(Numbers::Several(sigmas.clone()))),
     }
 }
 

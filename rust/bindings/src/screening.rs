@@ -1,6 +1,6 @@
 //! Screening columns, and correcting their p-values.
 
-use kernalign::{Correction, ScreenOptions};
+use kernalign::{Correction, ScreenOptions, Untestable};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -8,7 +8,8 @@ use pyo3::prelude::*;
 use crate::arrays::Array;
 use crate::call::run;
 use crate::gram::Operand;
-use crate::kernel::Kernel;
+use crate::independence::missing;
+use crate::kernel::{Description, Kernel, describe};
 use crate::labels::Labels;
 
 fn correction(name: Option<&str>) -> PyResult<Correction> {
@@ -35,23 +36,57 @@ fn adjust_pvalues<'py>(
     Ok(correction(name)?.adjust(&pvalues).into_pyarray(py))
 }
 
-/// Returns the statistics, the CKA scores and the logarithms of the p-values.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Options<'py> {
+    resolution: f64,
+    unbiased: Option<bool>,
+    omit: bool,
+    groups: Option<Bound<'py, Labels>>,
+    seed: u64,
+}
+
+/// It becomes a dict. Each entry has a value for each column, except the last.
+#[derive(IntoPyObject)]
+struct Outcome<'py> {
+    statistic: Bound<'py, PyArray1<f64>>,
+    cka: Bound<'py, PyArray1<f64>>,
+    log_pvalue: Bound<'py, PyArray1<f64>>,
+    unbiased: Bound<'py, PyArray1<bool>>,
+    error: Bound<'py, PyArray1<f64>>,
+    n_samples: Bound<'py, PyArray1<i64>>,
+    reasons: Vec<Option<&'static str>>,
+    kernels: Vec<Description>,
+    y_kernel: Option<Description>,
+}
+
 #[pyfunction]
 fn hsic_screen<'py>(
     py: Python<'py>,
     x: Array<'py>,
     kernels: Vec<Bound<'py, Kernel>>,
     y: Operand<'py>,
-    options: (f64, Option<Bound<'py, Labels>>, u64),
+    options: Options<'py>,
     progress: Option<bool>,
-) -> PyResult<[Bound<'py, PyArray1<f64>>; 3]> {
-    let groups = options.1.as_ref().map(|groups| &groups.get().0);
-    let options = ScreenOptions { resolution: options.0, groups, seed: options.2 };
+) -> PyResult<Outcome<'py>> {
+    let Options { resolution, unbiased, omit, seed, .. } = options;
+    let groups = options.groups.as_ref().map(|groups| &groups.get().0);
+    let options = ScreenOptions { resolution, unbiased, missing: missing(omit), groups, seed };
     let kernels: Vec<_> = kernels.iter().map(|kernel| &kernel.get().0).collect();
     let (x, y) = (x.matrix("x"), y.detach("y"));
-    let columns = run(py, progress, || kernalign::hsic_screen(x, &kernels, &y.gram()?, &options))?;
-    let rows = columns.iter().map(|column| [column.statistic, column.cka, column.log_pvalue]);
-    Ok([0, 1, 2].map(|field| PyArray1::from_iter(py, rows.clone().map(|row| row[field]))))
+    let screen = run(py, progress, || kernalign::hsic_screen(x, &kernels, y.variable()?, &options))?;
+    let columns = || screen.columns.iter();
+    Ok(Outcome {
+        statistic: PyArray1::from_iter(py, columns().map(|each| each.statistic)),
+        cka: PyArray1::from_iter(py, columns().map(|each| each.cka)),
+        log_pvalue: PyArray1::from_iter(py, columns().map(|each| each.log_pvalue)),
+        unbiased: PyArray1::from_iter(py, columns().map(|each| each.unbiased)),
+        error: PyArray1::from_iter(py, columns().map(|each| each.error)),
+        n_samples: PyArray1::from_iter(py, columns().map(|each| each.n_samples as i64)),
+        reasons: columns().map(|each| each.skipped.map(Untestable::reason)).collect(),
+        kernels: columns().map(|each| describe(&each.kernel)).collect(),
+        y_kernel: screen.kernel.as_ref().map(describe),
+    })
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

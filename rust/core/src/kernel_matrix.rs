@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use crate::error::{Error, Result};
-use crate::gram::{Form, Gram, kernel_matrix_into};
-use crate::kernel::Kernel;
+use crate::gram::{Form, Gram, kernel_from_distances_into, kernel_matrix_into};
+use crate::kernel::{ClassKernel, Kernel};
 use crate::labels::Labels;
 use crate::matrix::Matrix;
 use crate::memory::try_zeros;
@@ -67,6 +67,13 @@ impl KernelMatrix {
         Ok(Self(Storage::Dense { values, n: x.rows }))
     }
 
+    /// The matrix of `kernel` at the given distances: see [`kernel_from_distances_into`].
+    pub fn from_distances(distances: Matrix<'_>, kernel: &Kernel) -> Result<Self> {
+        let mut values = try_zeros(distances.rows, distances.rows)?;
+        kernel_from_distances_into(distances, kernel, &mut values)?;
+        Ok(Self(Storage::Dense { values, n: distances.rows }))
+    }
+
     /// The n × n identity.
     pub fn identity(n: usize) -> Result<Self> {
         let labels = Labels::new(0..n);
@@ -90,7 +97,7 @@ impl KernelMatrix {
                 symmetric: false,
             },
             Storage::Classes { ref labels, between } => {
-                Form::Classes { labels: labels.into(), between }
+                Form::Classes { labels: labels.into(), kernel: ClassKernel::Flat { between } }
             }
         };
         Gram { form, name: NAME }

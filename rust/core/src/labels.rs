@@ -139,6 +139,18 @@ impl Labels {
         members
     }
 
+    /// The first row of each class.
+    pub fn first_rows(&self) -> Vec<usize> {
+        let mut rows = self.codes.iter().enumerate();
+        let first = |class| rows.find(|&(_, &code)| code == class).map_or(0, |(row, _)| row);
+        (0..self.counts.len()).map(first).collect()
+    }
+
+    /// The labels of some of the rows.
+    pub(crate) fn select(&self, rows: &[usize]) -> Result<Self> {
+        Self::try_new(rows.iter().map(|&row| self.codes[row]))
+    }
+
     /// The number of rows in each class.
     pub fn counts(&self) -> &[usize] {
         &self.counts

@@ -44,9 +44,11 @@ mod lowrank;
 mod alignment;
 mod discriminant;
 
-mod independence;
 mod kernel_matrix;
 mod representations;
+mod variable;
+
+mod independence;
 
 mod screening;
 
@@ -64,9 +66,9 @@ pub use discriminant::{
 };
 pub use error::{Error, Result};
 pub use exec::{num_threads, set_num_threads, watch, work_alone};
-pub use gram::{Gram, kernel_matrix_into};
-pub use independence::{Method, Null, Permutations, TestOptions, TestResult, hsic_test};
-pub use kernel::{Bandwidth, Kernel, Smoothness, median_bandwidth};
+pub use gram::{Gram, kernel_from_distances_into, kernel_matrix_into};
+pub use independence::{Method, Missing, Null, Permutations, TestOptions, TestResult, Untestable, hsic_test};
+pub use kernel::{Bandwidth, ColumnType, Kernel, Smoothness, median_bandwidth};
 pub use kernel_matrix::KernelMatrix;
 pub use labels::Labels;
 pub use lowrank::{
@@ -78,9 +80,10 @@ pub use memory::ensure_fits;
 pub use representations::{CkaMatrix, Layer, MinibatchCka, cka_matrix};
 pub use reserve::Reserve;
 pub use scalar::{Precision, Real};
-pub use screening::{Correction, ScreenOptions, Screened, hsic_screen};
+pub use screening::{Correction, Screen, ScreenOptions, Screened, hsic_screen};
 pub use search::{
     AlignmentOptConfig, BandwidthSearch, Candidate, Criterion, Edge, KernelCombination,
     OptimizationResult, Tuning, combine_kernels, gradient_ascent_alignment, grid_search_alignment,
 };
 pub use state::State;
+pub use variable::Variable;

@@ -143,16 +143,20 @@ impl<'a> Matrix<'a> {
         self.locate_non_finite_in(0..self.rows)
     }
 
+    /// The error for an entry that is NaN or infinite.
+    pub(crate) fn non_finite_at(&self, row: usize, col: usize) -> Error {
+        let what = if self.get(row, col).is_nan() { "NaN or a missing value" } else { "infinity" };
+        Error::InvalidInput(format!(
+            "{} contains {what} at row {row}, column {col}; drop or impute such values",
+            self.name
+        ))
+    }
+
     /// Likewise, among some rows.
     pub(crate) fn locate_non_finite_in(&self, rows: Range<usize>) -> Result<()> {
         for row in rows {
             if let Some(col) = (0..self.cols).find(|&col| !self.get(row, col).is_finite()) {
-                let what =
-                    if self.get(row, col).is_nan() { "NaN or a missing value" } else { "infinity" };
-                return Err(Error::InvalidInput(format!(
-                    "{} contains {what} at row {row}, column {col}; drop or impute such values",
-                    self.name
-                )));
+                return Err(self.non_finite_at(row, col));
             }
         }
         Ok(())

@@ -7,6 +7,7 @@ use super::sums::Side;
 use crate::error::Result;
 use crate::exec::{Job, checkpoint};
 use crate::features::{Features, Lanes};
+use crate::gram::Classes;
 use crate::labels::Labels;
 use crate::linalg::{DEPTH, Panels, panel_width};
 use crate::matrix::{blocks, nth_block};
@@ -17,8 +18,9 @@ use crate::simd::*;
 const CLASS_SUMS: usize = 1 << 15;
 const CLASS_TASK_ENTRIES: usize = 1 << 18;
 
-/// The squared norm of the per-class sums of centred rows.
-pub(super) fn features_with_classes(features: &Features<'_>, labels: &Labels) -> Result<f64> {
+/// The weighted squared norms of the per-class sums of centred rows.
+pub(super) fn features_with_classes(features: &Features<'_>, of: Classes<'_>) -> Result<f64> {
+    let labels = of.labels;
     let (n, d, classes) = (features.rows(), features.cols(), labels.counts().len());
     if classes == 1 {
         return Ok(0.0);
@@ -38,7 +40,10 @@ pub(super) fn features_with_classes(features: &Features<'_>, labels: &Labels) ->
                 0 => sums = part,
                 _ => add_to(&mut sums, &part),
             }
-            total += if task % down == down - 1 { dot(&sums, &sums) } else { 0.0 };
+            if task % down == down - 1 {
+                let by_class = sums.chunks_exact(sums.len() / classes).enumerate();
+                total += by_class.map(|(class, sum)| of.weight(class) * dot(sum, sum)).sum::<f64>();
+            }
         },
     )?;
     Ok(total)
@@ -74,36 +79,37 @@ fn class_sums(
     Ok(sums)
 }
 
-/// Σ (observed - expected)² over the cells of the contingency table, which is never larger than n.
-pub(super) fn classes_with_classes(a: &Labels, b: &Labels) -> Result<f64> {
-    let n = a.codes().len() as i128;
-    // Times n², every term is a whole number below 2n⁴, so the sum is exact.
-    let visited = |i: usize, j: usize, count: usize| {
-        n * count as i128 * (n * count as i128 - 2 * a.counts()[i] as i128 * b.counts()[j] as i128)
+/// The weighted Σ (observed - expected)² over the cells of the contingency table. It visits no more
+/// than n of them, and nothing cancels except in whole numbers.
+pub(super) fn classes_with_classes(a: Classes<'_>, b: Classes<'_>) -> Result<f64> {
+    let ([a_codes, b_codes], [a_counts, b_counts]) =
+        ([a, b].map(|of| of.labels.codes()), [a, b].map(|of| of.labels.counts()));
+    let n = a_codes.len();
+    // For each class of a: the sum over its cells that were visited, and the blocks of the others.
+    let mut rows = vec![(0.0, b.total()); a_counts.len()];
+    let mut visit = |i: usize, j: usize, count: usize| {
+        let excess = n as i128 * count as i128 - a_counts[i] as i128 * b_counts[j] as i128;
+        rows[i] = (rows[i].0 + b.weight(j) * (excess as f64).powi(2), rows[i].1 - b.block_sum(j));
     };
-    let mut total = squared_counts(a) * squared_counts(b);
-    if std::ptr::eq(a, b) {
-        total +=
-            a.counts().iter().enumerate().map(|(i, &count)| visited(i, i, count)).sum::<i128>();
-    } else if a.counts().len() <= a.codes().len() / b.counts().len() {
-        let width = b.counts().len();
-        let mut cells: Vec<usize> = try_zeros(a.counts().len(), width)?;
-        a.codes().iter().zip(b.codes()).for_each(|(i, j)| cells[i * width + j] += 1);
-        let terms =
-            cells.iter().enumerate().map(|(at, &count)| visited(at / width, at % width, count));
-        total += terms.sum::<i128>();
+    let pairs = || a_codes.iter().copied().zip(b_codes.iter().copied());
+    if std::ptr::eq(a.labels, b.labels) {
+        a_counts.iter().enumerate().for_each(|(i, &count)| visit(i, i, count));
+    } else if a_counts.len() <= n / b_counts.len() {
+        let width = b_counts.len();
+        let mut cells: Vec<usize> = try_zeros(a_counts.len(), width)?;
+        pairs().for_each(|(i, j)| cells[i * width + j] += 1);
+        cells.iter().enumerate().for_each(|(at, &count)| visit(at / width, at % width, count));
     } else {
-        let pairs = || a.codes().iter().copied().zip(b.codes().iter().copied());
-        let (cells, mut next) = (Labels::try_new(pairs())?, 0);
-        for ((i, j), &cell) in pairs().zip(cells.codes()) {
-            // Cells are numbered in order of first appearance.
-            if cell == next {
-                total += visited(i, j, cells.counts()[cell]);
-                next += 1;
-            }
+        let cells = Labels::try_new(pairs())?;
+        for (row, &count) in cells.first_rows().into_iter().zip(cells.counts()) {
+            visit(a_codes[row], b_codes[row], count);
         }
     }
-    Ok(total as f64 / (n * n) as f64)
+    let row = |(i, &(visited, others)): (usize, &(f64, i128))| {
+        a.weight(i) * visited + a.gap * b.gap * (a.block_sum(i) * others) as f64
+    };
+    let terms: Vec<f64> = rows.iter().enumerate().map(row).collect();
+    Ok(sum(&terms) / (n as f64).powi(2))
 }
 
 fn squared_counts(labels: &Labels) -> i128 {
@@ -119,24 +125,29 @@ pub(super) fn class_side<'g>(
     let (n, alike) = (labels.codes().len(), squared_counts(labels));
     let square = within * within * (alike - n as i128) as f64
         + between * between * ((n as i128).pow(2) - alike) as f64;
-    let line = |&count: &usize| within * (count - 1) as f64 + between * (n - count) as f64;
-    let by_class: Vec<f64> = labels.counts().iter().map(line).collect();
-    let rows: Vec<f64> = labels.codes().iter().map(|&code| by_class[code]).collect();
+    let line = |count: usize| within * (count - 1) as f64 + between * (n - count) as f64;
+    let rows = by_row(labels, |class| line(labels.counts()[class]));
     Side { name, square, cols: rows.clone(), rows, diagonal: vec![within; n], ..Side::default() }
 }
 
 /// The diagonal of the centred matrix.
-pub(super) fn class_diagonal(labels: &Labels, gap: f64) -> Vec<f64> {
-    let (n, squares) = (labels.codes().len() as i128, squared_counts(labels));
-    let entry =
-        |&count: &usize| gap * (n * (n - 2 * count as i128) + squares) as f64 / (n * n) as f64;
-    let by_class: Vec<f64> = labels.counts().iter().map(entry).collect();
-    labels.codes().iter().map(|&code| by_class[code]).collect()
+pub(super) fn class_diagonal(of: Classes<'_>) -> Vec<f64> {
+    let (n, total) = (of.labels.codes().len() as i128, of.total());
+    // The class's own block and the others apart, so that nothing cancels.
+    by_row(of.labels, |class| {
+        let outside = (n - of.labels.counts()[class] as i128).pow(2) as f64;
+        (of.weight(class) * outside + of.gap * (total - of.block_sum(class)) as f64) / (n * n) as f64
+    })
 }
 
 /// Each row's mean less half the grand mean.
-pub(super) fn class_margin(labels: &Labels, gap: f64) -> Vec<f64> {
-    let n = labels.codes().len() as f64;
-    let constant = ((1.0 - gap) - gap * squared_counts(labels) as f64 / (n * n)) / 2.0;
-    labels.codes().iter().map(|&code| gap * labels.counts()[code] as f64 / n + constant).collect()
+pub(super) fn class_margin(of: Classes<'_>) -> Vec<f64> {
+    let n = of.labels.codes().len() as f64;
+    let constant = ((1.0 - of.gap) - of.gap * of.total() as f64 / (n * n)) / 2.0;
+    by_row(of.labels, |class| of.gap * of.row_sum(class) as f64 / n + constant)
+}
+
+fn by_row(labels: &Labels, of_class: impl Fn(usize) -> f64) -> Vec<f64> {
+    let by_class: Vec<f64> = (0..labels.counts().len()).map(of_class).collect();
+    labels.codes().iter().map(|&code| by_class[code]).collect()
 }

@@ -31,7 +31,7 @@ impl<'g> FactorProducts<'_, 'g> {
     pub fn cycles(&self, rows: usize) -> f64 {
         let width = |index: usize| match self.factors[index] {
             Factor::Features(features) => features.cols() as f64,
-            Factor::Classes { .. } => 0.0,
+            Factor::Classes(_) => 0.0,
         };
         // Sixteen products a cycle, half a square for a factor with itself, and one read of each.
         let per_row = |(i, j)| match i == j {
@@ -59,13 +59,11 @@ impl<'g> FactorProducts<'_, 'g> {
         for (i, j) in self.pairs() {
             products[i * count + j] += match (self.factors[i], self.factors[j]) {
                 (Factor::Features(_), Factor::Features(_)) => continue,
-                (Factor::Features(features), Factor::Classes { labels, gap })
-                | (Factor::Classes { labels, gap }, Factor::Features(features)) => {
-                    gap * features_with_classes(features, labels)?
+                (Factor::Features(features), Factor::Classes(classes))
+                | (Factor::Classes(classes), Factor::Features(features)) => {
+                    features_with_classes(features, classes)?
                 }
-                (Factor::Classes { labels, gap }, Factor::Classes { labels: other, gap: its }) => {
-                    gap * its * classes_with_classes(labels, other)?
-                }
+                (Factor::Classes(a), Factor::Classes(b)) => classes_with_classes(a, b)?,
             };
             checkpoint()?;
         }

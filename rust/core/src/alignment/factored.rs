@@ -115,9 +115,9 @@ pub(super) fn side<'g>(gram: &'g Gram<'_>, square: f64, request: Request) -> Res
                 }
                 features.squared_norms()?
             }
-            Factor::Classes { labels, gap } => {
+            Factor::Classes(classes) => {
                 side.noise = CLASS_NOISE * square;
-                class_diagonal(labels, gap)
+                class_diagonal(classes)
             }
         };
         side.rows = side.diagonal.iter().map(|entry| -entry).collect();
@@ -127,7 +127,7 @@ pub(super) fn side<'g>(gram: &'g Gram<'_>, square: f64, request: Request) -> Res
     if request.margins {
         side.row_margin = match factor {
             Factor::Features(features) => gram.margin(features)?,
-            Factor::Classes { labels, gap } => class_margin(labels, gap),
+            Factor::Classes(classes) => class_margin(classes),
         };
         side.col_margin = side.row_margin.clone();
     }

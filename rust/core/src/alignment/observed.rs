@@ -15,6 +15,7 @@ use crate::simd::{dot, sum};
 /// HSIC of a pair. Its sums are kept in units of 2^`exponent`, without the estimator's divisor.
 pub(crate) struct Observed {
     pub statistic: f64,
+    pub unbiased: bool,
     /// The inner product of the centred matrices, and their squared norms.
     pub cross: f64,
     pub norms: [f64; 2],
@@ -54,6 +55,7 @@ impl Observed {
     pub(super) fn of(products: &Products<'_>, outlines: Option<[Outline; 2]>) -> Result<Self> {
         Ok(Self {
             statistic: products.finite_cross()?,
+            unbiased: products.centring == Centring::Unbiased,
             cross: products.cross,
             norms: products.norms,
             exponent: products.exponent,
@@ -98,6 +100,11 @@ impl Observed {
     /// √(‖K‖²‖L‖²) after centring, which no permutation's sum exceeds.
     pub fn scale(&self) -> f64 {
         self.norms[0].sqrt() * self.norms[1].sqrt()
+    }
+
+    /// CKA by the same estimator; 0 where that would be 0/0.
+    pub fn cka(&self) -> f64 {
+        if self.scale() > 0.0 { (self.cross / self.scale()).clamp(-1.0, 1.0) } else { 0.0 }
     }
 
     /// Sums this close are ties: above the error of every route, and far below the spread of the

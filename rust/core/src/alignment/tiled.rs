@@ -12,6 +12,7 @@ use super::vetting::{probe_weights, suspect, vet};
 use crate::error::Result;
 use crate::exec::Grid;
 use crate::gram::{Form, Gram, TileSpace};
+use crate::kernel::ClassKernel;
 use crate::memory::ensure_fits;
 use crate::scalar::Real;
 use crate::simd::MAX_LANES;
@@ -30,8 +31,8 @@ pub(super) fn grid(a: &Gram<'_>, b: &Gram<'_>) -> Grid {
     // Labels are compared in registers, unless they must be centred first.
     let is_lean = |gram: &Gram<'_>| match gram.form {
         Form::Dense { matrix, .. } => matrix.is_row_major(),
-        Form::Classes { .. } => true,
-        Form::Computed { .. } => false,
+        Form::Classes { kernel: ClassKernel::Flat { .. }, .. } => true,
+        Form::Classes { .. } | Form::Computed { .. } => false,
     };
     match (a.stored(), b.stored()) {
         (None, None) => Grid::half(n, a.tile_side().max(b.tile_side()), cycles),
@@ -105,7 +106,7 @@ fn pass<'g>(
     let (n, grid) = (readings[0].gram.n(), grid(&readings[0].gram, &readings[1].gram));
     for (own, other) in [(0, 1), (1, 0)] {
         let Reading { gram, shift, affine: None, .. } = readings[other] else { continue };
-        let Form::Classes { labels, between } = &gram.form else { continue };
+        let Some((labels, ClassKernel::Flat { between })) = gram.classes() else { continue };
         // With the sums of the labels.
         ensure_fits::<f64>(n, 15)?;
         let padding = std::iter::repeat_n(0.0, MAX_LANES);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Features, Lanes, spread_rows};
 use crate::error::{Error, Result};
-use crate::exec::Job;
+use crate::exec::{Job, checkpoint_at};
 use crate::linalg::Panels;
 use crate::matrix::{Matrix, blocks, nth_block, with_values};
 use crate::memory::ensure_fits;
@@ -136,6 +136,32 @@ impl Matrix<'_> {
             medians.extend(panels.step(rows.len() / 2));
         }
         medians
+    }
+
+    /// Passes the row and the column of each NaN or infinity to `visit`, in the order of memory.
+    pub(crate) fn each_non_finite(&self, mut visit: impl FnMut(usize, usize)) -> Result<()> {
+        let x = self.in_memory_order();
+        with_values!(x, data => for (line, values) in data.chunks(x.row_stride).take(x.rows).enumerate() {
+            checkpoint_at(line)?;
+            for (place, &value) in values[..x.cols].iter().enumerate() {
+                if !Into::<f64>::into(value).is_finite() {
+                    if self.is_row_major() { visit(line, place) } else { visit(place, line) }
+                }
+            }
+        });
+        Ok(())
+    }
+
+    /// Fails, naming the first place, if an entry is infinite.
+    pub(crate) fn ensure_no_infinity(&self) -> Result<()> {
+        self.ensure_not_empty()?;
+        let mut first = None;
+        self.each_non_finite(|row, col| {
+            if self.get(row, col).is_infinite() && first.is_none_or(|first| (row, col) < first) {
+                first = Some((row, col));
+            }
+        })?;
+        first.map_or(Ok(()), |(row, col)| Err(self.non_finite_at(row, col)))
     }
 
     /// Fails, naming the place, if an entry is NaN or infinite.

@@ -5,11 +5,15 @@ use std::ops::Range;
 use super::tile::fill;
 use super::{Affine, Form, Gram, Margin, TileSpace};
 use crate::error::{Result, ensure_equal};
+use crate::exec::Job;
 use crate::kernel::{Kernel, Measure, Pairwise};
-use crate::matrix::{Matrix, Part, with_values};
-use crate::memory::ensure_fits;
+use crate::matrix::{Matrix, Part, nth_block, with_values};
+use crate::memory::{ensure_fits, try_zeros};
 use crate::scalar::{Precision, times_power_of_two};
 use crate::simd::convert;
+
+/// The rows of a submatrix that one task writes.
+const BAND: usize = 64;
 
 /// The entries, in their true units, of some rows against some or all of the columns.
 pub(crate) struct Excerpt<'e> {
@@ -31,12 +35,12 @@ impl Gram<'_> {
             Form::Computed { pairwise, exponent, margin } => {
                 let (left, right) =
                     (pairwise.left.select(Some(rows)), Some(pairwise.right().select(cols)));
-                let pairwise =
-                    Box::new(Pairwise { left, right, memo: pairwise.memo.clone(), ..**pairwise });
+                let (memo, categorical) = (pairwise.memo.clone(), pairwise.categorical.clone());
+                let pairwise = Box::new(Pairwise { left, right, memo, categorical, ..**pairwise });
                 Form::Computed { pairwise, exponent: *exponent, margin: *margin }
             }
-            Form::Classes { labels, between } => {
-                Form::Classes { labels: labels.as_ref().into(), between: *between }
+            Form::Classes { labels, kernel } => {
+                Form::Classes { labels: labels.as_ref().into(), kernel: kernel.clone() }
             }
             Form::Dense { matrix, symmetric } => {
                 Form::Dense { matrix: matrix.in_memory_order(), symmetric: *symmetric }
@@ -47,14 +51,29 @@ impl Gram<'_> {
         Ok(Excerpt { affine: gram.true_units()?, gram, shape, chosen: [Some(rows), cols] })
     }
 
+    /// The entries between some rows of a symmetric matrix, row by row.
+    pub(crate) fn submatrix(&self, rows: &[usize]) -> Result<Vec<f64>> {
+        let (excerpt, size) = (self.excerpt(rows, Some(rows))?, rows.len());
+        let mut entries = try_zeros(size, size)?;
+        let cycles = entries.len() as f64 * (self.cycles_per_entry() + 1.0);
+        Job::each_mut(entries.chunks_mut(BAND * size), cycles, |space, band, out| {
+            // By symmetry, some columns are the same rows.
+            let tile = excerpt.tile(space, nth_block(band, BAND, size))?;
+            for (col, out) in out.chunks_exact_mut(size).enumerate() {
+                out.iter_mut().enumerate().for_each(|(row, out)| *out = tile.get(row, col));
+            }
+            Ok(())
+        })?;
+        Ok(entries)
+    }
+
     pub(crate) fn diagonal(&self) -> Result<Vec<f64>> {
         // With the margins, and the running sums by which landmarks are drawn.
         ensure_fits::<f64>(self.n(), 3)?;
         match &self.form {
-            Form::Dense { matrix, .. } => {
-                Ok((0..matrix.rows).map(|row| matrix.get(row, row)).collect())
+            Form::Dense { .. } | Form::Classes { .. } => {
+                Ok((0..self.n()).map(|row| self.stored_entry(row, row)).collect())
             }
-            Form::Classes { .. } => Ok(vec![1.0; self.n()]),
             Form::Computed { pairwise, exponent, margin } => {
                 let mut values = match pairwise.measure {
                     Measure::Dot => pairwise.left.squared_norms()?,
@@ -83,6 +102,7 @@ impl<'e> Excerpt<'e> {
         ensure_equal(fitted.cols, new.cols, || {
             format!("{} needs as many columns as the fitted rows", new.name)
         })?;
+        kernel.ensure_fixed("for new ones")?;
         let mut gram = Gram::between(new, Some(fitted), kernel.recipe()?)?.in_precision(precision);
         // Built the other way round, so that the centre is that of the fitted rows.
         if !gram.swap_operands() {
@@ -145,12 +165,29 @@ impl<'e> Excerpt<'e> {
 }
 
 impl Gram<'_> {
+    /// Whether the kernel cannot tell two rows apart.
+    pub(crate) fn rows_are_equal(&self, a: usize, b: usize) -> bool {
+        match &self.form {
+            Form::Classes { labels, .. } => labels.codes()[a] == labels.codes()[b],
+            Form::Computed { pairwise, .. } => {
+                let x = pairwise.left.data;
+                (0..x.cols).all(|col| x.get(a, col) == x.get(b, col))
+            }
+            Form::Dense { matrix, .. } => {
+                // Their squared distance in the kernel's own space, against its rounding.
+                let own = matrix.get(a, a) + matrix.get(b, b);
+                (own - 2.0 * matrix.get(a, b)).abs() <= 4.0 * f64::EPSILON * own.abs()
+            }
+        }
+    }
+
     /// One entry of a matrix or of labels.
     pub(crate) fn stored_entry(&self, row: usize, col: usize) -> f64 {
         match &self.form {
             Form::Dense { matrix, .. } => matrix.get(row, col),
-            Form::Classes { labels, .. } if labels.codes()[row] == labels.codes()[col] => 1.0,
-            Form::Classes { between, .. } => *between,
+            Form::Classes { labels, kernel } => {
+                kernel.entry(labels.codes()[row], labels.codes()[col])
+            }
             Form::Computed { .. } => unreachable!("computed entries come in tiles"),
         }
     }

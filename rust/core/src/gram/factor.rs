@@ -3,6 +3,7 @@
 use super::{Form, Gram, Margin};
 use crate::error::Result;
 use crate::features::{Features, Rows};
+use crate::kernel::ClassKernel;
 use crate::labels::Labels;
 use crate::memory::try_zeros;
 
@@ -11,40 +12,81 @@ use crate::memory::try_zeros;
 pub(crate) enum Factor<'g> {
     /// Centred rows.
     Features(&'g Features<'g>),
-    /// Centred class indicators, times the root of `gap`: the entry within a class less that between.
-    Classes { labels: &'g Labels, gap: f64 },
+    /// Centred class indicators, each times the root of its class's weight.
+    Classes(Classes<'g>),
+}
+
+/// A matrix that is a constant, plus a weight within each class.
+#[derive(Clone, Copy)]
+pub(crate) struct Classes<'g> {
+    pub labels: &'g Labels,
+    /// The weight, before any division by the size of the class.
+    pub gap: f64,
+    pub balanced: bool,
 }
 
 impl Gram<'_> {
     pub(crate) fn factor(&self) -> Option<Factor<'_>> {
+        let classes = |labels, gap, balanced| Factor::Classes(Classes { labels, gap, balanced });
         match &self.form {
             Form::Computed { pairwise, margin: Margin::MeanProduct, .. } => {
                 Some(Factor::Features(&pairwise.left))
             }
-            Form::Classes { labels, between } => {
-                Some(Factor::Classes { labels, gap: 1.0 - between })
+            Form::Classes { labels, kernel: ClassKernel::Flat { between } } => {
+                Some(classes(labels, 1.0 - between, false))
+            }
+            Form::Classes { labels, kernel: ClassKernel::Balanced(_) } => {
+                Some(classes(labels, 1.0, true))
             }
             _ => None,
         }
     }
 }
 
+impl Classes<'_> {
+    /// The entry within a class less that between classes.
+    pub fn weight(self, class: usize) -> f64 {
+        if self.balanced { self.gap / self.labels.counts()[class] as f64 } else { self.gap }
+    }
+
+    /// The sum of the weights along a row of the class, in units of `gap`.
+    pub fn row_sum(self, class: usize) -> i128 {
+        if self.balanced { 1 } else { self.labels.counts()[class] as i128 }
+    }
+
+    /// The sum of the weights over the class's own block, in units of `gap`.
+    pub fn block_sum(self, class: usize) -> i128 {
+        self.row_sum(class) * self.labels.counts()[class] as i128
+    }
+
+    /// The sum of all weights, in units of `gap`.
+    pub fn total(self) -> i128 {
+        (0..self.labels.counts().len()).map(|class| self.block_sum(class)).sum()
+    }
+}
+
 impl Factor<'_> {
     /// A, written out. Classes lose a column, being given in an orthonormal basis without their sum.
     pub fn to_rows(self) -> Result<Rows> {
-        let (labels, gap) = match self {
+        let classes = match self {
             Self::Features(features) => return features.to_rows(),
-            Self::Classes { labels, gap } => (labels, gap),
+            Self::Classes(classes) => classes,
         };
-        let (n, width) = (labels.codes().len(), labels.counts().len() - 1);
-        let (mut values, mut earlier) = (try_zeros(n, width)?, 0.0);
+        let (codes, counts) = (classes.labels.codes(), classes.labels.counts());
+        let (n, width) = (codes.len(), counts.len() - 1);
+        let mut values = try_zeros(n, width)?;
+        // The rows of the classes so far, and the sum of their inverse weights.
+        let (mut earlier, mut inverse) = (0.0, 0.0);
         // Column c sets class c + 1 against all the classes before it.
         for col in 0..width {
-            let (class, unit) = (col + 1, (gap / ((col + 1) * (col + 2)) as f64).sqrt());
-            earlier += labels.counts()[col] as f64;
-            let mean = (earlier - (class * labels.counts()[class]) as f64) / n as f64;
-            let by_order = [1.0, -(class as f64), 0.0].map(|contrast| (contrast - mean) * unit);
-            for (value, code) in values[col..].iter_mut().step_by(width).zip(labels.codes()) {
+            let (class, weight) = (col + 1, classes.weight(col + 1));
+            earlier += counts[col] as f64;
+            inverse += classes.weight(col).recip();
+            let own = -weight * inverse;
+            let unit = (inverse * (1.0 - own)).sqrt().recip();
+            let mean = (earlier + own * counts[class] as f64) / n as f64;
+            let by_order = [1.0, own, 0.0].map(|contrast| (contrast - mean) * unit);
+            for (value, code) in values[col..].iter_mut().step_by(width).zip(codes) {
                 *value = by_order[(code.cmp(&class) as isize + 1) as usize];
             }
         }
@@ -55,7 +97,7 @@ impl Factor<'_> {
     pub fn width(self) -> usize {
         match self {
             Self::Features(features) => features.cols(),
-            Self::Classes { labels, .. } => labels.counts().len(),
+            Self::Classes(classes) => classes.labels.counts().len(),
         }
     }
 }

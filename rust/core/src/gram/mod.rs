@@ -1,5 +1,6 @@
 //! A kernel matrix in whichever form it is held, read one tile at a time.
 
+mod distances;
 mod excerpt;
 mod factor;
 mod resolution;
@@ -12,14 +13,15 @@ mod write;
 use std::borrow::Cow;
 
 pub(crate) use excerpt::Excerpt;
-pub(crate) use factor::Factor;
+pub use distances::kernel_from_distances_into;
+pub(crate) use factor::{Classes, Factor};
 pub(crate) use samples::{NEARLY_PARALLEL, are_parallel, read as read_features};
 pub(crate) use tile::{Affine, TileSpace};
 pub use write::kernel_matrix_into;
 pub(crate) use write::write_tiles;
 
 use crate::error::{Error, Result};
-use crate::kernel::Pairwise;
+use crate::kernel::{ClassKernel, Pairwise};
 use crate::labels::Labels;
 use crate::matrix::Matrix;
 
@@ -48,8 +50,8 @@ pub(crate) enum Form<'a> {
         /// Scores refuse the matrix if it turns out otherwise.
         symmetric: bool,
     },
-    /// 1 within a class, and `between` elsewhere.
-    Classes { labels: Cow<'a, Labels>, between: f64 },
+    /// Entry (i, j) depends only on the classes of the two rows.
+    Classes { labels: Cow<'a, Labels>, kernel: ClassKernel },
     /// Entry (i, j) is 2^exponent·(pairwise(i, j) + aᵢ + aⱼ), where `margin` defines a.
     Computed { pairwise: Box<Pairwise<'a>>, exponent: i32, margin: Margin },
 }
@@ -74,9 +76,11 @@ impl<'a> Gram<'a> {
         Self::square(matrix, false)
     }
 
-    /// A square matrix that scores refuse unless it is symmetric up to rounding.
+    /// A square matrix that scores refuse unless it is symmetric up to rounding. One that holds
+    /// distances is refused now: see [`kernel_from_distances_into`].
     pub fn symmetric(matrix: Matrix<'a>) -> Result<Self> {
-        Self::square(matrix, true)
+        let gram = Self::square(matrix, true)?;
+        distances::ensure_no_distances(matrix).map(|()| gram)
     }
 
     fn square(matrix: Matrix<'a>, symmetric: bool) -> Result<Self> {
@@ -90,19 +94,26 @@ impl<'a> Gram<'a> {
 
     /// +1 for rows of the same class and -1 otherwise: the target of kernel-target alignment.
     pub fn target(labels: impl Into<Cow<'a, Labels>>) -> Result<Self> {
-        Self::classes(labels.into(), -1.0)
+        Self::of_classes(labels.into(), ClassKernel::Flat { between: -1.0 })
     }
 
     /// 1 for rows of the same class and 0 otherwise.
     pub fn delta(labels: impl Into<Cow<'a, Labels>>) -> Result<Self> {
-        Self::classes(labels.into(), 0.0)
+        Self::of_classes(labels.into(), ClassKernel::Flat { between: 0.0 })
     }
 
-    fn classes(labels: Cow<'a, Labels>, between: f64) -> Result<Self> {
+    /// One over the size of the class for rows of the same class, and 0 otherwise.
+    pub fn balanced_delta(labels: impl Into<Cow<'a, Labels>>) -> Result<Self> {
+        let labels = labels.into();
+        let kernel = ClassKernel::balanced(labels.counts());
+        Self::of_classes(labels, kernel)
+    }
+
+    pub(crate) fn of_classes(labels: Cow<'a, Labels>, kernel: ClassKernel) -> Result<Self> {
         if labels.codes().is_empty() {
             return Err(Error::InvalidInput("there are no labels; give at least one".into()));
         }
-        Ok(Self { form: Form::Classes { labels, between }, name: "the labels" })
+        Ok(Self { form: Form::Classes { labels, kernel }, name: "the labels" })
     }
 
     /// Gives the operand the name by which error messages call it.
@@ -126,6 +137,11 @@ impl<'a> Gram<'a> {
         } else {
             None
         }
+    }
+
+    /// The classes and their kernel, if those are all that its entries depend on.
+    pub(crate) fn classes(&self) -> Option<(&Labels, &ClassKernel)> {
+        if let Form::Classes { labels, kernel } = &self.form { Some((labels, kernel)) } else { None }
     }
 
     /// The samples, if its entries are computed.

@@ -1,10 +1,10 @@
 //! From samples and a kernel to a [`Gram`].
 
 use super::{Form, Gram, Margin};
-use crate::error::Result;
+use crate::error::{Result, ensure_equal};
 use crate::features::{Features, Summary};
 use crate::kernel::{
-    Bandwidth, Kernel, Measure, Memo, Pairwise, Profile, Recipe, no_median, summary_for_median,
+    Bandwidth, ClassKernel, Kernel, Measure, Memo, Pairwise, Profile, Recipe, categorical, no_median, summary_for_median,
 };
 use crate::labels::Labels;
 use crate::matrix::Matrix;
@@ -24,6 +24,7 @@ impl<'a> Gram<'a> {
                 let summary = Summary::of(x, features.row_scale.as_deref())?;
                 Self::centred_features(features, &summary)
             }
+            Recipe::Unresolved(kernel) => Self::samples(x, &kernel.resolved(x)?),
             recipe => Self::between(x, None, recipe),
         }
     }
@@ -51,6 +52,7 @@ impl<'a> Gram<'a> {
 
     /// The same for some of the rows behind `summary`, in the centre and the units of them all.
     pub(crate) fn part(x: Matrix<'a>, kernel: &Kernel, summary: &Summary) -> Result<Self> {
+        kernel.ensure_fixed("for some of them alone")?;
         match kernel.recipe()? {
             Recipe::Features { unit_rows } => Self::centred_features(read(x, unit_rows)?, summary),
             recipe => Self::summarised(x, None, recipe, [summary; 2]),
@@ -141,11 +143,57 @@ impl<'a> Gram<'a> {
                 let pairwise = Pairwise::radial(left, right, summary, |_| scale, formula);
                 Ok(Self::computed(pairwise, exponent, Margin::HalfNorm))
             }
-            Recipe::Equality => {
-                let stack: Vec<_> = [x].into_iter().chain(y).collect();
-                Ok(Self::delta(Labels::from_rows(&stack)?)?.named(x.name))
+            Recipe::Mixed(types, bandwidth) => {
+                let rbf = Kernel::Rbf(bandwidth.clone());
+                let mut gram = Self::summarised(x, y, rbf.recipe()?, [own_summary, summary])?;
+                y.map(|y| categorical(y, types)).transpose()?;
+                if let Form::Computed { pairwise, .. } = &mut gram.form {
+                    pairwise.categorical = categorical(x, types)?.map(Into::into);
+                }
+                Ok(gram)
+            }
+            Recipe::Equality { balanced: false } => {
+                Self::by_class(x, y, |_, _| Ok(ClassKernel::Flat { between: 0.0 }))
+            }
+            Recipe::Equality { balanced: true } => {
+                Self::by_class(x, y, |_, counts| Ok(ClassKernel::balanced(counts)))
+            }
+            Recipe::Ordinal(bandwidth) => {
+                ensure_equal(1, x.cols, || {
+                    format!("the ordinal kernel takes one column of {}", x.name)
+                })?;
+                let sigma = bandwidth.per_column(reference, summary, Measure::SquaredL2)?;
+                let sigma = sigma.ok_or_else(|| no_median(reference))?[0];
+                Self::by_class(x, y, |values, counts| {
+                    ClassKernel::ordinal(values, counts, sigma, x.name)
+                })
+            }
+            Recipe::Unresolved(kernel) => {
+                let kernel = kernel.resolved(reference)?;
+                Self::summarised(x, y, kernel.recipe()?, [own_summary, summary])
             }
         }
+    }
+
+    /// Equal rows are a class. `kernel` gets each class's value in the first column, and its number
+    /// of rows in `y`, or without that in `x`.
+    fn by_class(
+        x: Matrix<'a>,
+        y: Option<Matrix<'a>>,
+        kernel: impl Fn(&[f64], &[usize]) -> Result<ClassKernel>,
+    ) -> Result<Self> {
+        let stack: Vec<_> = [x].into_iter().chain(y).collect();
+        let labels = Labels::from_rows(&stack)?;
+        let value = |row: usize| match row.checked_sub(x.rows) {
+            None => x.get(row, 0),
+            Some(row) => stack[1].get(row, 0),
+        };
+        let values: Vec<f64> = labels.first_rows().into_iter().map(value).collect();
+        let mut counts = labels.counts().to_vec();
+        if y.is_some() {
+            labels.codes()[..x.rows].iter().for_each(|&code| counts[code] -= 1);
+        }
+        Ok(Self::of_classes(labels.into(), kernel(&values, &counts)?)?.named(x.name))
     }
 }
 

@@ -65,17 +65,12 @@ impl Gram<'_> {
             Form::Dense { matrix, .. } => fill(&mut space.filled, &rows, &cols, |row, out| {
                 out.iter_mut().zip(cols.clone()).for_each(|(out, col)| *out = matrix.get(row, col));
             }),
-            Form::Classes { labels, between } => fill(
+            Form::Classes { labels, kernel } => fill(
                 &mut space.filled,
                 &rows,
                 &cols,
                 #[inline(always)]
-                |row, out| {
-                    let (own, between) = (labels.codes()[row], *between);
-                    for (out, &code) in out.iter_mut().zip(&labels.codes()[cols.clone()]) {
-                        *out = if code == own { 1.0 } else { between };
-                    }
-                },
+                |row, out| kernel.fill_row(labels.codes()[row], &labels.codes()[cols.clone()], out),
             ),
         };
         let Some(&Affine { before, shift, row: ref row_terms, col: ref col_terms, after }) = affine

@@ -3,7 +3,7 @@
 use super::{Form, Gram, Margin};
 use crate::error::Result;
 use crate::features::Features;
-use crate::kernel::{Measure, Pairwise, Profile};
+use crate::kernel::{ClassKernel, Measure, Pairwise, Profile};
 use crate::scalar::Precision;
 
 impl<'a> Gram<'a> {
@@ -77,7 +77,7 @@ impl<'a> Gram<'a> {
                 pairwise.left = rows.about(pairwise.left.data.rough_medians(), scale);
                 (*exponent, *margin) = (0, Margin::HalfRadius);
             }
-            Form::Classes { between, .. } if *between == -1.0 => {
+            Form::Classes { kernel: ClassKernel::Flat { between }, .. } if *between == -1.0 => {
                 *between = 0.0;
                 return (self, 1);
             }

@@ -14,7 +14,7 @@ use crate::random::derive_seed;
 use crate::scalar::Precision;
 
 /// Up to this many rows, a test in memory is exact by default.
-pub const WHOLE_TEST_ROWS: usize = Plan::MAX_AUTO_ROWS;
+pub const WHOLE_TEST_ROWS: usize = Plan::SMALL_ROWS;
 /// The most features of a factor that is exact to rounding error.
 pub const EXACT_RANK: usize = MAX_EXACT_RANK;
 /// How many [`spread_rows`](crate::blockwise::spread_rows) the check of the spectral null reads.
@@ -70,6 +70,6 @@ pub fn spectral_test(
     unbiased: bool,
 ) -> Result<Option<(f64, f64)>> {
     let Some(observed) = whole.observed(unbiased, classes, marks)? else { return Ok(None) };
-    let log_pvalue = log_pvalue(samples, &observed, unbiased, None)?;
+    let log_pvalue = log_pvalue(samples, &observed, [None; 2])?;
     Ok(log_pvalue.map(|log_pvalue| (observed.statistic, log_pvalue.exp())))
 }

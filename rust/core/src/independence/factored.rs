@@ -56,10 +56,10 @@ enum Layout<'s> {
         observed: f64,
         tolerance: f64,
     },
-    /// The rows of every class but the largest, whose sum follows from the others.
+    /// The weight and the rows of every class but the largest, whose sum follows from the others.
     Mixed {
-        classes: Vec<Vec<usize>>,
-        gap: f64,
+        classes: Vec<(f64, Vec<usize>)>,
+        largest_weight: f64,
         moving: Rows,
     },
 }
@@ -75,14 +75,13 @@ impl<'s> Sums<'s> {
     pub fn new(
         grams: [&'s Gram<'s>; 2],
         observed: &Observed,
-        unbiased: bool,
         precision: Precision,
     ) -> Result<Self> {
         let mut factors =
             grams.map(|gram| gram.factor().expect("the plan chose sides with factors"));
         let shape = |factor: Factor<'_>| Shape {
             rank: factor.width(),
-            classes: matches!(factor, Factor::Classes { .. }),
+            classes: matches!(factor, Factor::Classes(_)),
         };
         let (n, [x, y]) = (grams[0].n(), factors.map(shape));
         // The diagonals, and the members of up to n classes.
@@ -92,7 +91,7 @@ impl<'s> Sums<'s> {
         let mut diagonals = observed
             .outlines
             .as_ref()
-            .filter(|_| unbiased)
+            .filter(|_| observed.unbiased)
             .map(|[x, y]| [x.diagonal.clone(), y.diagonal.clone()]);
         if inverse {
             factors.reverse();
@@ -111,13 +110,15 @@ impl<'s> Sums<'s> {
             [Factor::Features(fixed), Factor::Features(moving)] => {
                 Layout::Features(FeaturePair::new([fixed, moving], observed.scale())?)
             }
-            [Factor::Classes { labels, gap }, Factor::Features(moving)] => {
-                let mut classes = labels.members();
-                classes.sort_by_key(Vec::len);
-                classes.pop();
-                Layout::Mixed { classes, gap, moving: moving.to_rows()? }
+            [Factor::Classes(of), Factor::Features(moving)] => {
+                let weights = (0..).map(|class| of.weight(class));
+                let members = of.labels.members().into_iter().zip(weights);
+                let mut classes: Vec<_> = members.map(|(rows, weight)| (weight, rows)).collect();
+                classes.sort_by_key(|(_, rows)| rows.len());
+                let largest_weight = classes.pop().map_or(0.0, |(weight, _)| weight);
+                Layout::Mixed { classes, largest_weight, moving: moving.to_rows()? }
             }
-            [_, Factor::Classes { .. }] => {
+            [_, Factor::Classes(_)] => {
                 unreachable!("classes come first, and two have their own route")
             }
         };
@@ -155,10 +156,10 @@ impl<'s> Sums<'s> {
         match &self.layout {
             Layout::Features(features) => features.fill(&orders, sums, double)?,
             Layout::Rounded { features, .. } => features.fill(&orders, sums, single)?,
-            Layout::Mixed { classes, gap, moving } => {
+            Layout::Mixed { classes, largest_weight, moving } => {
                 for (sum, order) in sums.iter_mut().zip(&orders) {
                     pause()?;
-                    *sum = gap * mixed_sum(classes, moving, order);
+                    *sum = mixed_sum(classes, *largest_weight, moving, order);
                 }
             }
         }
@@ -189,15 +190,15 @@ fn left_out(diagonals: Option<&[Vec<f64>; 2]>, order: &[usize]) -> f64 {
     n / (n - 2.0) * sums.iter().sum::<f64>()
 }
 
-/// The squared norm of the per-class sums of the permuted, centred rows.
-fn mixed_sum(classes: &[Vec<usize>], moving: &Rows, order: &[usize]) -> f64 {
+/// The weighted squared norms of the per-class sums of the permuted, centred rows.
+fn mixed_sum(classes: &[(f64, Vec<usize>)], largest_weight: f64, moving: &Rows, order: &[usize]) -> f64 {
     const GROUP: usize = 4;
     vectorize!(simd => {
         let (len, zero) = (lanes::<f64, _>(simd), splat::<f64, _>(simd, 0.0));
         let mut total = zero;
         for cols in blocks(0..moving.width, GROUP * len) {
             let (vectors, mut squares, mut of_all) = (cols.len().div_ceil(len), [zero; GROUP], [zero; GROUP]);
-            for members in classes {
+            for (weight, members) in classes {
                 let mut sums = [zero; GROUP];
                 for &member in members {
                     let row = &moving.values[order[member] * moving.width + cols.start..];
@@ -208,13 +209,13 @@ fn mixed_sum(classes: &[Vec<usize>], moving: &Rows, order: &[usize]) -> f64 {
                     }
                 }
                 for i in 0..GROUP {
-                    (squares[i], of_all[i]) = (sums[i].mul_add(sums[i], squares[i]), of_all[i] + sums[i]);
+                    (squares[i], of_all[i]) = (sums[i].mul_add(sums[i] * *weight, squares[i]), of_all[i] + sums[i]);
                 }
             }
             for i in 0..GROUP {
                 // Lanes past the last column read the next row.
                 let used = (lane_numbers::<f64, _>(simd) + (i * len) as f64).simd_lt(cols.len() as f64);
-                total += used.select(of_all[i].mul_add(of_all[i], squares[i]), zero);
+                total += used.select(of_all[i].mul_add(of_all[i] * largest_weight, squares[i]), zero);
             }
         }
         total.reduce_sum()

@@ -1,9 +1,13 @@
 //! The one place that decides which operands are factored, and by which route a test runs.
 
+use super::estimator::with_estimator;
 use super::{Method, Null, TestOptions, dense, factored, one_sided};
+use crate::alignment::{Centred, Observed, centered_kernel_alignment};
 use crate::error::{Error, Result};
+use crate::features::spread_rows;
 use crate::gram::{Factor, Gram};
-use crate::lowrank::{ATTEMPT_SHARE, NystromOptions, Reduced, worthwhile_rank};
+use crate::lowrank::{ATTEMPT_SHARE, MAX_EXACT_RANK, NystromOptions, Reduced, worthwhile_rank};
+use crate::matrix::Matrix;
 use crate::memory::{ensure_fits, gibibytes};
 use crate::random::derive_seed;
 use crate::scalar::Precision;
@@ -14,6 +18,16 @@ const MAX_SPECTRUM_CYCLES: f64 = 5e6;
 pub(super) const DEFAULT_FOURIER_RANK: usize = 200;
 /// A route slower than the dense one stands in for it only below this cost, about half a minute.
 const MAX_DETOUR_CYCLES: f64 = 2e11;
+/// The automatic method is exact up to this cost, about ten seconds, and with the spectral null also
+/// up to this many rows.
+const AFFORDABLE_CYCLES: f64 = 5e10;
+const AFFORDABLE_SPECTRAL_ROWS: usize = 100_000;
+/// A factor that leaves out more than this share of a kernel costs much of the power. An exact test
+/// is then worth up to the second cost, some minutes.
+pub(crate) const POOR_FACTOR: f64 = 0.1;
+const BEARABLE_CYCLES: f64 = 2e12;
+/// The rows on which Fourier features are compared with their kernel.
+const CHECKED_ROWS: usize = 256;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Route {
@@ -32,6 +46,7 @@ pub(super) struct Cost {
     pub bytes: f64,
 }
 
+#[derive(Clone)]
 pub(crate) struct Plan<'g> {
     sides: [Reduced<'g>; 2],
     null: Null,
@@ -40,11 +55,12 @@ pub(crate) struct Plan<'g> {
 }
 
 impl<'g> Plan<'g> {
-    /// Up to this many rows, the automatic method is always exact.
-    pub const MAX_AUTO_ROWS: usize = 5000;
+    /// Up to this many rows, the automatic null permutes and the automatic method is always exact.
+    pub const SMALL_ROWS: usize = 5000;
 
-    pub fn new(grams: [Gram<'g>; 2], options: &TestOptions<'_>, null: Null) -> Result<Self> {
-        let plan = Self::choose(grams, options, null)?;
+    /// `null` is not [`Null::Auto`].
+    pub fn new(sides: [Reduced<'g>; 2], options: &TestOptions<'_>, null: Null) -> Result<Self> {
+        let plan = Self::choose(sides, options, null)?;
         if plan.route == Route::Dense {
             // Its matrix is stored only after a whole pass over both.
             plan.ensure_available(plan.dense_cost(options).bytes)?;
@@ -53,24 +69,39 @@ impl<'g> Plan<'g> {
     }
 
     /// Only `max_memory` counts here, so that what else the process holds never changes a result.
-    fn choose(grams: [Gram<'g>; 2], options: &TestOptions<'_>, null: Null) -> Result<Self> {
-        let mut plan = Self {
-            sides: grams.map(Reduced::new),
-            null,
-            method: Method::Exact,
-            route: Route::Dense,
-        };
+    fn choose(sides: [Reduced<'g>; 2], options: &TestOptions<'_>, null: Null) -> Result<Self> {
+        let mut plan = Self { sides, null, method: Method::Exact, route: Route::Dense };
+        for side in plan.sides.iter_mut().filter(|side| side.classes().is_some()) {
+            side.try_exact(Some(MAX_EXACT_RANK))?;
+        }
+        let mut bearable = None;
         if matches!(options.method, Method::Auto | Method::Exact) {
-            let any_route = options.method == Method::Exact || plan.n() <= Self::MAX_AUTO_ROWS;
-            let both_factored = plan.seek_exact_factors(options, any_route)?;
+            let most = if null == Null::Spectral { AFFORDABLE_SPECTRAL_ROWS } else { Self::SMALL_ROWS };
+            let at_any_cost = options.method == Method::Exact || plan.n() <= most;
+            let dense = plan.dense_cost(options);
+            let has_dense = dense.cycles <= AFFORDABLE_CYCLES && dense.bytes <= options.max_memory;
+            let both_factored = plan.seek_exact_factors(options, at_any_cost || has_dense)?;
             match plan.cheapest(options, true) {
-                Ok(route) if any_route || both_factored => return Ok(Self { route, ..plan }),
+                Ok((route, cycles)) if at_any_cost || both_factored || cycles <= AFFORDABLE_CYCLES => {
+                    return Ok(Self { route, ..plan });
+                }
+                // A rank that was asked for says that an approximation is welcome.
+                Ok((route, cycles)) if cycles <= BEARABLE_CYCLES && options.ranks == [None; 2] => {
+                    bearable = Some(Self { route, ..plan.clone() });
+                }
                 Err(refusal) if options.method == Method::Exact => return Err(refusal),
                 _ => {}
             }
         }
-        plan.approximate(options)?;
-        plan.route = plan.cheapest(options, true)?;
+        let outcome = plan.approximate(options);
+        // An indefinite matrix has no factor at all.
+        let is_poor = matches!(outcome, Err(Error::InvalidInput(_)))
+            || plan.sides.iter().any(|side| side.error > POOR_FACTOR);
+        if let (Some(exact), true) = (bearable, is_poor) {
+            return Ok(exact);
+        }
+        outcome?;
+        plan.route = plan.cheapest(options, true)?.0;
         Ok(plan)
     }
 
@@ -98,6 +129,34 @@ impl<'g> Plan<'g> {
         self.sides.each_ref().map(Reduced::rank)
     }
 
+    /// The share of each kernel that is left out; `None` for an exact test.
+    pub fn errors(&self) -> Option<[f64; 2]> {
+        (self.method != Method::Exact).then(|| self.sides.each_ref().map(|side| side.error))
+    }
+
+    /// For each of `grams`, what its spectrum is best found from.
+    pub fn spectrum_sources<'s>(&'s self, grams: &'s [Gram<'s>; 2]) -> [&'s Gram<'s>; 2] {
+        [0, 1].map(|side| self.sides[side].classes().unwrap_or(&grams[side]))
+    }
+
+    /// The statistic of `grams`, which are this plan's; and where it came from tiles, their centred form.
+    pub fn observe<'s>(
+        &self,
+        [x, y]: &'s [Gram<'_>; 2],
+        unbiased: Option<bool>,
+    ) -> Result<(Observed, Option<[Centred<'s>; 2]>)> {
+        with_estimator(unbiased, |unbiased| {
+            let factored = match self.route {
+                Route::Factored => Observed::factored(x, y, unbiased, self.null == Null::Spectral)?,
+                _ => None,
+            };
+            match factored {
+                Some(observed) => Ok((observed, None)),
+                None => Observed::tiled(x, y, unbiased).map(|(found, tiles)| (found, Some(tiles))),
+            }
+        })
+    }
+
     /// Approximations of `f32` samples are permuted in that type.
     pub(super) fn draw_precision(&self) -> Precision {
         let is_single = |side: &Reduced<'_>| {
@@ -111,11 +170,11 @@ impl<'g> Plan<'g> {
 
     /// The route for factors whose own route would lose digits.
     pub(super) fn tiled_route(&self, options: &TestOptions<'_>) -> Result<Route> {
-        self.cheapest(options, false)
+        Ok(self.cheapest(options, false)?.0)
     }
 
     fn draws(&self, options: &TestOptions<'_>) -> f64 {
-        if self.null == Null::Spectral { 0.0 } else { options.permutations as f64 + 1.0 }
+        if self.null == Null::Spectral { 0.0 } else { options.draws() as f64 + 1.0 }
     }
 
     fn dense_cost(&self, options: &TestOptions<'_>) -> Cost {
@@ -135,7 +194,7 @@ impl<'g> Plan<'g> {
     fn seek_exact_factors(&mut self, options: &TestOptions<'_>, any_route: bool) -> Result<bool> {
         let spared = match self.null {
             Null::Spectral => (SPECTRUM_ROW_CYCLES * self.n() as f64).min(MAX_SPECTRUM_CYCLES),
-            Null::Permutation => 0.0,
+            Null::Permutation | Null::Auto => 0.0,
         };
         let cycles = if any_route {
             ATTEMPT_SHARE * self.dense_cost(options).cycles + spared
@@ -167,7 +226,7 @@ impl<'g> Plan<'g> {
             false => rank.unwrap_or(NystromOptions::default_rank(n)).min(n),
         });
         let wanted = |side: usize| match self.sides[side].original.factor() {
-            Some(Factor::Classes { .. }) => false,
+            _ if self.sides[side].classes().is_some() => false,
             Some(Factor::Features(_)) if fourier || options.kept[side] => false,
             _ => self.sides[side].rank().is_none_or(|rank| rank > ranks[side]),
         };
@@ -186,19 +245,23 @@ impl<'g> Plan<'g> {
             // One stream for both would pick the same rows, which alone would look like dependence.
             let seed = derive_seed(options.seed, side as u64);
             match fourier {
-                true => self.sides[side].approximate_by_fourier(ranks[side], seed)?,
+                true => {
+                    self.sides[side].approximate_by_fourier(ranks[side], seed)?;
+                    self.sides[side].error = unreproduced_share(&self.sides[side])?;
+                }
                 false => self.sides[side].approximate_by_nystrom(ranks[side], seed)?,
             }
         }
         Ok(())
     }
 
-    fn cheapest(&self, options: &TestOptions<'_>, allow_factored: bool) -> Result<Route> {
+    /// With its cycles.
+    fn cheapest(&self, options: &TestOptions<'_>, allow_factored: bool) -> Result<(Route, f64)> {
         let (n, draws) = (self.n(), self.draws(options));
         let held: f64 = self.sides.iter().map(Reduced::bytes).sum();
         let (dense, spare) = (self.dense_cost(options), options.max_memory - held);
         let shapes = self.sides.each_ref().map(|side| {
-            let classes = matches!(side.original.factor(), Some(Factor::Classes { .. }));
+            let classes = matches!(side.original.factor(), Some(Factor::Classes(_)));
             side.rank().map(|rank| factored::Shape { rank, classes })
         });
         let mut routes = vec![(Route::Dense, dense)];
@@ -219,7 +282,7 @@ impl<'g> Plan<'g> {
         let limit = (100.0 * routes[0].1.cycles).max(MAX_DETOUR_CYCLES);
         let fitting = routes.iter().find(|(_, cost)| cost.bytes <= spare && cost.cycles <= limit);
         fitting
-            .map(|&(route, _)| route)
+            .map(|&(route, cost)| (route, cost.cycles))
             .ok_or_else(|| self.refusal(held + routes[0].1.bytes, options))
     }
 
@@ -252,5 +315,19 @@ impl<'g> Plan<'g> {
             }
         };
         Error::OutOfMemory(format!("{test} of {n} rows {need} {remedy}"))
+    }
+}
+
+/// The share of the centred matrix's squared norm that no multiple of its factor's reproduces, among a
+/// few rows. The trace cannot tell, since that of Fourier features is right however poor they are.
+fn unreproduced_share(side: &Reduced<'_>) -> Result<f64> {
+    let rows = spread_rows(CHECKED_ROWS, side.original.n());
+    let (kernel, factor) = (side.original.submatrix(&rows)?, side.gram()?.submatrix(&rows)?);
+    let square = |entries| Gram::dense(Matrix::row_major(entries, rows.len(), rows.len())?);
+    match centered_kernel_alignment(&square(&kernel[..])?, &square(&factor[..])?) {
+        Ok(cka) => Ok(1.0 - cka.score.powi(2)),
+        // Nothing is left of these rows after centring, so nothing is missed.
+        Err(Error::Numerical(_)) => Ok(0.0),
+        Err(other) => Err(other),
     }
 }

@@ -46,7 +46,7 @@ fn split_rows(factor: Factor<'_>) -> Result<(Vec<usize>, usize)> {
         )
     };
     Ok(match factor {
-        Factor::Classes { labels, .. } => split(labels),
+        Factor::Classes(classes) => split(classes.labels),
         Factor::Features(features) => split(&Labels::from_rows(&[features.data])?),
     })
 }
@@ -64,7 +64,7 @@ impl RareRows {
         );
         if factors
             .iter()
-            .any(|factor| matches!(factor, Factor::Classes { .. }) && factor.width() > MAX_CLASSES)
+            .any(|factor| matches!(factor, Factor::Classes(_)) && factor.width() > MAX_CLASSES)
         {
             return Ok(None);
         }
@@ -90,7 +90,7 @@ impl RareRows {
         let feature = |col| {
             rare.iter().map(|&row| all.row(row)[col] - all.row(common)[col]).collect::<Vec<_>>()
         };
-        let diagonals = observed.outlines.as_ref().filter(|_| options.unbiased).map(|outlines| {
+        let diagonals = observed.outlines.as_ref().filter(|_| observed.unbiased).map(|outlines| {
             let (own, weight) = (&outlines[side].diagonal, n as f64 / (n as f64 - 2.0));
             [
                 rare.iter().map(|&row| weight * (own[row] - own[common])).collect(),

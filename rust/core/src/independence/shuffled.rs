@@ -48,35 +48,29 @@ impl<'s> Shuffled<'s> {
         options: &TestOptions<'_>,
         any_draws: bool,
     ) -> Result<Self> {
-        let ([x, y], unbiased) = (grams, options.unbiased);
-        let factored = match plan.route {
-            Route::Factored => Observed::factored(x, y, unbiased, false)?,
-            _ => None,
-        };
-        let (observed, engine, exponent) = match factored {
-            Some(observed) if observed.scale() == 0.0 => (observed, Engine::Constant, 0),
-            Some(observed) => {
+        let ([x, y], (observed, tiled)) = (grams, plan.observe(grams, options.unbiased)?);
+        let (engine, exponent) = match tiled {
+            _ if observed.scale() == 0.0 => (Engine::Constant, 0),
+            None => {
                 let rare =
                     if any_draws { RareRows::new([x, y], &observed, options)? } else { None };
                 let engine = if let Some(rare) = rare {
                     Engine::Rare(rare)
-                } else if let Some(table) = Contingency::new([x, y], &observed, unbiased)? {
+                } else if let Some(table) = Contingency::new([x, y], &observed)? {
                     Engine::Contingency(table)
                 } else {
                     let precision = plan.draw_precision();
-                    Engine::Factored(factored::Sums::new([x, y], &observed, unbiased, precision)?)
+                    Engine::Factored(factored::Sums::new([x, y], &observed, precision)?)
                 };
-                (observed, engine, x.exponent() + y.exponent())
+                (engine, x.exponent() + y.exponent())
             }
-            None => {
+            Some([k, l]) => {
                 let route = if plan.route == Route::Factored {
                     plan.tiled_route(options)?
                 } else {
                     plan.route
                 };
-                let (observed, [k, l]) = Observed::tiled(x, y, unbiased)?;
                 let (exponent, engine) = match route {
-                    _ if observed.scale() == 0.0 => (0, Engine::Constant),
                     Route::OneSided { factored: side, batch } => {
                         let (whole, factor, inverse) =
                             if side == 0 { (l, k, true) } else { (k, l, false) };
@@ -92,7 +86,7 @@ impl<'s> Shuffled<'s> {
                     }
                     _ => (observed.exponent, Engine::Dense([k, l])),
                 };
-                (observed, engine, exponent)
+                (engine, exponent)
             }
         };
         let tolerance = observed.tie_tolerance(x.n());

@@ -28,13 +28,13 @@ const ROW_KURTOSIS_WEIGHT: f64 = 0.5;
 /// when a kernel matrix is nearly the identity.
 const MIN_SPREAD: f64 = 1e-9;
 
-/// `None` where the spectral null is invalid.
+/// `None` where the spectral null is invalid. A `known` spectrum spares finding that of its side.
 pub(super) fn log_pvalue(
     grams: [&Gram<'_>; 2],
     observed: &Observed,
-    unbiased: bool,
-    of_y: Option<&Spectrum>,
+    known: [Option<&Spectrum>; 2],
 ) -> Result<Option<f64>> {
+    let unbiased = observed.unbiased;
     if observed.scale() == 0.0 {
         return Ok(Some(0.0));
     }
@@ -44,9 +44,9 @@ pub(super) fn log_pvalue(
         return Ok(None);
     }
     // Only sides without a factor take long enough for a second thread.
-    let is_costly = of_y.is_none() && grams.iter().all(|gram| gram.factor().is_none());
+    let is_costly = (0..2).all(|side| known[side].is_none() && grams[side].factor().is_none() && grams[side].classes().is_none());
     let job = Job { tasks: 2, cycles: if is_costly { 1e4 * n } else { 0.0 } };
-    let found = job.collect(|(), side| match of_y.filter(|_| side == 1) {
+    let found = job.collect(|(), side| match known[side] {
         None => Spectrum::of(grams[side], [x, y][side]),
         known => Ok(known.cloned()),
     })?;

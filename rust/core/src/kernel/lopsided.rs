@@ -32,7 +32,7 @@ impl Pairwise<'_> {
         let (Some(right), d) = (&self.right, self.left.cols()) else { return false };
         let is_dot = self.measure == Measure::Dot;
         let most = if is_dot { MAX_DOT_ROWS } else { MAX_DISTANCE_ROWS };
-        d >= MAX_LANES
+        (d >= MAX_LANES && self.categorical.is_none())
             && self.left.rows() <= most.min(d / COLUMNS_PER_ROW)
             && (right.data.is_row_major() && right.data.precision() == self.precision)
             && (self.left.subset.is_none() && right.subset.is_none())

@@ -6,7 +6,7 @@ use super::Pairwise;
 use super::buffers::{Buffers, Window};
 use crate::error::Result;
 use crate::exec::{Job, checkpoint};
-use crate::linalg::{DEPTH, Difference, Dot, Output, product};
+use crate::linalg::{CappedDifference, DEPTH, Difference, Dot, Output, product};
 use crate::matrix::{blocks, nth_block};
 use crate::scalar::Real;
 use crate::simd::*;
@@ -43,10 +43,7 @@ impl Pairwise<'_> {
             memo.read(self, window, &mut buffers.values, buffers.stride);
             return Ok(());
         }
-        if self.measure == Measure::SquaredL2
-            && self.left.cols() > MAX_DIRECT_COLUMNS
-            && !self.is_lopsided()
-        {
+        if self.measure == Measure::SquaredL2 && !self.is_direct() && !self.is_lopsided() {
             self.sum_terms(buffers, window, Measure::Dot, upper_only)?;
             if vectorize!(simd => self.expand(simd, buffers, window, upper_only)) {
                 return Ok(());
@@ -135,10 +132,15 @@ impl Pairwise<'_> {
             let out = Output { values, stride: *stride, accumulate, upper_only };
             weights.clear();
             if term != Measure::Dot {
-                weights.extend(cols.clone().map(|col| T::from_f64(self.left.column(col).scale)));
+                let sign = |col| if self.is_categorical(col) { -1.0 } else { 1.0 };
+                let weight = |col| T::from_f64(sign(col) * self.left.column(col).scale);
+                weights.extend(cols.clone().map(weight));
             }
             match term {
                 Measure::Dot => product(Dot, left, right, out),
+                Measure::SquaredL2 if self.categorical.is_some() => {
+                    product(CappedDifference(weights), left, right, out)
+                }
                 Measure::SquaredL2 => product(Difference::squared(weights), left, right, out),
                 Measure::L1 => product(Difference::absolute(weights), left, right, out),
             }

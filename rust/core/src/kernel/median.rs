@@ -5,6 +5,7 @@ use super::memo::Memo;
 use super::middle::{middle_of, select_middle};
 use super::{Bandwidth, Measure, Pairwise, Profile};
 use crate::error::{Error, Result};
+use crate::exec::checkpoint;
 use crate::features::{Features, Summary, positive_median, spread_rows};
 use crate::matrix::Matrix;
 use crate::memory::{ensure_fits, try_zeros};
@@ -91,13 +92,18 @@ fn median_and_memo(
         1 => (median_difference(x.transposed().row(0))?, None),
         _ => median_between_rows(x, summary, measure, remember)?,
     };
-    if !(Bandwidth::MIN..f64::INFINITY).contains(&median) {
-        return Err(Error::Numerical(format!(
-            "the median distance within {} is beyond the range of float64; rescale the data",
-            x.name
-        )));
-    }
+    ensure_in_range(median, x)?;
     Ok(Some((median, memo)))
+}
+
+fn ensure_in_range(median: f64, x: Matrix<'_>) -> Result<()> {
+    if (Bandwidth::MIN..f64::INFINITY).contains(&median) {
+        return Ok(());
+    }
+    Err(Error::Numerical(format!(
+        "the median distance within {} is beyond the range of float64; rescale the data",
+        x.name
+    )))
 }
 
 fn median_between_rows(
@@ -111,24 +117,46 @@ fn median_between_rows(
         typical_difference(x, &chosen, summary).unwrap_or(summary.largest_spread()),
     );
     let (scale, formula) = (times_power_of_two(1.0, -exponent), (measure, Profile::Identity));
-    let (single, double): (Vec<f32>, Vec<f64>);
     let mut pairs = Pairwise::radial(Features::raw(x), None, summary, |_| scale, formula);
     let most = if x.cols >= MIN_REMEMBERED_COLUMNS { MAX_REMEMBERED_ROWS } else { MAX_ROWS };
     if remember && x.rows <= most {
         pairs.remember()?;
     }
+    let (median, memo) = median_of(pairs, &chosen)?;
+    Ok((times_power_of_two(median, exponent), memo))
+}
+
+/// The median distance between rows that are not all equal, with each column over its scale.
+pub(super) fn median_of_scaled(
+    x: Matrix<'_>,
+    summary: &Summary,
+    scales: &[f64],
+    categorical: Option<Vec<bool>>,
+) -> Result<f64> {
+    ensure_fits::<f64>(x.rows, 2)?;
+    scales.iter().try_for_each(|&scale| ensure_in_range(scale, x))?;
+    let formula = (Measure::SquaredL2, Profile::Identity);
+    let pairs = Pairwise::radial(Features::raw(x), None, summary, |c| scales[c].recip(), formula);
+    let pairs = Pairwise { categorical: categorical.map(Into::into), ..pairs };
+    Ok(median_of(pairs, &spread_rows(MAX_ROWS, x.rows))?.0)
+}
+
+/// The median distance between the `chosen` rows, in the units of `pairs`, and its memo if still valid.
+fn median_of(pairs: Pairwise<'_>, chosen: &[usize]) -> Result<(f64, Option<Memo>)> {
+    let (single, double): (Vec<f32>, Vec<f64>);
+    let (x, measure, mut pairs) = (pairs.left.data, pairs.measure, pairs);
     if chosen.len() < x.rows {
         if pairs.memo.is_some() || x.is_row_major() || x.cols > MAX_GATHERED_COLUMNS {
-            pairs.left.subset = Some(&chosen);
+            pairs.left.subset = Some(chosen);
         } else {
             // Every tile would gather these rows from all over the columns again.
             pairs.left.data = match x.values {
                 Values::Single(data) => {
-                    single = gather(data, x, &chosen)?;
+                    single = gather(data, x, chosen)?;
                     Matrix::column_major(&single, chosen.len(), x.cols)?
                 }
                 Values::Double(data) => {
-                    double = gather(data, x, &chosen)?;
+                    double = gather(data, x, chosen)?;
                     Matrix::column_major(&double, chosen.len(), x.cols)?
                 }
             };
@@ -149,7 +177,7 @@ fn median_between_rows(
         middle_of(&mut bits, (count - 1) / 2, count / 2)
     });
     let distance = |value: f64| if measure == Measure::L1 { value } else { value.sqrt() };
-    Ok((times_power_of_two(distance(low).midpoint(distance(high)), exponent), pairs.memo))
+    Ok((distance(low).midpoint(distance(high)), pairs.memo))
 }
 
 /// Some rows of a column-major matrix, in the same order.
@@ -173,4 +201,18 @@ fn typical_difference(x: Matrix<'_>, rows: &[usize], summary: &Summary) -> Optio
     };
     let pairs = rows.windows(2).step_by(rows.len().div_ceil(5));
     positive_median(pairs.map(widest), 1)
+}
+
+/// The median of the positive entries above the diagonal of a square matrix; `None` if there is none.
+pub(crate) fn median_of_entries(matrix: Matrix<'_>) -> Result<Option<f64>> {
+    ensure_fits::<u64>(matrix.rows, matrix.rows / 2)?;
+    let mut bits = Vec::with_capacity(matrix.rows * (matrix.rows - 1) / 2);
+    for row in 0..matrix.rows {
+        checkpoint()?;
+        let entries = (row + 1..matrix.cols).map(|col| matrix.get(row, col));
+        bits.extend(entries.filter(|&entry| entry > 0.0).map(f64::to_bits));
+    }
+    let count = bits.len();
+    let middle = (count > 0).then(|| middle_of(&mut bits, (count - 1) / 2, count / 2));
+    Ok(middle.map(|[low, high]| low.midpoint(high)))
 }

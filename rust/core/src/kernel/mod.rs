@@ -1,6 +1,8 @@
 //! Kernels: their parameters, and how each reduces to a measure between rows and a profile of it.
 
+mod auto;
 mod buffers;
+mod classes;
 mod expansion;
 mod lopsided;
 mod measure;
@@ -14,10 +16,13 @@ mod profile;
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
+pub use auto::ColumnType;
+pub(crate) use auto::categorical;
+pub(crate) use classes::ClassKernel;
 pub(crate) use lopsided::COLUMNS_PER_ROW;
 pub(crate) use measure::Measure;
 pub use median::median_bandwidth;
-pub(crate) use median::{MAX_ROWS as MEDIAN_ROWS, no_median, summary_for_median};
+pub(crate) use median::{MAX_ROWS as MEDIAN_ROWS, median_of_entries, no_median, summary_for_median};
 pub(crate) use memo::Memo;
 pub(crate) use pairwise::{Pairwise, Workspace};
 pub(crate) use profile::Profile;
@@ -56,6 +61,21 @@ pub enum Kernel {
     Delta,
     /// (‖x‖ + ‖y‖ - r) / 2, whose CKA is the squared distance correlation.
     Distance,
+    /// 1/m for equal rows, where m rows are equal to them, else 0. A small class then counts as much
+    /// as a large one.
+    BalancedDelta,
+    /// For one column of few values that may be classes or ranks: [`Self::Rbf`] plus
+    /// [`Self::BalancedDelta`], each divided by the norm of its centred matrix.
+    Ordinal(Bandwidth),
+    /// [`Self::Rbf`] of columns of these types, in which two different categories are 1 apart. Its
+    /// median is taken after each other column is divided by its own median distance.
+    Mixed(Vec<ColumnType>, Bandwidth),
+    /// The kernel that suits columns of these types, whatever their units: see [`Self::resolved`].
+    /// Without types, all columns are numbers.
+    ///
+    /// One column gets [`Self::BalancedDelta`] for categories, [`Self::Ordinal`] for up to 20
+    /// distinct whole numbers, and else [`Self::Rbf`]. Several get [`Self::Mixed`].
+    Auto(Vec<ColumnType>),
 }
 
 /// The length scale σ of a kernel.
@@ -110,12 +130,21 @@ pub(crate) enum Recipe<'k> {
     /// Minus half the distance, plus a term for each row.
     Distance,
     /// Whether rows are equal.
-    Equality,
+    Equality { balanced: bool },
+    /// A table over the distinct values of one column.
+    Ordinal(&'k Bandwidth),
+    /// The radial recipe of RBF, with the differences of categories capped at 1.
+    Mixed(&'k [ColumnType], &'k Bandwidth),
+    /// None yet: the kernel must be resolved on its samples first.
+    Unresolved(&'k Kernel),
 }
 
 impl Kernel {
+    /// [`Self::Auto`] for columns of numbers.
+    pub const AUTO: Self = Self::Auto(Vec::new());
+
     /// The kernel with this lower-case name. `parameters` are its other numbers in order of
-    /// declaration; one for `"rbf"` is γ, and replaces the bandwidth.
+    /// declaration; one for `"rbf"` is γ, and replaces the bandwidth, and 1 for `"delta"` balances it.
     pub fn from_name(name: &str, bandwidth: Bandwidth, parameters: &[f64]) -> Result<Self> {
         let kernel = match (name, parameters) {
             ("rbf", []) => Self::Rbf(bandwidth),
@@ -128,7 +157,11 @@ impl Kernel {
                 require(degree == f64::from(degree as u32), "degree", DEGREE_RULE, degree)?;
                 Self::Polynomial { degree: degree as u32, scale, offset }
             }
-            ("delta", []) => Self::Delta,
+            ("delta", [] | [0.0]) => Self::Delta,
+            ("delta", [1.0]) => Self::BalancedDelta,
+            ("ordinal", []) => Self::Ordinal(bandwidth),
+            ("mixed", []) => Self::Mixed(Vec::new(), bandwidth),
+            ("auto", []) => Self::AUTO,
             ("distance", []) => Self::Distance,
             _ => {
                 return Err(Error::InvalidInput(format!(
@@ -162,11 +195,29 @@ impl Kernel {
             Self::Rbf(_) => Self::Rbf(bandwidth),
             Self::Laplacian(_) => Self::Laplacian(bandwidth),
             Self::Matern(order, _) => Self::Matern(order, bandwidth),
+            Self::Ordinal(_) => Self::Ordinal(bandwidth),
+            Self::Mixed(ref types, _) => Self::Mixed(types.clone(), bandwidth),
             Self::Linear
             | Self::Cosine
             | Self::Polynomial { .. }
             | Self::Delta
+            | Self::BalancedDelta
+            | Self::Auto(_)
             | Self::Distance => self.clone(),
+        }
+    }
+
+    /// Fails if its values between two rows depend on the other rows by more than a bandwidth in
+    /// numbers. `purpose` is what needs them not to.
+    pub(crate) fn ensure_fixed(&self, purpose: &str) -> Result<()> {
+        match self.recipe()? {
+            Recipe::Equality { balanced: true } | Recipe::Ordinal(_) | Recipe::Unresolved(_) => {
+                Err(Error::InvalidInput(format!(
+                    "this kernel depends on all the rows, as on the sizes of their classes, so it \
+                     cannot serve {purpose}; use the plain delta kernel or an RBF kernel"
+                )))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -192,7 +243,15 @@ impl Kernel {
                 require(offset >= 0.0, "offset", "finite and not negative", offset)?;
                 Ok(Recipe::Projective(Profile::Power { degree, scale, offset }))
             }
-            Self::Delta => Ok(Recipe::Equality),
+            Self::Delta => Ok(Recipe::Equality { balanced: false }),
+            Self::BalancedDelta => Ok(Recipe::Equality { balanced: true }),
+            Self::Auto(_) | Self::Ordinal(Bandwidth::Median) | Self::Mixed(_, Bandwidth::Median) => {
+                Ok(Recipe::Unresolved(self))
+            }
+            Self::Ordinal(ref sigma) => sigma.validate().map(|()| Recipe::Ordinal(sigma)),
+            Self::Mixed(ref types, ref sigma) => {
+                sigma.validate().map(|()| Recipe::Mixed(types, sigma))
+            }
             Self::Distance => Ok(Recipe::Distance),
         }
     }

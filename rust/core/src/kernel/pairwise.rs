@@ -1,6 +1,7 @@
 //! A kernel bound to its samples, ready to give any tile of its matrix.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::buffers::Buffers;
 use super::measure::MAX_DIRECT_COLUMNS;
@@ -27,6 +28,8 @@ pub(crate) struct Pairwise<'a> {
     /// `None` when the rows of `left` meet themselves.
     pub right: Option<Features<'a>>,
     pub measure: Measure,
+    /// For a squared distance: the columns of categories, whose differences count as 1 at most.
+    pub categorical: Option<Arc<[bool]>>,
     pub profile: Profile,
     pub precision: Precision,
     /// Tiles leave out the profile's value at zero.
@@ -58,7 +61,8 @@ impl<'a> Pairwise<'a> {
         profile: Profile,
     ) -> Self {
         let precision = right.iter().map(Features::precision).fold(left.precision(), Ord::max);
-        Self { left, right, measure, profile, precision, relative: false, memo: None, median: None }
+        let (categorical, memo, median) = (None, None, None);
+        Self { left, right, measure, categorical, profile, precision, relative: false, memo, median }
     }
 
     /// A profile of distances with column `c` times `scale(c)`. Both sides take the centre of `summary`.
@@ -71,6 +75,17 @@ impl<'a> Pairwise<'a> {
     ) -> Self {
         let right = right.map(|right| right.centred(summary, &scale));
         Self::new(left.centred(summary, &scale), right, measure, profile)
+    }
+
+    pub(super) fn is_categorical(&self, col: usize) -> bool {
+        self.categorical.as_ref().is_some_and(|marks| marks[col])
+    }
+
+    /// Whether a distance is summed from differences, rather than expanded into dot products.
+    pub(super) fn is_direct(&self) -> bool {
+        self.measure == Measure::L1
+            || self.left.cols() <= MAX_DIRECT_COLUMNS
+            || self.categorical.is_some()
     }
 
     pub fn right(&self) -> &Features<'a> {
@@ -96,7 +111,7 @@ impl<'a> Pairwise<'a> {
     /// Roughly, for scheduling.
     pub fn cycles_per_entry(&self) -> f64 {
         let d = if self.usable_memo().is_some() { 1 } else { self.left.cols() };
-        let direct = self.measure == Measure::L1 || d <= MAX_DIRECT_COLUMNS;
+        let direct = d == 1 || self.is_direct();
         let profile = match self.profile {
             Profile::Identity => 0.3,
             Profile::Power { degree, .. } => 0.3 + 0.1 * f64::from(degree),
@@ -157,7 +172,9 @@ impl<'a> Pairwise<'a> {
             }
             let term = |c: usize| {
                 let (a, b) = (a[a_start + c * left.col_stride], b[b_start + c * right.col_stride]);
-                let difference = (Into::<f64>::into(a) - Into::<f64>::into(b)) * self.left.column(c).scale;
+                let gap = Into::<f64>::into(a) - Into::<f64>::into(b);
+                let gap = if self.is_categorical(c) { gap.abs().min(1.0) } else { gap };
+                let difference = gap * self.left.column(c).scale;
                 if self.measure == Measure::L1 { difference.abs() } else { difference * difference }
             };
             (0..left.cols).map(term).sum()

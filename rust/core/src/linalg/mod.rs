@@ -10,7 +10,6 @@ mod panels;
 mod product;
 mod projection;
 mod solve;
-mod tridiagonal;
 
 pub(crate) use cholesky::Whitening;
 pub(crate) use eigen::{symmetric_eigen, symmetric_eigenvalues};
@@ -19,6 +18,6 @@ pub(crate) use mirror::{MIRROR_CYCLES, mirror_upper};
 pub(crate) use multiply::multiply;
 pub(crate) use narrow::{DOT_BLOCK, Runs, add_column_products, dot_block};
 pub(crate) use panels::{Axis, PANEL, Panels, padded, panel_width};
-pub(crate) use product::{DEPTH, Difference, Dot, Output, product};
+pub(crate) use product::{CappedDifference, DEPTH, Difference, Dot, Output, product};
 pub(crate) use projection::{Centre, Projection};
 pub(crate) use solve::Triangular;

@@ -95,6 +95,32 @@ impl<T: Real, const SQUARED: bool> Term<T> for Difference<'_, T, SQUARED> {
     }
 }
 
+/// (w·(a - b))², but no more than w² in the steps whose weight is negative.
+#[derive(Clone, Copy)]
+pub(crate) struct CappedDifference<'a, T>(pub &'a [T]);
+
+impl<T: Real> Term<T> for CappedDifference<'_, T> {
+    #[inline(always)]
+    fn weights(&self) -> Option<&[T]> {
+        Some(self.0)
+    }
+
+    #[inline(always)]
+    fn add<S: Simd>(
+        self,
+        a: Vector<T, S>,
+        b: Vector<T, S>,
+        weight: Vector<T, S>,
+        sum: &mut Vector<T, S>,
+    ) {
+        let simd = weight.token();
+        let is_capped = weight.simd_lt(splat::<T, S>(simd, 0.0));
+        let cap = is_capped.select(weight * weight, splat::<T, S>(simd, f64::INFINITY));
+        let difference = (a - b) * weight;
+        *sum += (difference * difference).min(cap);
+    }
+}
+
 /// A row-major target, with rows and columns padded to whole panels.
 pub(crate) struct Output<'a, T> {
     pub values: &'a mut [T],

@@ -7,6 +7,9 @@ use super::{KernelFactor, NystromMap};
 use crate::error::Result;
 use crate::features::{CENTRE_ROWS, MIN_UNTIED, positive_median, spread_rows};
 use crate::gram::{Form, Gram, Margin, TileSpace};
+use crate::kernel::ClassKernel;
+use crate::labels::Labels;
+use crate::linalg::symmetric_eigen;
 use crate::matrix::Part;
 use crate::random::stream;
 use crate::scalar::Precision;
@@ -36,6 +39,10 @@ fn is_pooled(gram: &Gram<'_>) -> bool {
 /// low to be worth an attempt.
 pub(crate) fn worthwhile_rank(gram: &Gram<'_>, cycles: f64, bytes: f64) -> Option<usize> {
     let n = gram.n() as f64;
+    if let Some((labels, _)) = gram.classes() {
+        let rank = labels.counts().len();
+        return (n * rank as f64 <= cycles.min(bytes / 8.0)).then_some(rank);
+    }
     let affordable = |&rank: &usize| {
         let per_row = row_cycles(rank, gram.cycles_per_entry());
         // Choosing landmarks has a cost of its own, which dominates for few rows.
@@ -47,6 +54,9 @@ pub(crate) fn worthwhile_rank(gram: &Gram<'_>, cycles: f64, bytes: f64) -> Optio
 
 /// The factor of a kernel of samples, if one of at most `max_rank` features is exact.
 pub(crate) fn exact_factor(gram: &Gram<'_>, max_rank: usize) -> Result<Option<KernelFactor>> {
+    if let Some((labels, ClassKernel::Table { entries, size })) = gram.classes() {
+        return (*size <= max_rank).then(|| table_factor(labels, entries)).transpose();
+    }
     // A stored matrix may be indefinite, and then the trace bounds nothing.
     let Form::Computed { pairwise, margin: margin @ (Margin::None | Margin::HalfNorm), .. } =
         &gram.form
@@ -68,6 +78,25 @@ pub(crate) fn exact_factor(gram: &Gram<'_>, max_rank: usize) -> Result<Option<Ke
     // Until the first survey, a target that suits a median bandwidth.
     let attempt = Attempt { gram: &gram, trace, target: 0.2 * TOLERANCE * trace, max_rank, slack };
     if is_pooled(&gram) { attempt.in_pool(&diagonal) } else { attempt.in_passes(&diagonal) }
+}
+
+/// Each row gets the features of its class.
+fn table_factor(labels: &Labels, entries: &[f64]) -> Result<KernelFactor> {
+    let size = labels.counts().len();
+    let features = table_features(entries, size)?;
+    KernelFactor::written(labels.codes().len(), size, |out| {
+        for (row, code) in out.chunks_exact_mut(size).zip(labels.codes()) {
+            row.copy_from_slice(&features[code * size..][..size]);
+        }
+        Ok(())
+    })
+}
+
+/// A row-major F for which FFᵀ is a small positive semi-definite table.
+pub(crate) fn table_features(entries: &[f64], size: usize) -> Result<Vec<f64>> {
+    let (values, vectors) = symmetric_eigen(entries, size)?;
+    let entry = |at: usize| vectors[at % size * size + at / size] * values[at % size].max(0.0).sqrt();
+    Ok((0..size * size).map(entry).collect())
 }
 
 /// Whether a few rows hold so much of the trace that an error small beside it would swamp the others,

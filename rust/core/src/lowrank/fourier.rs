@@ -34,7 +34,7 @@ impl FourierMap {
         rank: usize,
         seed: u64,
     ) -> Result<(Self, Option<f64>)> {
-        let summary = Summary::of(x, None)?;
+        let (summary, kernel) = (Summary::of(x, None)?, &kernel.resolved(x)?);
         let median = kernel.median_within(x, &summary)?;
         let fixed = median.map(|median| kernel.with_bandwidth(Bandwidth::Fixed(median)));
         let gram = Gram::part(x, fixed.as_ref().unwrap_or(kernel), &summary)?;
@@ -54,7 +54,8 @@ impl FourierMap {
             ))
         };
         let Form::Computed { pairwise, .. } = &gram.form else { return Err(unsupported()) };
-        let draw = spectrum(pairwise.measure, pairwise.profile).ok_or_else(unsupported)?;
+        let draw = spectrum(pairwise.measure, pairwise.profile);
+        let draw = draw.filter(|_| pairwise.categorical.is_none()).ok_or_else(unsupported)?;
         if rank == 0 {
             return Err(Error::InvalidInput("rank must be at least 1".into()));
         }

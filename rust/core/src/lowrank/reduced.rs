@@ -1,5 +1,7 @@
 //! An operand that may have been replaced by a low-rank factor.
 
+use std::sync::Arc;
+
 use super::exact::{exact_factor, worthwhile_rank};
 use super::{FourierMap, KernelFactor, NystromMap, NystromOptions};
 use crate::error::Result;
@@ -10,21 +12,29 @@ use crate::scalar::Precision;
 /// The share of the cost of doing without, that the search for each factor may take.
 pub(crate) const ATTEMPT_SHARE: f64 = 0.25;
 
+#[derive(Clone)]
 pub(crate) struct Reduced<'g> {
     pub original: Gram<'g>,
     /// With the power of two by which its matrix is to be multiplied.
-    factor: Option<(KernelFactor, i32)>,
+    factor: Option<(Arc<KernelFactor>, i32)>,
+    /// The share of the kernel that the factor leaves out; 0 unless it is an approximation.
+    pub error: f64,
 }
 
 impl<'g> Reduced<'g> {
     pub fn new(original: Gram<'g>) -> Self {
-        Self { original, factor: None }
+        Self { original, factor: None, error: 0.0 }
     }
 
     /// The number of features, or of classes, if the operand now has a factor.
     pub fn rank(&self) -> Option<usize> {
         let own = || self.original.factor().map(|factor| factor.width());
         self.factor.as_ref().map(|(factor, _)| factor.rank()).or_else(own)
+    }
+
+    /// The original, if it is a kernel of classes. Those are never approximated.
+    pub fn classes(&self) -> Option<&Gram<'g>> {
+        self.original.classes().map(|_| &self.original)
     }
 
     /// The memory that a computed factor takes.
@@ -45,7 +55,7 @@ impl<'g> Reduced<'g> {
     /// Looks for an exact factor of at most `max_rank` features. Returns whether there now is one.
     pub fn try_exact(&mut self, max_rank: Option<usize>) -> Result<bool> {
         if let (None, Some(max_rank)) = (self.rank(), max_rank) {
-            self.factor = exact_factor(&self.original, max_rank)?.map(|factor| (factor, 0));
+            self.factor = exact_factor(&self.original, max_rank)?.map(|factor| (factor.into(), 0));
         }
         Ok(self.rank().is_some())
     }
@@ -54,17 +64,20 @@ impl<'g> Reduced<'g> {
     pub fn approximate_by_nystrom(&mut self, rank: usize, seed: u64) -> Result<()> {
         let (gram, power) = self.original.clone().standardised();
         let options = NystromOptions { rank: Some(rank), seed, ..NystromOptions::default() };
-        let factor = match NystromMap::choose(&gram, &options)? {
-            Some(map) => map.factor(&gram)?,
-            None => KernelFactor::written(gram.n(), 1, |_| Ok(()))?,
-        };
-        self.factor = Some((factor, power));
+        let map = NystromMap::choose(&gram, &options)?;
+        let rank = map.as_ref().map_or(1, |map| map.landmarks().len());
+        let factor = KernelFactor::written(gram.n(), rank, |out| {
+            self.error = map.map_or(Ok(0.0), |map| map.write(&gram, out))?;
+            Ok(())
+        })?;
+        self.factor = Some((factor.into(), power));
         Ok(())
     }
 
     pub fn approximate_by_fourier(&mut self, rank: usize, seed: u64) -> Result<()> {
         let (map, samples) = FourierMap::of(&self.original, rank, seed)?;
-        self.factor = Some((map.transformer(Precision::Double)?.factor(samples)?, 0));
+        let factor = map.transformer(Precision::Double)?.factor(samples)?;
+        self.factor = Some((factor.into(), 0));
         Ok(())
     }
 }

@@ -1,30 +1,24 @@
 //! Testing many columns against one outcome.
 
 mod correction;
+mod outcome;
 
 pub use correction::Correction;
+use outcome::Outcome;
 
-use crate::alignment::{Observed, Operand, ensure_pair};
+use crate::alignment::ensure_enough_rows;
 use crate::error::{Error, Result, ensure_equal};
 use crate::exec::{Job, checkpoint};
-use crate::gram::Gram;
 use crate::independence::{
-    Null, Permutations, Plan, Shuffled, Spectrum, TestOptions, check_operand, check_options,
-    spectral_outcome,
+    MIN_ROWS, Missing, Untestable, ensure_rows_left, ensure_shuffles, prepare,
 };
 use crate::kernel::Kernel;
 use crate::labels::Labels;
-use crate::lowrank::{MAX_EXACT_RANK, NystromOptions, Reduced};
 use crate::matrix::{Matrix, nth_block};
 use crate::memory::ensure_fits;
-use crate::random::derive_seed;
 use crate::scalar::Precision;
+use crate::variable::{Selection, Variable, select_groups};
 
-/// Permuting stops at this many statistics as large as the observed one (Besag and Clifford 1991).
-/// The p-value then has a relative error of about a fifth, however small it is.
-const EXCEEDANCES: usize = 25;
-/// Bounds on the most permutations that a column gets.
-const PERMUTATIONS: std::ops::RangeInclusive<f64> = 9999.0..=1e7;
 /// Neighbouring columns of a row-major matrix share cache lines.
 const TASK_COLUMNS: usize = 4;
 
@@ -32,22 +26,53 @@ const TASK_COLUMNS: usize = 4;
 #[derive(Debug, Clone, PartialEq)]
 pub struct ScreenOptions<'a> {
     /// The smallest p-value that permutations must be able to reach: see [`Correction::resolution`].
+    /// By default 1e-4.
     pub resolution: f64,
+    /// Whether to use the U-statistic. By default it is used unless rare values make it blind.
+    pub unbiased: Option<bool>,
+    /// With [`Missing::Omit`], each column is tested on the rows that it and the outcome both have.
+    pub missing: Missing,
     /// Permute within these groups only.
     pub groups: Option<&'a Labels>,
     /// One seed gives one result, which for each column does not depend on the other columns.
     pub seed: u64,
 }
 
+impl Default for ScreenOptions<'_> {
+    fn default() -> Self {
+        Self { resolution: 1e-4, unbiased: None, missing: Missing::Refuse, groups: None, seed: 0 }
+    }
+}
+
+/// The outcome of [`hsic_screen`].
+#[derive(Debug, Clone, PartialEq)]
+pub struct Screen {
+    /// One test for each column.
+    pub columns: Vec<Screened>,
+    /// For an outcome of samples, a kernel that gives the same tests: the one that was used, unless
+    /// the columns have different rows.
+    pub kernel: Option<Kernel>,
+}
+
 /// The test of one column.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Screened {
-    /// Unbiased HSIC.
+    /// HSIC.
     pub statistic: f64,
-    /// Unbiased CKA; 0 where it would be 0/0.
+    /// CKA by the same estimator; 0 where it would be 0/0.
     pub cka: f64,
     /// The natural logarithm of the p-value, which stays finite where the p-value underflows.
     pub log_pvalue: f64,
+    /// Whether the statistic is the U-statistic.
+    pub unbiased: bool,
+    /// The larger of the shares of the two kernels' traces that were left out; 0 for an exact test.
+    pub error: f64,
+    /// The kernel that was used, with its bandwidth in numbers.
+    pub kernel: Kernel,
+    /// The number of rows that were tested.
+    pub n_samples: usize,
+    /// Why it could not be tested. Its scores are then 0, and its p-value is 1.
+    pub skipped: Option<Untestable>,
 }
 
 /// Tests each column of `x`, with its own one of `kernels`, for independence of `y`.
@@ -56,132 +81,102 @@ pub struct Screened {
 /// their size calls for.
 ///
 /// ```
-/// use kernalign::{Bandwidth, Gram, Kernel, Labels, Matrix, ScreenOptions, hsic_screen};
+/// use kernalign::{Gram, Kernel, Labels, Matrix, ScreenOptions, hsic_screen};
 ///
 /// // The first column follows the classes, and the second does not.
 /// let values: Vec<f64> = (0..200).flat_map(|row| [f64::from(row), f64::from(row % 2)]).collect();
-/// let y = Gram::delta(Labels::new((0..200).map(|row| row < 100)))?;
-/// let kernels = [&Kernel::Rbf(Bandwidth::Median), &Kernel::Delta];
-/// let options = ScreenOptions { resolution: 1e-4, groups: None, seed: 0 };
-/// let columns = hsic_screen(Matrix::row_major(&values, 200, 2)?, &kernels, &y, &options)?;
+/// let x = Matrix::row_major(&values, 200, 2)?;
+/// let y = Gram::balanced_delta(Labels::new((0..200).map(|row| row < 100)))?;
+/// let columns = hsic_screen(x, &[&Kernel::AUTO; 2], &y, &ScreenOptions::default())?.columns;
 /// assert!(columns[0].log_pvalue < -20.0 && columns[1].log_pvalue > -1.0);
 /// # Ok::<(), kernalign::Error>(())
 /// ```
 pub fn hsic_screen<'a>(
     x: Matrix<'_>,
     kernels: &[&Kernel],
-    y: impl Operand<'a>,
+    y: impl Into<Variable<'a>>,
     options: &ScreenOptions<'_>,
-) -> Result<Vec<Screened>> {
+) -> Result<Screen> {
+    let y: Variable<'_> = y.into();
     ensure_equal(x.cols, kernels.len(), || format!("each column of {} needs a kernel", x.name))?;
     if !(options.resolution > 0.0 && options.resolution < 1.0) {
         return Err(Error::InvalidInput("the resolution must lie between 0 and 1".into()));
     }
-    x.ensure_finite()?;
-    let y = y.into().into_owned().in_precision(Precision::Double);
-    let limit =
-        (2.0 / options.resolution).clamp(*PERMUTATIONS.start(), *PERMUTATIONS.end()) as usize;
-    // The route is chosen for the few hundred permutations that most columns need.
-    let test = TestOptions {
-        kept: [false, true],
-        permutations: 255,
-        groups: options.groups,
-        seed: options.seed,
-        ..TestOptions::default()
-    };
-    ensure_pair(&Gram::samples(x.block(0..x.rows, 0..1), &Kernel::Linear)?, &y, true)?;
-    check_options(x.rows, &test)?;
-    check_operand(&y)?;
-
-    let mut reduced = Reduced::new(y);
-    if !reduced.try_exact(Some(MAX_EXACT_RANK))? && x.rows > Plan::MAX_AUTO_ROWS {
-        reduced.approximate_by_nystrom(
-            NystromOptions::default_rank(x.rows),
-            derive_seed(options.seed, 1),
-        )?;
+    ensure_equal(x.rows, y.n(), || format!("{} needs as many rows as {}", y.name(), x.name))?;
+    ensure_enough_rows(x.rows, true)?;
+    options.for_tests().check(x.rows)?;
+    // The rows that the outcome has.
+    let mut rows: Vec<usize> = (0..x.rows).collect();
+    match options.missing {
+        Missing::Refuse => x.ensure_finite()?,
+        Missing::Omit => {
+            x.ensure_no_infinity()?;
+            y.retain_complete(&mut rows)?;
+            ensure_rows_left(rows.len(), x.rows)?;
+        }
     }
-    let y = reduced.gram()?;
-    let spectrum = if options.groups.is_none() { Spectrum::prepared(&y)? } else { None };
-    let screen = Screen {
-        y,
-        spectrum,
-        permutations: Permutations::new(x.rows, options.groups, options.seed),
-        limit,
-        test,
-    };
+    let (mut store, groups) = (Selection::default(), select_groups(options.groups, &rows)?);
+    let options = &ScreenOptions { groups: groups.as_ref(), ..*options };
+    let y = y.select(&rows, &mut store)?;
+    ensure_shuffles(options.groups)?;
+    let (gram, used) = prepare(&y, options.groups)?;
+    let reduced = Outcome::reduce(gram, options.seed, 1)?;
+    let outcome = Outcome::shared(&reduced, options)?;
 
     let cycles = x.cols as f64 * (3e5 + 500.0 * x.rows as f64);
     let parts = Job { tasks: x.cols.div_ceil(TASK_COLUMNS), cycles }.collect(
         |values: &mut Vec<f64>, task| {
             let test = |col: usize| {
+                checkpoint()?;
                 ensure_fits::<f64>(x.rows, 4)?;
                 values.clear();
-                values.extend((0..x.rows).map(|row| x.get(row, col)));
+                values.extend(rows.iter().map(|&row| x.get(row, col)));
                 let name = format!("column {col} of {}", x.name);
-                screen.column(Gram::samples(
-                    Matrix::row_major(values, x.rows, 1)?.named(&name),
-                    kernels[col],
-                )?)
+                let column = Matrix::row_major(values, rows.len(), 1)?.named(&name);
+                match options.missing == Missing::Omit && values.iter().any(|value| value.is_nan()) {
+                    true => test_incomplete(column, kernels[col], &y, options),
+                    false => outcome.test(column, kernels[col]),
+                }
             };
             nth_block(task, TASK_COLUMNS, x.cols).map(test).collect::<Result<Vec<_>>>()
         },
     )?;
-    Ok(parts.concat())
+    let columns = parts.concat();
+    let kernel = match y {
+        Variable::Samples(_, given) if columns.iter().any(|each| each.n_samples < rows.len()) => {
+            Some(given.clone())
+        }
+        _ => used,
+    };
+    Ok(Screen { columns, kernel })
 }
 
-/// All that the columns share.
-struct Screen<'s> {
-    y: Gram<'s>,
-    /// `None` if the spectral null cannot be valid for any column.
-    spectrum: Option<Spectrum>,
-    permutations: Permutations,
-    /// The most permutations for one column.
-    limit: usize,
-    test: TestOptions<'s>,
-}
-
-impl Screen<'_> {
-    fn column(&self, x: Gram<'_>) -> Result<Screened> {
-        checkpoint()?;
-        let mut reduced = Reduced::new(x);
-        reduced.try_exact(Some(MAX_EXACT_RANK))?;
-        let grams = [reduced.gram()?, self.y.clone()];
-        if let Some(spectrum) = &self.spectrum {
-            let plan = Plan::new(grams.clone(), &self.test, Null::Spectral)?;
-            if let (observed, Some(log_pvalue)) = spectral_outcome(&plan, true, Some(spectrum))? {
-                return Ok(Screened::new(&observed, log_pvalue));
-            }
-        }
-        let plan = Plan::new(grams, &self.test, Null::Permutation)?;
-        let grams = plan.grams()?;
-        let mut shuffled = Shuffled::new(&plan, &grams, &self.test, true)?;
-        let pvalue = self.sequential_pvalue(&mut shuffled)?;
-        Ok(Screened::new(&shuffled.observed, pvalue.ln()))
+/// The test of the rows that a column has, as if there were no others.
+fn test_incomplete(
+    column: Matrix<'_>,
+    kernel: &Kernel,
+    y: &Variable<'_>,
+    options: &ScreenOptions<'_>,
+) -> Result<Screened> {
+    let rows: Vec<usize> = (0..column.rows).filter(|&row| !column.get(row, 0).is_nan()).collect();
+    let groups = select_groups(options.groups, &rows)?;
+    if rows.len() < MIN_ROWS || ensure_shuffles(groups.as_ref()).is_err() {
+        return Ok(Screened::skipped(Untestable::TooFewRows, kernel.clone(), rows.len()));
     }
-
-    fn sequential_pvalue(&self, shuffled: &mut Shuffled<'_>) -> Result<f64> {
-        let (mut drawn, mut reached) = (0, 0);
-        while drawn < self.limit {
-            let count = (drawn / 2).clamp(2 * EXCEEDANCES, 1 << 16).min(self.limit - drawn);
-            for excess in shuffled.next_excesses(&self.permutations, count)? {
-                drawn += 1;
-                reached += usize::from(shuffled.reaches(excess));
-                if reached == EXCEEDANCES {
-                    return Ok(reached as f64 / drawn as f64);
-                }
-            }
-        }
-        Ok((1 + reached) as f64 / (1 + drawn) as f64)
+    let (mut store, options) = (Selection::default(), ScreenOptions { groups: groups.as_ref(), ..*options });
+    let (gram, used) = y.select(&rows, &mut store)?.resolve()?;
+    if Untestable::of(&gram, used.as_ref(), options.groups)?.is_some() {
+        return Ok(Screened::skipped(Untestable::TooFewRows, kernel.clone(), rows.len()));
     }
+    let reduced = Outcome::reduce(gram.in_precision(Precision::Double), options.seed, 1)?;
+    let values: Vec<f64> = rows.iter().map(|&row| column.get(row, 0)).collect();
+    let column = Matrix::row_major(&values, rows.len(), 1)?.named(column.name);
+    Outcome::alone(&reduced, &options)?.test(column, kernel)
 }
 
 impl Screened {
-    fn new(observed: &Observed, log_pvalue: f64) -> Self {
-        let cka = if observed.scale() > 0.0 {
-            (observed.cross / observed.scale()).clamp(-1.0, 1.0)
-        } else {
-            0.0
-        };
-        Self { statistic: observed.statistic, cka, log_pvalue }
+    fn skipped(reason: Untestable, kernel: Kernel, n_samples: usize) -> Self {
+        let (statistic, cka, log_pvalue, error, skipped) = (0.0, 0.0, 0.0, 0.0, Some(reason));
+        Self { statistic, cka, log_pvalue, unbiased: true, error, kernel, n_samples, skipped }
     }
 }

@@ -1,0 +1,124 @@
+//! The spectrum of a kernel of classes, exactly, from the sizes of the classes.
+//!
+//! Classes of one size are interchangeable unless the kernel has a table, and n rows have fewer than
+//! √(2n) sizes. Each set of interchangeable classes is one row of a small matrix.
+
+use std::collections::BTreeMap;
+
+use super::{Eigenvalues, Moments};
+use crate::error::Result;
+use crate::independence::saddlepoint::Term;
+use crate::kernel::ClassKernel;
+use crate::linalg::symmetric_eigenvalues;
+
+/// Interchangeable classes.
+#[derive(Clone, Copy)]
+struct Set {
+    classes: f64,
+    size: f64,
+    /// One of its classes, and another if there is one.
+    members: [usize; 2],
+}
+
+impl Set {
+    fn rows(&self) -> f64 {
+        self.classes * self.size
+    }
+}
+
+/// Of the U-centred matrix.
+pub(super) fn of(counts: &[usize], kernel: &ClassKernel) -> Result<(Eigenvalues, Moments)> {
+    let (sets, n) = (sets(counts, kernel), counts.iter().sum::<usize>() as f64);
+    // For each set, its entries within a class and with other classes of each set, and how many of
+    // those one row has.
+    let entries = |&a: &Set| {
+        let own = a.members[0];
+        let between = sets.iter().map(move |b| match b.members[0] == own {
+            true => (kernel.entry(own, a.members[1]), a.rows() - a.size),
+            false => (kernel.entry(own, b.members[0]), b.rows()),
+        });
+        between.chain([(kernel.entry(own, own), a.size - 1.0)])
+    };
+    let lines: Vec<f64> =
+        sets.iter().map(|set| entries(set).map(|(entry, count)| entry * count).sum()).collect();
+    let total: f64 = sets.iter().zip(&lines).map(|(set, line)| set.rows() * line).sum();
+    let offset = |set: usize| (lines[set] - total / (2.0 * (n - 1.0))) / (n - 2.0);
+
+    let (size, mut powers, mut terms) = (sets.len(), [0.0; 3], Vec::new());
+    let mut matrix = Vec::with_capacity(size * size);
+    for (a, set) in sets.iter().enumerate() {
+        for (b, (entry, count)) in entries(set).enumerate() {
+            let centred = entry - offset(a) - offset(if b == size { a } else { b });
+            for (sum, power) in powers.iter_mut().zip(2..) {
+                *sum += set.rows() * count * centred.powi(power);
+            }
+            match sets.get(b) {
+                Some(other) => matrix.push(centred * (set.rows() * other.rows()).sqrt()),
+                None => {
+                    // The eigenvalue of the vectors that set classes of the set against each other.
+                    let own = &mut matrix[a * size + a];
+                    let contrast = count * centred - *own / set.classes;
+                    *own += contrast;
+                    terms.push(Term { weight: contrast, degrees: set.classes - 1.0 });
+                }
+            }
+        }
+    }
+    let shared = symmetric_eigenvalues(&matrix, size)?;
+    terms.extend(shared.into_iter().map(|weight| Term { weight, degrees: 1.0 }));
+    let [squares, cubes, fourths] = powers;
+    terms.iter_mut().for_each(|term| term.weight /= squares.sqrt());
+    let moments = Moments {
+        skewness: n * (cubes / squares.powf(1.5)).abs(),
+        kurtosis: n * n * fourths / (squares * squares),
+    };
+    Ok((Eigenvalues::of_all(terms), moments))
+}
+
+fn sets(counts: &[usize], kernel: &ClassKernel) -> Vec<Set> {
+    let has_table = matches!(kernel, ClassKernel::Table { .. });
+    let mut sets = BTreeMap::new();
+    for (class, &count) in counts.iter().enumerate() {
+        let set = sets.entry(if has_table { class } else { count });
+        let set = set.or_insert(Set { classes: 0.0, size: count as f64, members: [class; 2] });
+        (set.classes, set.members[1]) = (set.classes + 1.0, class);
+    }
+    sets.into_values().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_is_that_of_the_whole_matrix() {
+        let counts = [1, 1, 2, 2, 2, 5, 9, 9, 30];
+        let values: Vec<f64> = (0..9).map(f64::from).collect();
+        let codes: Vec<usize> = (0..9).flat_map(|class| vec![class; counts[class]]).collect();
+        let n = codes.len();
+        for kernel in [
+            ClassKernel::Flat { between: -1.0 },
+            ClassKernel::balanced(&counts),
+            ClassKernel::ordinal(&values, &counts, 2.0, "x").unwrap(),
+        ] {
+            let entry = |i: usize, j: usize| f64::from(i != j) * kernel.entry(codes[i], codes[j]);
+            let lines: Vec<f64> = (0..n).map(|i| (0..n).map(|j| entry(i, j)).sum()).collect();
+            let mean = lines.iter().sum::<f64>() / ((n - 1) * (n - 2)) as f64;
+            let centred = |(i, j): (usize, usize)| {
+                f64::from(i != j) * (entry(i, j) - (lines[i] + lines[j]) / (n - 2) as f64 + mean)
+            };
+            let whole: Vec<f64> = (0..n * n).map(|at| centred((at / n, at % n))).collect();
+            let power = |power| whole.iter().map(|entry| entry.powi(power)).sum::<f64>();
+            let expected = symmetric_eigenvalues(&whole, n).unwrap();
+            let expected = expected.iter().rev().map(|value| value / power(2).sqrt());
+
+            let (found, moments) = of(&counts, &kernel).unwrap();
+            let repeated = |term: &Term| vec![term.weight; term.degrees as usize];
+            let found: Vec<f64> = found.leading.iter().flat_map(repeated).collect();
+            assert_eq!(found.len(), expected.clone().filter(|&value| value > 1e-6).count());
+            assert!(found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-12));
+            let kurtosis = (n * n) as f64 * power(4) / power(2).powi(2);
+            assert!((moments.kurtosis / kurtosis - 1.0).abs() < 1e-12);
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! The shape of one centred kernel matrix, as the spectral null needs it.
+
+mod classes;
+mod sample;
+mod sketch;
+
+use super::saddlepoint::Term;
+use crate::alignment::{Observed, Outline};
+use crate::error::Result;
+use crate::features::spread_rows;
+use crate::gram::{Factor, Gram};
+use crate::kernel::ClassKernel;
+use crate::linalg::symmetric_eigenvalues;
+use crate::moments::{Columns, co_moments};
+use crate::scalar::{Precision, times_power_of_two};
+use sample::Sample;
+
+/// Up to this many features, all eigenvalues are computed.
+const MAX_WHOLE_RANK: usize = 512;
+/// Eigenvalues beyond these are lumped together.
+const LEADING: usize = 32;
+/// The rows from which the moments of the entries are estimated.
+pub(super) const SAMPLE_ROWS: usize = 512;
+/// A side is nearly one feature if its leading eigenvalue is this share of the norm.
+const DOMINANT: f64 = 0.9;
+/// Such a feature moves in steps if its square has up to this many values.
+const FEW_VALUES: usize = 3;
+
+#[derive(Clone)]
+pub(crate) struct Spectrum {
+    /// Positive eigenvalues of the U-centred matrix, scaled to norm 1, with their multiplicities.
+    pub(super) terms: Vec<Term>,
+    /// Bounds, until they are measured.
+    pub(super) entries: Moments,
+    /// The variance of the diagonal, over that of the other entries. For one feature, its kurtosis less 1.
+    pub(super) row_variance: f64,
+    /// For nearly one feature with few values, their spacing in standard deviations; else 0.
+    pub(super) step: f64,
+    estimates: Option<Moments>,
+}
+
+/// The standardised moments of the entries off the diagonal, in absolute value.
+#[derive(Clone, Copy)]
+pub(super) struct Moments {
+    pub skewness: f64,
+    pub kurtosis: f64,
+}
+
+/// The positive eigenvalues of a U-centred matrix, as shares of its norm.
+struct Eigenvalues {
+    /// The largest, descending.
+    leading: Vec<Term>,
+    /// The sums of those powers of the others.
+    rest_squares: f64,
+    rest_cubes: f64,
+}
+
+impl Eigenvalues {
+    fn of_all(mut leading: Vec<Term>) -> Self {
+        leading.retain(|term| term.weight > 1e-6 && term.degrees > 0.0);
+        leading.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+        let rest = leading.split_off(LEADING.min(leading.len()));
+        Self { leading, rest_squares: powers(&rest, 2), rest_cubes: powers(&rest, 3) }
+    }
+
+    /// From those of HKH, in units of 2^`exponent`.
+    fn of_centred(values: &[f64], exponent: i32, outline: &Outline) -> Self {
+        // U-centring lowers every eigenvalue by about the mean of the diagonal.
+        let (own, norm) = (outline.trace / (outline.n - 1) as f64, outline.unbiased_norm.sqrt());
+        let weight = |value| (times_power_of_two(value, exponent - outline.exponent) - own) / norm;
+        Self::of_all(values.iter().map(|&v| Term { weight: weight(v), degrees: 1.0 }).collect())
+    }
+
+    /// With squares that add up to 1 at most.
+    fn into_terms(self) -> Vec<Term> {
+        let Self { leading: mut terms, rest_squares, rest_cubes } = self;
+        let excess = (powers(&terms, 2) + rest_squares.max(0.0)).sqrt().max(1.0);
+        if rest_squares > 0.0 && rest_cubes > 0.0 {
+            // Equal eigenvalues with the same sums of squares and of cubes.
+            let weight = (rest_cubes / rest_squares).min(rest_squares.sqrt());
+            terms.push(Term { weight, degrees: rest_squares / (weight * weight) });
+        }
+        terms.iter_mut().for_each(|term| term.weight /= excess);
+        terms
+    }
+}
+
+fn powers(terms: &[Term], power: i32) -> f64 {
+    terms.iter().map(|term| term.degrees * term.weight.powi(power)).sum()
+}
+
+impl Spectrum {
+    /// `None` for an indefinite matrix, whose negative eigenvalues the null leaves out.
+    pub fn of(gram: &Gram<'_>, outline: &Outline) -> Result<Option<Self>> {
+        let whole = |values: &[f64], exponent| Eigenvalues::of_centred(values, exponent, outline);
+        let found = match (gram.classes(), &outline.eigenvalues, gram.factor()) {
+            (Some((labels, kernel)), ..) => {
+                return Self::of_classes(labels.counts(), kernel, outline).map(Some);
+            }
+            (_, Some(known), _) => Some((whole(known, outline.exponent), None)),
+            (.., Some(Factor::Features(features))) if features.cols() <= MAX_WHOLE_RANK => {
+                let columns = [Columns { features, range: 0..features.cols() }];
+                let products = co_moments(&columns, &[(0, 0)], Precision::Double)?.remove(0);
+                let values = symmetric_eigenvalues(&products, features.cols())?;
+                Some((whole(&values, gram.exponent()), None))
+            }
+            _ => sketch::of(gram, outline)?.map(|(values, moments)| (values, Some(moments))),
+        };
+        Ok(found.map(|(values, estimates)| Self::new(values, estimates, outline)))
+    }
+
+    /// Of a kernel of classes with these numbers of rows.
+    pub fn of_classes(counts: &[usize], kernel: &ClassKernel, outline: &Outline) -> Result<Self> {
+        let (values, moments) = classes::of(counts, kernel)?;
+        Ok(Self::new(values, Some(moments), outline))
+    }
+
+    fn new(values: Eigenvalues, estimates: Option<Moments>, outline: &Outline) -> Self {
+        let row_variance = outline.n as f64 * outline.diagonal_variation / outline.unbiased_norm;
+        // No entry of a positive semi-definite matrix exceeds the geometric mean of two on its diagonal.
+        let mean_square = outline.trace.powi(2) / outline.unbiased_norm + row_variance;
+        let bounds = Moments { skewness: mean_square, kurtosis: mean_square * mean_square };
+        let (terms, entries) = (values.into_terms(), estimates.unwrap_or(bounds));
+        let mut spectrum = Self { terms, entries, row_variance, step: 0.0, estimates };
+        if spectrum.leading() > DOMINANT {
+            spectrum.step = step(outline);
+        }
+        spectrum
+    }
+
+    /// For a side that meets many others, as `gram`. `source` is that or the classes that it factors.
+    /// `None` if U-centring leaves nothing of it, or it is indefinite.
+    pub fn prepared(gram: &Gram<'_>, source: &Gram<'_>) -> Result<Option<Self>> {
+        let observed = match Observed::factored(gram, gram, true, true)? {
+            Some(observed) => observed,
+            None => Observed::tiled(gram, gram, true)?.0,
+        };
+        let Some([outline, _]) = observed.outlines.as_ref().filter(|_| observed.scale() > 0.0)
+        else {
+            return Ok(None);
+        };
+        let Some(mut spectrum) = Self::of(source, outline)? else { return Ok(None) };
+        spectrum.estimate(gram, outline)?;
+        Ok(Some(spectrum))
+    }
+
+    /// The largest eigenvalue.
+    pub fn leading(&self) -> f64 {
+        self.terms.first().map_or(0.0, |term| term.weight)
+    }
+
+    /// Replaces the bounds by estimates.
+    pub fn measure_entries(&mut self, gram: &Gram<'_>, outline: &Outline) -> Result<()> {
+        self.entries = self.estimate(gram, outline)?;
+        Ok(())
+    }
+
+    fn estimate(&mut self, gram: &Gram<'_>, outline: &Outline) -> Result<Moments> {
+        if let Some(known) = self.estimates {
+            return Ok(known);
+        }
+        let sample = Sample::of(gram, outline, &spread_rows(SAMPLE_ROWS, gram.n()), |_, _| ())?;
+        Ok(*self.estimates.insert(sample.moments(outline)))
+    }
+}
+
+/// The diagonal holds the squares of a lone feature, and the two values nearest 0 lie either side of it.
+fn step(outline: &Outline) -> f64 {
+    let mean = outline.trace / outline.n as f64;
+    let mut values = first_values(&outline.diagonal, mean);
+    if values.len() > FEW_VALUES {
+        return 0.0;
+    }
+    values.sort_by(f64::total_cmp);
+    values.iter().cycle().take(2).map(|entry| (1.0 + entry / mean).max(0.0).sqrt()).sum()
+}
+
+/// The distinct entries of a diagonal that had this `mean`, until there are more than a few.
+pub(super) fn first_values(diagonal: &[f64], mean: f64) -> Vec<f64> {
+    let mut values: Vec<f64> = Vec::new();
+    for &entry in diagonal {
+        if values.iter().all(|seen| (seen - entry).abs() > 1e-5 * mean) {
+            values.push(entry);
+        }
+        if values.len() > FEW_VALUES {
+            break;
+        }
+    }
+    values
+}

@@ -1,0 +1,79 @@
+//! What the matrix of a few rows tells about the entries of the whole.
+
+use super::Moments;
+use crate::alignment::{Observed, Outline};
+use crate::error::Result;
+use crate::gram::{Gram, TileSpace};
+use crate::scalar::times_power_of_two;
+use crate::simd::{add_up, vectorize};
+
+/// A sample whose mean square is below this share of the whole matrix's has missed rare entries.
+const FAIR_SHARE: f64 = 0.8;
+
+/// The U-centred matrix of some rows, scaled to norm 1.
+pub(super) struct Sample {
+    /// The sums of those powers of its entries.
+    cubes: f64,
+    fourths: f64,
+    size: usize,
+    /// The root mean square of its entries before scaling, over that of the whole matrix's.
+    pub spread: f64,
+}
+
+impl Sample {
+    /// Unless the matrix is zero, `visit` sees each of its rows, and what centring left on the diagonal.
+    pub fn of(
+        gram: &Gram<'_>,
+        whole: &Outline,
+        rows: &[usize],
+        mut visit: impl FnMut(&[f64], f64),
+    ) -> Result<Self> {
+        let (size, (gram, power)) = (rows.len(), gram.clone().standardised());
+        let (excerpt, mut space) = (gram.excerpt(rows, Some(rows))?, TileSpace::default());
+        let block = Gram::dense(excerpt.tile(&mut space, 0..size)?)?;
+        let (observed, [centred, _]) = Observed::tiled(&block, &block, true)?;
+        let ratio = root_mean_square(observed.norms[0], size)
+            / root_mean_square(whole.unbiased_norm, whole.n);
+        let spread = times_power_of_two(ratio, centred.exponent() + power - whole.exponent);
+        let mut sample = Self { cubes: 0.0, fourths: 0.0, size, spread };
+        let scale = observed.norms[0].sqrt().recip();
+        if !scale.is_finite() {
+            return Ok(sample);
+        }
+        // Row by row, since screening does this for every column and fresh pages are slow.
+        let mut row_space = TileSpace::default();
+        let mut entries = vec![0.0; size];
+        for row in 0..size {
+            let values = centred.tile(&mut row_space, row..row + 1, 0..size)?.0;
+            let [cubes, fourths] = vectorize!(simd => {
+                entries.iter_mut().zip(values).for_each(|(entry, value)| *entry = value * scale);
+                entries[row] = 0.0;
+                add_up(simd, [&entries], #[inline(always)] |[k]| [k * k * k, (k * k) * (k * k)])
+            });
+            (sample.cubes, sample.fourths) = (sample.cubes + cubes, sample.fourths + fourths);
+            visit(&entries, values[row] * scale);
+        }
+        Ok(sample)
+    }
+
+    pub fn moments(&self, whole: &Outline) -> Moments {
+        // What the sample has missed is taken to lie in entries as large as any can be.
+        let missed = (1.0 - self.spread * self.spread / FAIR_SHARE).max(0.0);
+        let (size, peak) = (self.size as f64, peak(whole));
+        Moments {
+            skewness: (size * self.cubes).abs() + missed * peak,
+            kurtosis: size * size * self.fourths + missed * peak * peak,
+        }
+    }
+}
+
+/// The largest that an entry can be, over the root mean square of the entries.
+pub(super) fn peak(of: &Outline) -> f64 {
+    let largest = of.diagonal.iter().copied().fold(0.0, f64::max) + of.trace / of.n as f64;
+    largest / root_mean_square(of.unbiased_norm, of.n)
+}
+
+/// Of the entries of a U-centred matrix.
+fn root_mean_square(squared_norm: f64, n: usize) -> f64 {
+    (squared_norm / (n as f64 * (n as f64 - 3.0))).sqrt()
+}

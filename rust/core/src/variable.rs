@@ -1,0 +1,135 @@
+//! One variable of a test, before its kernel has met its rows.
+
+use crate::error::Result;
+use crate::exec::checkpoint_at;
+use crate::gram::Gram;
+use crate::kernel::{Bandwidth, ClassKernel, Kernel};
+use crate::kernel_matrix::KernelMatrix;
+use crate::labels::Labels;
+use crate::matrix::Matrix;
+use crate::memory::{ensure_fits, try_zeros};
+use crate::scalar::{Real, Values};
+
+/// What a test takes. A `&`[`Gram`] or a `&`[`KernelMatrix`] converts into it.
+#[derive(Debug, Clone)]
+pub enum Variable<'a> {
+    /// Samples as rows, and their kernel. Only these can have missing values, as NaN.
+    Samples(Matrix<'a>, &'a Kernel),
+    /// A kernel matrix in any form.
+    Gram(Gram<'a>),
+}
+
+impl<'a> From<&Gram<'a>> for Variable<'a> {
+    fn from(gram: &Gram<'a>) -> Self {
+        Self::Gram(gram.clone())
+    }
+}
+
+impl<'a> From<&'a KernelMatrix> for Variable<'a> {
+    fn from(matrix: &'a KernelMatrix) -> Self {
+        Self::Gram(matrix.as_gram())
+    }
+}
+
+impl<'a> From<Matrix<'a>> for Variable<'a> {
+    /// Columns of numbers, with the kernel that suits them.
+    fn from(x: Matrix<'a>) -> Self {
+        static AUTO: Kernel = Kernel::AUTO;
+        Self::Samples(x, &AUTO)
+    }
+}
+
+/// The data of some rows of a [`Variable`].
+#[derive(Default)]
+pub(crate) struct Selection {
+    single: Vec<f32>,
+    double: Vec<f64>,
+}
+
+impl<'a> Variable<'a> {
+    pub(crate) fn n(&self) -> usize {
+        match self {
+            Self::Samples(x, _) => x.rows,
+            Self::Gram(gram) => gram.n(),
+        }
+    }
+
+    pub(crate) fn name(&self) -> &'a str {
+        match self {
+            Self::Samples(x, _) => x.name,
+            Self::Gram(gram) => gram.name,
+        }
+    }
+
+    /// Its matrix and, for samples, the kernel that gives that, with any median in numbers.
+    pub(crate) fn resolve(&self) -> Result<(Gram<'a>, Option<Kernel>)> {
+        let (x, kernel) = match self {
+            Self::Samples(x, kernel) => (*x, kernel.resolved(*x)?),
+            Self::Gram(gram) => return Ok((gram.clone(), None)),
+        };
+        let gram = Gram::samples(x, &kernel)?;
+        let fixed = gram.median_bandwidth().map(Bandwidth::Fixed);
+        Ok((gram, Some(fixed.map_or(kernel.clone(), |sigma| kernel.with_bandwidth(sigma)))))
+    }
+
+    /// Keeps those of `rows` that have no missing value. An infinity is an error, wherever it is.
+    pub(crate) fn retain_complete(&self, rows: &mut Vec<usize>) -> Result<()> {
+        let Self::Samples(x, _) = self else { return Ok(()) };
+        x.ensure_no_infinity()?;
+        let mut is_missing: Vec<bool> = try_zeros(x.rows, 1)?;
+        x.each_non_finite(|row, _| is_missing[row] = true)?;
+        rows.retain(|&row| !is_missing[row]);
+        Ok(())
+    }
+
+    /// The variable of the given rows, which ascend. `store` holds any copy that this takes.
+    pub(crate) fn select<'s>(&self, rows: &[usize], store: &'s mut Selection) -> Result<Variable<'s>>
+    where
+        'a: 's,
+    {
+        if rows.len() == self.n() {
+            return Ok(self.clone());
+        }
+        let gram = match self {
+            Self::Samples(x, kernel) => {
+                let x = match x.values {
+                    Values::Single(_) => gather(*x, rows, &mut store.single)?,
+                    Values::Double(_) => gather(*x, rows, &mut store.double)?,
+                };
+                return Ok(Variable::Samples(x, kernel));
+            }
+            Self::Gram(gram) => gram,
+        };
+        let selected = match gram.classes() {
+            Some((labels, flat @ ClassKernel::Flat { .. })) => {
+                Gram::of_classes(labels.select(rows)?.into(), flat.clone())?
+            }
+            Some((labels, ClassKernel::Balanced(_))) => Gram::balanced_delta(labels.select(rows)?)?,
+            _ => {
+                gram.ensure_symmetric(NEEDS_SYMMETRY)?;
+                store.double = gram.submatrix(rows)?;
+                Gram::dense(Matrix::row_major(&store.double, rows.len(), rows.len())?)?
+            }
+        };
+        Ok(Variable::Gram(selected.named(gram.name)))
+    }
+}
+
+pub(crate) const NEEDS_SYMMETRY: &str =
+    "a test needs a symmetric kernel matrix; if its rows are samples, name a kernel";
+
+/// The groups of the given rows.
+pub(crate) fn select_groups(groups: Option<&Labels>, rows: &[usize]) -> Result<Option<Labels>> {
+    groups.map(|groups| groups.select(rows)).transpose()
+}
+
+fn gather<'s, T: Real>(x: Matrix<'s>, rows: &[usize], values: &'s mut Vec<T>) -> Result<Matrix<'s>> {
+    ensure_fits::<T>(rows.len(), x.cols)?;
+    values.clear();
+    values.reserve_exact(rows.len() * x.cols);
+    for (place, &row) in rows.iter().enumerate() {
+        checkpoint_at(place)?;
+        values.extend((0..x.cols).map(|col| T::from_f64(x.get(row, col))));
+    }
+    Ok(Matrix::row_major(values, rows.len(), x.cols)?.named(x.name))
+}
