@@ -89,7 +89,7 @@ def test_forms_of_one_row(kind):
         model.predict_row(X)
     with pytest.raises(ka.DimensionMismatchError, match="use predict_row"):
         model.predict(X[0])
-    with pytest.raises(ka.InvalidInputError, match="masked"):
+    with pytest.raises(ka.InvalidInputError, match="missing value at row 1"):
         model.predict_row(np.ma.array(X[0], mask=[0, 1, 0, 0]))
 
 

@@ -5,20 +5,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
-
 from ._errors import InvalidInputError, NonSquareMatrixError
-from ._input import FloatArray, Table, encode_labels, encode_rows, ensure_same_row_order, read
+from ._input import (
+    MAX_CLASSES,
+    FloatArray,
+    Table,
+    encode_columns,
+    encode_labels,
+    encode_rows,
+    ensure_same_row_order,
+    has_fractions,
+    read,
+)
 from ._kernalign import Labels, is_plain_square
-from ._kernels import Delta, Kernel, KernelLike, as_kernel
+from ._kernels import RBF, Delta, Kernel, KernelLike, Laplacian, Matern, as_kernel
 
 if TYPE_CHECKING:
     from ._kernalign import _Operand, _Pair
 
 KernelChoice: TypeAlias = KernelLike | Sequence[KernelLike | None] | None
-
-# Whole numbers with more distinct values than this may be measurements rather than classes.
-MAX_CLASSES = 20
 
 PRECOMPUTED = "precomputed"
 NAME_A_KERNEL = (
@@ -71,30 +76,39 @@ def samples_operand(kernel: KernelLike, table: Table) -> tuple[Kernel, _Operand]
     """The kernel that applies to these samples, and its matrix."""
     used = as_kernel(kernel)
     if not (table.categorical or isinstance(used, Delta)):
-        return used, (used._core, table.numbers())
+        return used, (used._core, _numbers(used, [table], True)[0])
     if table.shape[1] == 1 and (table.keys is not None or table.column(0).dtype.kind in "iubUS"):
         return as_kernel("delta"), ("delta", encode_labels(table))
     used, [rows] = kernel_and_rows(used, table)
     return used, (used._core, rows)
 
 
-def kernel_and_rows(kernel: KernelLike, *tables: Table) -> tuple[Kernel, list[FloatArray]]:
-    """The kernel that applies to these samples, and the numbers that it applies to."""
+def kernel_and_rows(
+    kernel: KernelLike, *tables: Table, shift: bool = False
+) -> tuple[Kernel, list[FloatArray]]:
+    """The kernel that applies to these samples, and the numbers that it applies to.
+
+    `shift` says that these rows will meet no others, so that times and huge whole numbers may be
+    counted from an origin of their own.
+    """
     kernel = as_kernel(kernel)
     if isinstance(kernel, Delta) or all(map(Table.is_categorical, tables)):
         return as_kernel("delta"), encode_rows(*tables)
-    return kernel, list(map(Table.numbers, tables))
+    return kernel, _numbers(kernel, tables, shift)
+
+
+def _numbers(kernel: Kernel, tables: Sequence[Table], shift: bool) -> list[FloatArray]:
+    try:
+        return list(map(Table.numbers, tables))
+    except InvalidInputError:
+        sees_differences = isinstance(kernel, (RBF, Laplacian, Matern))
+        if not (shift and sees_differences) or any(table.categorical for table in tables):
+            raise
+    return encode_columns(*tables)[0]
 
 
 def is_precomputed(kernel: object) -> bool:
     return isinstance(kernel, str) and kernel == PRECOMPUTED
-
-
-def has_fractions(table: Table) -> bool:
-    if table.categorical or (table.array is not None and table.array.dtype.kind in "iub"):
-        return False
-    values = table.numbers()
-    return bool((np.floor(values) != values).any())
 
 
 def sign_of_measurements(table: Table, labels: Labels) -> str | None:
@@ -102,7 +116,7 @@ def sign_of_measurements(table: Table, labels: Labels) -> str | None:
     if has_fractions(table):
         return "fractional values"
     if not table.categorical and labels.n_classes > MAX_CLASSES:
-        return f"more than {MAX_CLASSES} distinct whole numbers"
+        return f"more than {MAX_CLASSES} distinct {'times' if table.times else 'whole numbers'}"
     return None
 
 

@@ -53,5 +53,5 @@ def kernel_matrix(
     if y is not None:
         tables.append(read(y, "y"))
         ensure_same_columns(*tables)
-    used, rows = kernel_and_rows(kernel, *tables)
+    used, rows = kernel_and_rows(kernel, *tables, shift=True)
     return _kernalign.kernel_matrix(rows[0], None if y is None else rows[1], used._core, progress)

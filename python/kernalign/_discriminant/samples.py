@@ -1,7 +1,7 @@
 """Samples, labels and weights, as the discriminants read them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from .._errors import DimensionMismatchError, InvalidInputError
 from .._input import FloatArray, Table, ensure_same_row_order, read
-from .._input.table import as_floats
 from .classes import sorted_classes
 
 # An array that the core cannot view is converted this many entries at a time.
@@ -50,12 +49,14 @@ def float_blocks(table: Table) -> Iterator[tuple[slice, FloatArray, str]]:
     """Rows, their values and their name in messages; all at once, unless that needs a big copy."""
     array, (n, width) = table.array, table.shape
     step = max(BLOCK_ENTRIES // width, 4 * width)
-    if n <= step or array is None or table.categorical or _can_be_viewed(array):
+    if n <= step or array is None or table.categorical or table.times or _can_be_viewed(array):
         yield slice(None), table.numbers(), table.name
         return
     for start in range(0, n, step):
         rows = slice(start, min(start + step, n))
-        yield rows, as_floats(array[rows], table.name), f"{table.name}[{start}:{rows.stop}]"
+        values = array[rows]
+        block = replace(table, shape=(len(values), width), array=values, floats=None)
+        yield rows, block.numbers(), f"{table.name}[{start}:{rows.stop}]"
 
 
 def _can_be_viewed(array: NDArray[Any]) -> bool:

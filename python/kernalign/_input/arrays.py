@@ -1,8 +1,6 @@
 """Reading arrays, lists and tensors."""
 
 import sys
-from decimal import Decimal
-from numbers import Complex, Real
 from typing import Any, Literal
 
 import numpy as np
@@ -10,31 +8,30 @@ from numpy.typing import NDArray
 
 from .. import _kernalign
 from .._errors import InvalidInputError
+from .cells import read_column, text_keys
+from .floats import has_huge
 from .table import Table
-
-_NUMBER_TYPES = (Real, Decimal, np.bool_)
-# Of these only a NaN is unusable, which NumPy finds far faster than a loop.
-_PLAIN_TYPES = {str, int, bool, float, np.float64, np.float32, np.int64, np.bool_}
 
 
 def to_array(value: Any, name: str) -> NDArray[Any]:
+    """A masked array only if it hides something."""
     if type(value) is np.ndarray:
         return value
-    if isinstance(value, np.ma.MaskedArray) and value.ndim > 0 and not value.dtype.names:
-        refuse_any(np.ma.getmaskarray(value), name, "a masked value")
-    if isinstance(value, list | tuple) and value and isinstance(value[0], np.ma.MaskedArray):
-        return to_array(np.ma.array(value), name)
+    if isinstance(value, np.ma.MaskedArray) and not value.dtype.names and np.ma.is_masked(value):
+        return value
+    is_list = isinstance(value, list | tuple) and len(value) > 0
     try:
+        if is_list and any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, value))):
+            if np.ndim(value[0]) == 0:
+                return np.fromiter(value, object)
+            return to_array(np.ma.stack([to_array(row, name) for row in value]), name)
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
         raise InvalidInputError(
             f"{name} cannot be read as an array ({error}); give rows of equal length"
         ) from error
-    if not isinstance(value, list | tuple) or not value:
-        return array
-    # NumPy spells out any numbers and NaNs among strings, and rounds whole numbers past int64.
-    rounded = array.dtype == float and all(type(item) is int for item in value)
-    if rounded or array.dtype.kind in "US":
+    # NumPy spells out any numbers and NaNs among strings, and rounds whole numbers among floats.
+    if is_list and (array.dtype.kind in "US" or (array.dtype == float and has_huge(array))):
         return np.array(value, dtype=object)
     return array
 
@@ -54,7 +51,7 @@ def from_tensor(tensor: Any, name: str) -> NDArray[Any]:
     return array
 
 
-def from_array(array: NDArray[Any], name: str, declared_categorical: bool = False) -> Table:
+def from_array(array: NDArray[Any], name: str) -> Table:
     if array.ndim not in (1, 2):
         raise InvalidInputError(
             f"{name} must have one or two dimensions, with samples as rows, but has the shape "
@@ -65,87 +62,31 @@ def from_array(array: NDArray[Any], name: str, declared_categorical: bool = Fals
         array = array[:, None]
     if array.size == 0:
         raise InvalidInputError(f"{name} is empty; it needs at least one row and one column")
-    shape = array.shape[0], array.shape[1]
-    if array.shape[1] == 1 and (keys := text_keys(array[:, 0])) is not None:
+    # Types that other packages add to NumPy, such as the bfloat16 of ml_dtypes.
+    if array.dtype.isbuiltin == 2 and np.can_cast(array.dtype, np.float32):
+        array = array.astype(np.float32)
+    if type(array) is not np.ndarray:
+        return _from_columns(np.ma.getdata(array), name, is_vector, np.ma.getmaskarray(array).T)
+    shape, kind = (array.shape[0], array.shape[1]), array.dtype.kind
+    if kind in "fiub":
+        return Table(name, shape, array, (), is_vector)
+    if shape[1] == 1 and (keys := text_keys(array[:, 0])) is not None:
         return Table(name, shape, array, [0], is_vector, keys=keys)
-    if array.dtype == object and not declared_categorical:
-        order: Literal["F", "C"] = "F" if np.isfortran(array) else "C"
-        if (floats := _kernalign.plain_numbers(array.ravel(order))) is not None:
+    if kind in "US":
+        return Table(name, shape, array, range(shape[1]), is_vector)
+    if kind == "O":
+        order: Literal["F", "C"] = "F" if array.flags.f_contiguous else "C"
+        floats = _kernalign.plain_numbers(array.ravel(order))
+        if floats is not None and not has_huge(floats):
             floats = floats.reshape(shape, order=order)
             return Table(name, shape, array, (), is_vector, floats=floats)
-    categorical = categorical_columns(array, name)
-    if declared_categorical:
-        refuse_any(array != array, name, "a missing value")
-        categorical = [0]
-    return Table(name, shape, array, categorical, is_vector)
+    return _from_columns(array, name, is_vector, [None] * shape[1])
 
 
-def text_keys(column: NDArray[Any]) -> NDArray[np.int64] | None:
-    """Whole numbers that are equal where the items are, if all are plain strings."""
-    if column.dtype.kind in "US" and column.itemsize:
-        return _kernalign.record_keys(np.ascontiguousarray(column).view(np.uint8), column.itemsize)
-    if column.dtype.kind == "O" and type(column[0]) is str:
-        # A field of a record array may lie at any alignment.
-        return _kernalign.string_keys(np.require(column, requirements=["C", "A"]))
-    return None
-
-
-def categorical_columns(array: NDArray[Any], name: str, column: int | None = None) -> list[int]:
-    """Which columns hold categories. Refuses what is neither a real number nor a category.
-
-    `column` is the place of the array in its frame.
-    """
-    kind, first_column = array.dtype.kind, column or 0
-    if kind in "fiub":
-        return []
-    if kind in "US":
-        return list(range(array.shape[1]))
-    if kind == "c":
-        refuse_any(array.imag != 0, name, "a complex number", first_column)
-        raise InvalidInputError(f"{name} has a complex dtype; take its real part with .real")
-    if kind not in "OT":
-        advice = (
-            "select its fields" if kind == "V" else "convert it to numbers in a unit you choose"
-        )
-        place = "" if column is None else f" in column {column}"
-        raise InvalidInputError(f"{name} has the dtype {array.dtype}{place}; {advice}")
-    categorical = []
-    for index, values in enumerate(array.T):
-        if text_keys(values) is not None:
-            categorical.append(index)
-            continue
-        types = set(map(type, values.tolist()))
-        if _has_unusable(values, types):
-            unusable = np.vectorize(_is_unusable)(array.astype(object))
-            refuse_any(unusable, name, "a missing, complex or nested value", first_column)
-        if not all(issubclass(kind, _NUMBER_TYPES) for kind in types):
-            categorical.append(index)
-    return categorical
-
-
-def _has_unusable(values: NDArray[Any], types: set[type]) -> bool:
-    if types <= {str, int, bool}:
-        return False
-    if not types <= _PLAIN_TYPES:
-        return any(map(_is_unusable, values.tolist()))
-    values = values.astype(object, copy=False)
-    return bool((values != values).any())
-
-
-def _is_unusable(item: Any) -> bool:
-    if item is None or (isinstance(item, Complex) and not isinstance(item, Real)):
-        return True
-    try:
-        hash(item)
-        return bool(item != item)
-    except TypeError:  # A list has no hash, and pandas.NA no truth value.
-        return True
-
-
-def refuse_any(bad: NDArray[np.bool_], name: str, what: str, first_column: int = 0) -> None:
-    if bad.any():
-        row, column = np.argwhere(bad.reshape(len(bad), -1))[0]
-        raise InvalidInputError(
-            f"{name} contains {what} at row {row}, column {first_column + column}; "
-            "drop or impute such values"
-        )
+def _from_columns(array: NDArray[Any], name: str, is_vector: bool, masks: Any) -> Table:
+    given = list(array.T)
+    columns = [read_column(values, name, j, masks[j]) for j, values in enumerate(given)]
+    table = Table.of(name, columns, is_vector)
+    if all(column.values is values for column, values in zip(columns, given, strict=True)):
+        table.array = array
+    return table

@@ -1,5 +1,6 @@
 """From labels and categories of any type to whole numbers that compare the same way."""
 
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -7,9 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _kernalign
-from .._errors import DimensionMismatchError, InvalidInputError
-from .arrays import text_keys
-from .table import FloatArray, Table, as_floats
+from .._errors import InvalidInputError
+from .cells import text_keys
+from .floats import FloatArray, as_floats
+from .pairing import ensure_same_width
+from .table import Table
+from .times import as_times
 
 
 def encode_labels(table: Table) -> _kernalign.Labels:
@@ -18,6 +22,7 @@ def encode_labels(table: Table) -> _kernalign.Labels:
         raise InvalidInputError(
             f"{table.name} must be one column of class labels, but has {table.shape[1]} columns"
         )
+    table.ensure_complete()
     column = table.column(0) if table.keys is None else table.keys
     if not table.categorical and _has_floats(column):
         return _kernalign.Labels.from_floats(table.numbers(), table.name)
@@ -27,27 +32,34 @@ def encode_labels(table: Table) -> _kernalign.Labels:
 def encode_rows(*tables: Table) -> list[FloatArray]:
     """Numbers for `Delta`, whose rows are equal across all tables where the originals are."""
     if len(tables) == 1 and tables[0].keys is not None:
-        return [tables[0].keys.astype(np.float64)[:, None]]
+        return [joint_codes(tables, 0)[:, None]]
     if all(
         table.columns is None and not table.categorical and table.column(0).dtype.kind == "f"
         for table in tables
     ):
         return [table.numbers() for table in tables]
-    first, width = tables[0], tables[-1].shape[1]
-    if first.shape[1] != width:
-        raise DimensionMismatchError(
-            f"{first.name} needs as many columns as {tables[-1].name}: "
-            f"expected {width}, got {first.shape[1]}",
-            width,
-            first.shape[1],
-        )
-    columns = [_codes([table.column(j) for table in tables], first.name) for j in range(width)]
-    stacked, ends = np.array(columns).T, accumulate(table.shape[0] for table in tables)
-    return [stacked[start:end] for start, end in pairwise([0, *ends])]
+    ensure_same_width(*tables)
+    stacked = np.array([joint_codes(tables, j) for j in range(tables[0].shape[1])]).T
+    spans = pairwise([0, *accumulate(table.shape[0] for table in tables)])
+    return [t.with_gaps(stacked[start:end]) for t, (start, end) in zip(tables, spans, strict=True)]
+
+
+def joint_codes(tables: Sequence[Table], index: int) -> FloatArray:
+    """One column of all the tables, stacked, as numbers that are equal where its values are."""
+    if len(tables) == 1 and tables[0].keys is not None:
+        return tables[0].keys.astype(np.float64)
+    parts = [table.column(index) for table in tables]
+    if len({part.dtype for part in parts}) > 1:
+        parts = [_comparable(table, index) for table in tables]
+    return _codes(parts, tables[0].name)
+
+
+def _comparable(table: Table, index: int) -> NDArray[Any]:
+    column = table.column(index)
+    return as_times(column, table.describe(index)) if index in table.times else column
 
 
 def _codes(parts: list[NDArray[Any]], name: str) -> FloatArray:
-    """The parts of one column, stacked."""
     if len({part.dtype.kind for part in parts}) > 1:
         # As Python objects, integers and floats compare exactly, and never equal a string.
         parts = [part.astype(object) for part in parts]

@@ -1,15 +1,16 @@
-"""Reading frames and Series. Common pandas input skips narwhals, to keep small calls fast."""
+"""Reading frames. Those of pandas skip narwhals, to keep small calls fast."""
 
 import sys
-from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import InvalidInputError
-from .arrays import categorical_columns, from_array, refuse_any, text_keys
+from .arrays import from_array
+from .floats import has_huge
+from .series import from_pandas_series, from_series, narwhals_column, pandas_column
 from .table import ColumnNames, Table
 
 # Up to this many rows, boxing a frame's values in vain costs less than reading its columns singly.
@@ -17,76 +18,69 @@ MAX_TRIAL_ROWS = 1000
 
 
 def from_frame(value: Any, name: str) -> Table | None:
-    names, pandas = None, sys.modules.get("pandas")
-    if pandas is not None and isinstance(value, pandas.Series):
-        if (table := _from_pandas_series(value, name)) is not None:
-            return table
-    elif pandas is not None and isinstance(value, pandas.DataFrame):
-        names = ColumnNames(value.columns)
-        if (array := _pandas_numbers(value)) is not None:
-            table = Table(name, array.shape, array, names=names)
-            table.columns = lambda index: value.iloc[:, index].to_numpy()
-            return table
-        if len(set(names)) < len(names):  # narwhals refuses repeated names.
-            value = value.set_axis(range(len(names)), axis=1)
+    """`None` if it is neither a frame nor a column of one."""
+    if (pandas := sys.modules.get("pandas")) is not None:
+        if isinstance(value, pandas.Series):
+            return from_pandas_series(value, name)
+        if isinstance(value, pandas.DataFrame):
+            return _from_pandas(value, name)
+        is_column = isinstance(value, pandas.Index | pandas.api.extensions.ExtensionArray)
+        if is_column and value.ndim == 1:
+            return from_pandas_series(pandas.Series(value, copy=False), name)
+    if (arrow := sys.modules.get("pyarrow")) is not None:
+        if isinstance(value, arrow.Array):
+            value = arrow.chunked_array([value])
+        elif isinstance(value, arrow.RecordBatch):
+            value = arrow.table(value)
     import narwhals as nw
 
     frame = nw.from_native(value, allow_series=True, pass_through=True)
-    categories = (nw.Categorical, nw.Enum)
     if isinstance(frame, nw.LazyFrame):
         raise InvalidInputError(f"{name} is a lazy frame; collect it first")
     if isinstance(frame, nw.Series):
-        # As objects, since making strings of one width takes several times as long.
-        is_text = frame.dtype == nw.String and len(frame) > 0
-        if is_text and (keys := text_keys(np.asarray(frame, object))) is not None:
-            return _keyed(partial(_values, frame), keys, name)
-        return from_array(frame.to_numpy(), name, isinstance(frame.dtype, categories))
-    if not isinstance(frame, nw.DataFrame):
-        return None
+        return from_series(frame, name)
+    return _from_narwhals(frame, name) if isinstance(frame, nw.DataFrame) else None
+
+
+def _from_narwhals(frame: Any, name: str) -> Table:
     if 0 in frame.shape:
         return from_array(np.empty(0), name)
+    names, dtypes = frame.columns, frame.collect_schema().dtypes()
+    if all(dtype.is_numeric() for dtype in dtypes):
+        array = frame.to_numpy()
+        if all(dtype.is_float() for dtype in dtypes) or _is_exact(array):
+            column = cache(lambda index: frame.get_column(names[index]).to_numpy())
+            return Table(name, frame.shape, array, names=names, columns=column)
+    columns = [narwhals_column(series, name, series.name) for series in frame.iter_columns()]
+    return Table.of(name, columns, names=names)
 
-    @cache
-    def column(index: int) -> NDArray[Any]:
-        return _values(frame.get_column(headings[index]))
 
-    headings, dtypes = frame.columns, frame.collect_schema().dtypes()
-    table = Table(name, frame.shape, None, names=names or headings, columns=column)
-    if all(dtype.is_numeric() for dtype in dtypes) and (array := frame.to_numpy()).dtype != object:
-        table.array = array
-        return table
-    table.categorical = categorical = []
-    for index, dtype in enumerate(dtypes):
-        values = column(index).reshape(len(frame), -1)
-        if values.shape[1] > 1:
-            raise InvalidInputError(f"column {headings[index]!r} of {name} is nested; unnest it")
-        if categorical_columns(values, name, index) or isinstance(dtype, categories):
-            if values.dtype != object:  # Objects have just been checked.
-                refuse_any(values != values, name, "a missing value", index)
-            categorical.append(index)
+def _from_pandas(frame: Any, name: str) -> Table:
+    if 0 in frame.shape:
+        return from_array(np.empty(0), name)
+    names = ColumnNames(frame.columns)
+    if (array := _pandas_numbers(frame)) is None:
+        columns = [pandas_column(series, name, heading) for heading, series in frame.items()]
+        return Table.of(name, columns, names=names)
+    table = Table(name, (array.shape[0], array.shape[1]), array, names=names)
+    table.columns = lambda index: frame.iloc[:, index].to_numpy()
     return table
 
 
-def _values(series: Any) -> NDArray[Any]:
-    """Of a narwhals Series. polars makes strings of one width, which cannot end in a NUL."""
-    is_text = series.implementation.is_polars() and str(series.dtype) == "String"
-    array: NDArray[Any] = (
-        np.asarray(series, object)
-        if is_text and series.str.ends_with("\0").any()
-        else series.to_numpy()
-    )
-    return array
-
-
 def _pandas_numbers(frame: Any) -> NDArray[Any] | None:
-    """The values, if there are any and all columns have NumPy's own number types."""
-    if 0 in frame.shape:
+    """The values, if all columns are NumPy's own numbers, or all are its booleans."""
+    if _is_one_float_array(frame):
+        return np.asarray(frame.to_numpy())
+    kinds = {t.kind if isinstance(t, np.dtype) else "O" for t in set(frame.dtypes.values)}
+    if not (kinds <= {"f", "i", "u"} or kinds == {"b"}):
         return None
-    if not _is_one_float_array(frame):
-        kinds = {t.kind if isinstance(t, np.dtype) else "O" for t in set(frame.dtypes.values)}
-        if not kinds <= {"f", "i", "u"}:
-            return None
-    return np.asarray(frame.to_numpy())
+    array = np.asarray(frame.to_numpy())
+    return array if len(kinds) == 1 or _is_exact(array) else None
+
+
+def _is_exact(array: NDArray[Any]) -> bool:
+    """Whether joining columns of several types into it is sure to have rounded no whole number."""
+    return array.dtype.kind in "iu" or (array.dtype.kind == "f" and not has_huge(array))
 
 
 def _is_one_float_array(frame: Any) -> bool:
@@ -97,23 +91,3 @@ def _is_one_float_array(frame: Any) -> bool:
     # pandas hands out a read-only view only of columns that it holds as one array.
     array = frame.to_numpy()
     return bool(array.dtype.kind == "f" and not array.flags.writeable)
-
-
-def _from_pandas_series(series: Any, name: str) -> Table | None:
-    dtype = series.dtype
-    if isinstance(dtype, np.dtype):
-        return from_array(series.to_numpy(), name)
-    if dtype.name not in ("category", "str", "string") or series.empty:
-        return None
-    keys = (
-        text_keys(np.asarray(series.array)) if getattr(dtype, "storage", "") == "python" else None
-    )
-    if keys is None:
-        keys = series.array.codes if dtype.name == "category" else series.array.factorize()[0]
-        refuse_any(keys < 0, name, "a missing value")
-    return _keyed(series.to_numpy, keys, name)
-
-
-def _keyed(read: Callable[[], NDArray[Any]], keys: NDArray[np.integer[Any]], name: str) -> Table:
-    values = cache(lambda _: read())
-    return Table(name, (len(keys), 1), None, [0], is_vector=True, columns=values, keys=keys)

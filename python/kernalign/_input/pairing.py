@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from .._errors import InvalidInputError
+from .._errors import DimensionMismatchError, InvalidInputError
 from .table import Table
 
 
@@ -23,6 +23,18 @@ def ensure_same_row_order(a: Any, b: Any, names: tuple[str, str]) -> None:
             f"the indexes of {first} and {second} hold the same labels in different orders; pair "
             f"rows by label with {second}.loc[{first}.index], or by position with .to_numpy()"
         )
+
+
+def ensure_same_width(*tables: Table) -> None:
+    width = tables[-1].shape[1]
+    for table in tables[:-1]:
+        if table.shape[1] != width:
+            raise DimensionMismatchError(
+                f"{table.name} needs as many columns as {tables[-1].name}: "
+                f"expected {width}, got {table.shape[1]}",
+                width,
+                table.shape[1],
+            )
 
 
 def ensure_same_columns(x: Table, y: Table) -> None:

@@ -2,14 +2,17 @@
 
 import math
 import sys
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._errors import InvalidInputError
-from .arrays import from_array, from_tensor, refuse_any, to_array
+from .arrays import from_array, from_tensor, to_array
+from .cells import as_categories
+from .encoding import encode_labels
 from .frames import from_frame
-from .table import Table
+from .table import Column, Table
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _SEQUENCES = (np.ndarray, list, tuple)
@@ -22,15 +25,23 @@ def is_plain(value: Any) -> bool:
     )
 
 
-def read(value: Any, name: str, *, flatten: bool = False) -> Table:
+def read(value: Any, name: str, *, flatten: bool = False, missing: bool = False) -> Table:
     """Read one argument without modifying it, and without copying a NumPy array of numbers.
 
-    With `flatten`, all axes after the first become the columns.
+    With `flatten`, all axes after the first become the columns. With `missing`, missing cells are
+    not refused; `numbers` and `encode_columns` give NaN for them.
     """
     if is_plain(value):
         return Table(name, value.shape, value)
     if type(value) is np.ndarray and value.ndim == 1 and value.dtype.kind in "fiub" and value.size:
         return Table(name, (value.size, 1), value[:, None], (), True)
+    table = _read_any(value, name, flatten)
+    if not missing:
+        table.ensure_complete()
+    return table
+
+
+def _read_any(value: Any, name: str, flatten: bool) -> Table:
     if not isinstance(value, _SEQUENCES):
         if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
             return read(from_tensor(value, name), name, flatten=flatten)
@@ -38,21 +49,27 @@ def read(value: Any, name: str, *, flatten: bool = False) -> Table:
             raise InvalidInputError(f"{name} is sparse; make it dense with .toarray()")
         if (table := from_frame(value, name)) is not None:
             return table
-    # pandas has categorical arrays and indexes that are not Series.
-    declared = not isinstance(value, np.ndarray) and str(getattr(value, "dtype", "")) == "category"
     array = to_array(value, name)
     if flatten and array.ndim > 2:
         array = array.reshape(len(array), math.prod(array.shape[1:]))
-    return from_array(array, name, declared)
+    return from_array(array, name)
 
 
-def read_labels(value: Any, name: str) -> Table:
-    """`read`, except that dates and durations, which are no measurements to it, are categories."""
-    dtype: Any = getattr(value, "dtype", None)
-    if not (getattr(dtype, "kind", "") in ("m", "M") or getattr(dtype, "is_temporal", bool)()):
-        return read(value, name)
-    array = to_array(value, name)
-    if array.dtype == object or array.ndim != 1 or array.size == 0:
-        return from_array(array, name)
-    refuse_any(np.isnat(array), name, "a missing value")
-    return Table(name, (len(array), 1), array[:, None], [0], is_vector=True)
+def read_labels(value: Any, name: str, missing: bool = False) -> Table:
+    """`read`, except that dates and durations are categories.
+
+    With `missing`, the labels of any type become one categorical column of class numbers.
+    """
+    if getattr(getattr(value, "dtype", None), "tz", None) is not None:
+        value = np.asarray(value)  # As objects, the classes keep their zone.
+    table = read(value, name, missing=missing)
+    if table.times:
+        table.categorical, table.times = sorted([*table.categorical, *table.times]), ()
+    return _class_numbers(table) if missing else table
+
+
+def _class_numbers(table: Table) -> Table:
+    column = as_categories(Column(table.column(0), "category", table.gaps.get(0)))
+    filled = replace(table, array=None, columns=lambda _: column.values, gaps={})
+    numbers = column._replace(values=encode_labels(filled).codes())
+    return Table.of(table.name, [numbers], table.is_vector, table.names)

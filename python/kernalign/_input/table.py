@@ -1,16 +1,35 @@
 """One argument after reading."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._cached import cached
 from .._errors import InvalidInputError
+from .floats import FloatArray, as_floats, rounded_columns
 
-FloatArray: TypeAlias = NDArray[np.floating[Any]]
+ColumnType: TypeAlias = Literal["number", "boolean", "time", "rank", "category"]
+Mask: TypeAlias = NDArray[np.bool_]
+
+
+class Ranks(NamedTuple):
+    """The declared order of a categorical, and each row's place in it."""
+
+    codes: NDArray[Any]
+    levels: Iterable[Hashable]
+
+
+class Column(NamedTuple):
+    """One column. At its `gaps`, another row's value stands in, so that the dtype is kept."""
+
+    values: NDArray[Any]
+    type: ColumnType
+    gaps: Mask | None = None
+    ranks: Ranks | None = None
 
 
 class ColumnNames(Sequence[Hashable]):
@@ -39,7 +58,7 @@ class ColumnNames(Sequence[Hashable]):
 
 @dataclass(slots=True)
 class Table:
-    """Rows and columns of numbers or categories. The core checks for NaN and infinity.
+    """Rows and columns of numbers, times or categories. The core checks for NaN and infinity.
 
     Attributes:
         name: The argument, for messages.
@@ -51,6 +70,10 @@ class Table:
         columns: A frame's columns, each in its own dtype.
         keys: For a lone categorical column, whole numbers that are equal where its values are.
         floats: For an array of objects, its numbers, where checking them has converted them too.
+        times: The positions of the columns that hold dates, durations or times of day.
+        ranks: The orders of the categorical columns that declare one.
+        gaps: The missing rows of the columns that have any, besides a NaN among floats. `column`
+            gives another row's value there.
     """
 
     name: str
@@ -62,6 +85,55 @@ class Table:
     columns: Callable[[int], NDArray[Any]] | None = None
     keys: NDArray[np.integer[Any]] | None = None
     floats: FloatArray | None = None
+    times: Sequence[int] = ()
+    ranks: Mapping[int, Ranks] = field(default_factory=dict)
+    gaps: Mapping[int, Mask] = field(default_factory=dict)
+
+    @staticmethod
+    def of(
+        name: str,
+        columns: Sequence[Column],
+        is_vector: bool = False,
+        names: Sequence[Hashable] | None = None,
+    ) -> "Table":
+        values = [column.values for column in columns]
+        return Table(
+            name,
+            (len(values[0]), len(values)),
+            values[0][:, None] if is_vector and columns[0].gaps is None else None,
+            [j for j, column in enumerate(columns) if column.type == "category"],
+            is_vector,
+            names,
+            values.__getitem__,
+            times=[j for j, column in enumerate(columns) if column.type == "time"],
+            ranks={j: each.ranks for j, each in enumerate(columns) if each.ranks is not None},
+            gaps={j: each.gaps for j, each in enumerate(columns) if each.gaps is not None},
+        )
+
+    @property
+    def has_times(self) -> bool:
+        return len(self.times) > 0
+
+    def heading(self, index: int) -> Hashable:
+        return int(index) if self.names is None else self.names[index]
+
+    def column_name(self, index: int) -> str:
+        return f"column {self.heading(index)!r}"
+
+    def describe(self, index: int) -> str:
+        return self.name if self.is_vector else f"{self.column_name(index)} of {self.name}"
+
+    def column_type(self, index: int) -> ColumnType:
+        if _is_among(index, self.categorical):
+            return "rank" if index in self.ranks else "category"
+        if _is_among(index, self.times):
+            return "time"
+        return "boolean" if self.is_boolean(index) else "number"
+
+    def ensure_complete(self) -> None:
+        if self.gaps:
+            row, index = min((int(gaps.argmax()), index) for index, gaps in self.gaps.items())
+            raise bad_cell(self.name, "a missing value", row, self.heading(index))
 
     def column(self, index: int) -> NDArray[Any]:
         if self.columns is not None:
@@ -80,6 +152,8 @@ class Table:
         return len(self.categorical) > 0
 
     def is_boolean(self, index: int) -> bool:
+        if self.array is not None and self.array.dtype != object:
+            return self.array.dtype.kind == "b"
         column = self.column(index)
         if column.dtype == object:
             return all(isinstance(item, bool | np.bool_) for item in column)
@@ -87,27 +161,63 @@ class Table:
 
     def numbers(self) -> FloatArray:
         """The values as float32 or float64, copied only if they are neither."""
+        floats = self.rounded_numbers()
+        if floats is not self.array and (rounded := self._rounded_columns(floats)):
+            raise InvalidInputError(
+                f"{self.describe(rounded[0])} has whole numbers that float64 would round; subtract "
+                "an origin from them, or accept the rounding by converting them to floats"
+            )
+        return floats
+
+    def exact_numbers(self) -> FloatArray | None:
+        """`numbers`, if all columns are of the type "number" and none would be rounded."""
+        if self.categorical or self.times:
+            return None
+        is_plain = self.array is not None and self.array.dtype.kind in "fiu"
+        if not is_plain and any(map(self.is_boolean, range(self.shape[1]))):
+            return None
+        floats = self.rounded_numbers()
+        return floats if floats is self.array or not self._rounded_columns(floats) else None
+
+    def rounded_numbers(self) -> FloatArray:
         if self.categorical:
             raise InvalidInputError(
                 f"{self.name} must hold numbers, but has strings or categories in the columns "
                 f"{self._categorical_names()}; encode or drop those"
             )
-        if self.array is None:
-            return np.array([as_floats(self.column(j), self.name) for j in range(self.shape[1])]).T
-        return as_floats(self.array, self.name) if self.floats is None else self.floats
+        if self.times:
+            raise InvalidInputError(
+                f"{self.describe(self.times[0])} holds dates or durations, but numbers are needed "
+                "here; convert it to numbers, in a unit and from an origin that you choose"
+            )
+        if self.array is not None:
+            return as_floats(self.array, self.name) if self.floats is None else self.floats
+        columns = [as_floats(self.column(j), self.name) for j in range(self.shape[1])]
+        return self.with_gaps(np.array(columns).T)
+
+    def with_gaps(self, floats: FloatArray) -> FloatArray:
+        """Writes NaN into the missing cells of a copy of the values."""
+        for index, gaps in self.gaps.items():
+            floats[gaps, index] = np.nan
+        return floats
+
+    def _rounded_columns(self, floats: FloatArray) -> list[int]:
+        if self.array is not None:
+            return [] if floats is self.floats else rounded_columns(self.array, floats)
+        indices = range(self.shape[1])
+        return [j for j in indices if rounded_columns(self.column(j)[:, None], floats[:, j, None])]
 
     def _categorical_names(self) -> str:
-        names = [j if self.names is None else self.names[j] for j in self.categorical[:10]]
+        names = [self.heading(j) for j in self.categorical[:10]]
         return f"{names}{' and more' if len(self.categorical) > 10 else ''}"
 
 
-def as_floats(array: NDArray[Any], name: str) -> FloatArray:
-    """Floats of up to 32 bits become float32, and all else float64."""
-    dtype = array.dtype
-    if dtype.char in "fd" and dtype.isnative:
-        return array
-    try:
-        with np.errstate(over="raise"):
-            return array.astype(np.float32 if dtype.char in "ef" else np.float64)
-    except (OverflowError, FloatingPointError) as error:
-        raise InvalidInputError(f"{name} has values too large for float64; rescale it") from error
+def bad_cell(name: str, what: str, row: int, heading: Hashable) -> InvalidInputError:
+    return InvalidInputError(
+        f"{name} contains {what} at row {row}, column {heading!r}; drop or impute such values"
+    )
+
+
+def _is_among(index: int, ascending: Sequence[int]) -> bool:
+    place = bisect_left(ascending, index)
+    return place < len(ascending) and ascending[place] == index

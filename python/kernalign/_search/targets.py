@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from .._errors import InvalidInputError
-from .._input import encode_labels, read
+from .._input import encode_labels, has_fractions, read
 from .._kernels import KernelLike
-from .._operands import Prepared, has_fractions, operand, sign_of_measurements
+from .._operands import Prepared, operand, sign_of_measurements
 
 if TYPE_CHECKING:
     from .._kernalign import _Operand

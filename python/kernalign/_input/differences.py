@@ -1,0 +1,148 @@
+"""Columns of any types as floats that keep the differences between rows."""
+
+from fractions import Fraction
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._errors import InvalidInputError
+from .encoding import joint_codes
+from .floats import FloatArray, as_floats, rounded_columns
+from .pairing import ensure_same_width
+from .table import ColumnType, Table
+from .times import as_times, split_seconds
+
+# The share of a column's distinct values that rounding may merge with others.
+MAX_MERGED = 0.01
+# Below this many seconds, float64 resolves nanoseconds.
+MAX_UNSHIFTED_SECONDS = 2**20
+
+
+def encode_columns(*tables: Table) -> tuple[list[FloatArray], tuple[ColumnType, ...] | None]:
+    """One matrix for each table, and the type of each column; `None` if all are numbers.
+
+    Missing cells are NaN, times are seconds, ranks are their declared codes, and categories are
+    arbitrary codes. A column whose differences float64 would lose is counted from an origin among
+    its values. Codes and origins are the same for all the tables.
+    """
+    ensure_same_width(*tables)
+    exact = list(map(Table.exact_numbers, tables))
+    if len(matrices := [each for each in exact if each is not None]) == len(tables):
+        return matrices, None
+    width, ends = tables[0].shape[1], list(accumulate(table.shape[0] for table in tables))
+    if all(table.array is not None and table.array.dtype == bool for table in tables):
+        return list(map(Table.numbers, tables)), (tables[0].column_type(0),) * width
+    stacked, types = np.empty((ends[-1], width), order="F"), []
+    outputs: list[FloatArray] = [stacked[start:end] for start, end in pairwise([0, *ends])]
+    for index in range(width):
+        # A column that is wholly missing fits any type.
+        held = [
+            at for at, table in enumerate(tables) if len(tables) == 1 or _has_values(table, index)
+        ]
+        having = [tables[at] for at in held]
+        types.append(_common_type(having or [tables[0]], index))
+        parts = dict(zip(held, _encoded(having, index, types[-1]) if held else (), strict=True))
+        for at, (table, output) in enumerate(zip(tables, outputs, strict=True)):
+            output[:, index] = parts.get(at, np.nan)
+            if index in table.gaps:
+                output[table.gaps[index], index] = np.nan
+    return outputs, None if set(types) == {"number"} else tuple(types)
+
+
+def _has_values(table: Table, index: int) -> bool:
+    if index in table.gaps:
+        return not table.gaps[index].all()
+    column = table.column(index)
+    return column.dtype.kind != "f" or not np.isnan(column).all()
+
+
+def _common_type(tables: list[Table], index: int) -> ColumnType:
+    first, kind = tables[0], tables[0].column_type(index)
+    for other in tables[1:]:
+        if (theirs := other.column_type(index)) != kind:
+            raise _mismatch(first, other, index, f"a {kind}", f"a {theirs}")
+        if kind == "rank":
+            orders = [list(table.ranks[index].levels) for table in (first, other)]
+            if orders[0] != orders[1]:
+                raise _mismatch(first, other, index, *(f"ordered as {each}" for each in orders))
+    return kind
+
+
+def _mismatch(a: Table, b: Table, index: int, ours: str, theirs: str) -> InvalidInputError:
+    return InvalidInputError(
+        f"{a.column_name(index)} is {ours} in {a.name}, but {theirs} in {b.name}; "
+        "give it one type in both"
+    )
+
+
+def _encoded(tables: list[Table], index: int, kind: ColumnType) -> list[NDArray[Any]]:
+    if kind == "rank":
+        return [table.ranks[index].codes for table in tables]
+    if kind == "category":
+        ends = list(accumulate(table.shape[0] for table in tables))
+        return np.split(joint_codes(tables, index), ends[:-1])
+    parts = [table.column(index) for table in tables]
+    if all(part.dtype.kind in "fb" and part.itemsize <= 8 for part in parts):
+        return parts
+    return _seconds(tables, index) if kind == "time" else _numbers(tables, parts, index)
+
+
+def _seconds(tables: list[Table], index: int) -> list[NDArray[Any]]:
+    times = [as_times(table.column(index), table.describe(index)) for table in tables]
+    kinds = ["a date" if part.dtype.kind == "M" else "a duration" for part in times]
+    for table, kind in zip(tables, kinds, strict=True):
+        if kind != kinds[0]:
+            raise _mismatch(tables[0], table, index, kinds[0], kind)
+    wholes, fractions = zip(*map(split_seconds, times), strict=True)
+    if not any(part.any() for part in fractions):
+        return _numbers(tables, list(wholes), index)
+    origin = _middle(np.concatenate(wholes))
+    origin = 0 if abs(origin) < MAX_UNSHIFTED_SECONDS else origin
+    seconds = [_less(whole, origin) + part for whole, part in zip(wholes, fractions, strict=True)]
+    for table, given, kept in zip(tables, times, seconds, strict=True):
+        _ensure_distinct(given, kept, table.describe(index))
+    return seconds
+
+
+def _numbers(tables: list[Table], parts: list[NDArray[Any]], index: int) -> list[NDArray[Any]]:
+    floats = [as_floats(part, table.name) for table, part in zip(tables, parts, strict=True)]
+    if not any(rounded_columns(a[:, None], b[:, None]) for a, b in zip(parts, floats, strict=True)):
+        return floats
+    origin = _middle(np.concatenate(floats))
+    shifted = [_less(part, origin) for part in parts]
+    for table, given, kept in zip(tables, parts, shifted, strict=True):
+        _ensure_distinct(given, kept, table.describe(index))
+    return shifted
+
+
+def _middle(values: NDArray[Any]) -> int:
+    """Unlike the least value, the median keeps the bulk exact beside a few far values."""
+    finite = values[np.isfinite(values)]
+    return int(np.partition(finite, len(finite) // 2)[len(finite) // 2])
+
+
+def _less(values: NDArray[Any], origin: int) -> FloatArray:
+    """The differences from `origin`, rounded only after the subtraction."""
+    if values.dtype == object:
+        items = [item.item() if isinstance(item, np.generic) else item for item in values]
+        return np.array(
+            [x - origin if isinstance(x, float) else Fraction(x) - origin for x in items], float
+        )
+    if values.dtype.kind == "f" or values.itemsize < 8:
+        return values.astype(np.float64) - float(origin)
+    # In halves, which are exact as floats, since the difference may overflow 64 bits.
+    high, low = divmod(origin, 2**32)
+    highs, lows = (half.astype(np.float64) for half in np.divmod(values, 2**32))
+    differences: FloatArray = (highs - float(high)) * 2.0**32 + (lows - low)
+    return differences
+
+
+def _ensure_distinct(given: NDArray[Any], kept: FloatArray, what: str) -> None:
+    left = len(np.unique(kept))
+    if left < (1 - MAX_MERGED) * len(kept) and left < (1 - MAX_MERGED) * len(np.unique(given)):
+        raise InvalidInputError(
+            f"{what} spans too wide a range for float64 to tell its values apart; if they are "
+            "identifiers, make them categories, and else round them to a coarser unit"
+        )
