@@ -81,8 +81,10 @@ def test_with_only_negative_scores_the_best_kernel_stands_alone():
 
 def test_delta_keeps_whole_numbers_that_floats_cannot_tell_apart():
     x = 2**60 + np.array([0, 0, 1, 1])
-    found = ka.combine_kernels(["linear", "delta"], [0, 0, 1, 1], x=x)
-    assert (found.weights.tolist(), found.score) == ([0, 1], close(1))
+    found = ka.combine_kernels(["delta"], [0, 0, 1, 1], x=x)
+    assert found.score == close(1)
+    with pytest.raises(ka.InvalidInputError, match="float64 would round"):
+        ka.combine_kernels(["linear", "delta"], [0, 0, 1, 1], x=x)
 
 
 @pytest.mark.parametrize(

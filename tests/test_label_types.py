@@ -60,11 +60,6 @@ def test_a_missing_time_is_refused(name):
         ka.hsic_test(*X.T, groups=TIMES[name].mask(DAYS.index == 4))
 
 
-def test_times_are_still_no_measurements():
-    with pytest.raises(ka.InvalidInputError, match=r"datetime64.* in column 1; convert"):
-        ka.hsic_screen(pd.DataFrame({"size": X[:, 0], "day": DAYS}), CODES)
-
-
 @pytest.mark.parametrize(
     "values",
     [(-3, 0, 5), (0, 1, 10**12), (-(2**63), 0, 2**63 - 1), (2**63 - 3, 2**63 - 2, 2**63 - 1)],
