@@ -18,7 +18,20 @@ from ._factors import KernelFactor, nystrom_factor, rff_features
 from ._independence import hsic_test, hsic_test_nystrom
 from ._kernalign import __version__
 from ._kernel_matrix import KernelMatrix
-from ._kernels import RBF, Cosine, Delta, Distance, Kernel, Laplacian, Linear, Matern, Polynomial
+from ._kernels import (
+    RBF,
+    Auto,
+    Cosine,
+    Delta,
+    Distance,
+    Kernel,
+    Laplacian,
+    Linear,
+    Matern,
+    Mixed,
+    Ordinal,
+    Polynomial,
+)
 from ._layers import cka_matrix
 from ._minibatch import MinibatchCKA
 from ._pairwise import kernel_matrix, median_bandwidth
@@ -49,6 +62,7 @@ __all__ = [
     "RBF",
     "AlignmentResult",
     "AlignmentStats",
+    "Auto",
     "CKAMatrix",
     "ClassMoments",
     "Cosine",
@@ -68,9 +82,11 @@ __all__ = [
     "Linear",
     "Matern",
     "MinibatchCKA",
+    "Mixed",
     "NonSquareMatrixError",
     "NumericalError",
     "OptimizationResult",
+    "Ordinal",
     "ParityReport",
     "Polynomial",
     "QdaModel",

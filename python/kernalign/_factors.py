@@ -13,7 +13,7 @@ from . import _kernalign
 from ._cached import cached
 from ._errors import DimensionMismatchError, InvalidInputError
 from ._input import FloatArray, Table, encode_rows, ensure_same_names, read
-from ._kernels import Delta, Kernel, KernelLike, as_kernel
+from ._kernels import Delta, Kernel, KernelLike, Mixed, as_kernel
 from ._operands import PRECOMPUTED, Prepared, is_precomputed, kernel_and_rows, operand
 from ._parameters import one_of, real_number, seed_from, whole_number
 from ._stored import Stored
@@ -95,6 +95,11 @@ class KernelFactor(Prepared, Stored):
             rows = table.numbers()
             return cast("FloatArray", self._transformer(rows.dtype).transform(rows, None))
         basis = None
+        if isinstance(self.kernel, Mixed):
+            raise InvalidInputError(
+                "a factor of the Mixed kernel cannot map new rows; encode any categories as numbers "
+                "and use RBF, or factor all the rows together"
+            )
         if isinstance(self.kernel, Delta):
             rows, fitted = encode_rows(table, read(self._arrays[1], "the fitted data"))
             basis = fitted, self.kernel._core

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from . import _kernalign
 from ._errors import InvalidInputError
 from ._factors import KernelFactor
-from ._input import Table, encode_labels, ensure_same_row_order, read, read_labels
-from ._kernels import Kernel, KernelLike
+from ._input import Table, encode_labels, encode_rows, ensure_same_row_order, read, read_labels
+from ._kernels import Kernel, KernelLike, as_kernel
 from ._operands import (
     PRECOMPUTED,
     KernelChoice,
@@ -22,7 +26,7 @@ from ._parameters import DEFAULT_MAX_MEMORY, one_of, real_number, seed_from, who
 from ._results import HSICTestResult
 
 if TYPE_CHECKING:
-    from ._kernalign import _Operand
+    from ._kernalign import _Description, _Operand
 
 Ranks = int | tuple[int | None, int | None] | list[int | None] | None
 
@@ -34,10 +38,11 @@ def hsic_test(
     kernel: KernelChoice = None,
     method: str = "auto",
     rank: Ranks = None,
-    null: str = "permutation",
-    n_permutations: int = 999,
-    unbiased: bool = True,
+    null: str = "auto",
+    n_permutations: int | None = None,
+    unbiased: bool | None = None,
     groups: Any = None,
+    nan_policy: str = "raise",
     max_memory: float = DEFAULT_MAX_MEMORY,
     rng: Any = None,
     progress: bool | None = None,
@@ -45,24 +50,30 @@ def hsic_test(
     """Test whether `x` and `y` are independent, by HSIC (Gretton et al. 2007).
 
     Args:
-        x: Samples as rows, a `KernelMatrix` or a `KernelFactor`.
+        x: Samples as rows, in an array or a frame with columns of any types; or a `KernelMatrix` or
+            a `KernelFactor`.
         y: Likewise, for the same rows.
-        kernel: One kernel or a pair, in which `"precomputed"` is allowed. By default numbers get
-            `RBF` with their own median, and strings, booleans and categoricals get `Delta`.
-        method: `"exact"`, `"nystrom"` or `"rff"`. `"auto"` is exact up to 5,000 rows and wherever
-            the kernels factor to rounding error, and else Nyström.
+        kernel: One kernel or a pair, in which `"precomputed"` is allowed. By default `Auto`, which
+            suits each variable's types and does not depend on its units.
+        method: `"exact"`, `"nystrom"` or `"rff"`. `"auto"` is exact while that is affordable, with
+            the spectral null to 100,000 rows at least, and else Nyström.
         rank: The most features of an approximation: one number or a pair.
         null: `"permutation"` gives p = (1 + #{null ≥ observed}) / (1 + B) for B shuffles; ties
             count. `"spectral"` gives the tail of a weighted sum of chi-squares (Zhang et al. 2018)
-            at once; with `groups`, or where a few rows dominate, it permutes instead.
-        n_permutations: B, the number of shuffles of `y`.
-        unbiased: Use the U-statistic, which needs four rows.
+            at once; with `groups`, or where a few rows dominate, it permutes instead. `"auto"`
+            permutes up to 5,000 rows or when `n_permutations` is given, and else is `"spectral"`.
+        n_permutations: B, the number of shuffles of `y`; by default 999.
+        unbiased: Whether to use the U-statistic, which needs four rows. By default it is used unless
+            values are so rare that it could not see them meet.
         groups: One label per row. Rows are then shuffled within their group only.
+        nan_policy: `"raise"` refuses missing values, and `"omit"` drops the rows that have any.
         max_memory: The most bytes to take beside the input.
         rng: What `numpy.random.default_rng` takes.
         progress: `None` shows a bar after 2 s on a terminal or in a notebook; `False` never does.
 
     Raises:
+        InvalidInputError: If a variable can show no dependence: its categories never repeat, or it
+            is constant within every group.
         MemoryError: At once, if the test cannot fit in `max_memory`.
 
     Examples:
@@ -72,67 +83,77 @@ def hsic_test(
         >>> ka.hsic_test(x, x**2, rng=0).pvalue
         0.001
     """
-    options = checked_options(method, rank, null, n_permutations, unbiased, groups, max_memory, rng)
+    options = checked_options(method, rank, null, n_permutations, max_memory)
+    options |= shared_options(unbiased, nan_policy, rng)
     ensure_same_row_order(x, y, ("x", "y"))
     ensure_same_row_order(x, groups, ("x", "groups"))
     ensure_same_row_order(y, groups, ("y", "groups"))
-    return tested(x, y, kernel, options, progress)
+    return tested(x, y, kernel, options, groups, progress)
 
 
 def checked_options(
-    method: str,
-    rank: Ranks,
-    null: str,
-    n_permutations: int,
-    unbiased: bool,
-    groups: Any,
-    max_memory: float,
-    rng: Any,
+    method: str, rank: Ranks, null: str, n_permutations: int | None, max_memory: float
 ) -> dict[str, Any]:
-    """The arguments of `hsic_test`, as the core takes them."""
+    """The arguments that `hsic_test` alone has, as the core takes them."""
     ranks = rank if isinstance(rank, tuple | list) else (rank, rank)
     if len(ranks) != 2:
         raise InvalidInputError(f"rank must be one number or a pair, not {len(ranks)} of them")
+    count = None if n_permutations is None else whole_number(n_permutations, "n_permutations")
     return {
         "method": one_of(method, "method", ("auto", "exact", "nystrom", "rff")),
         "ranks": [None if each is None else whole_number(each, "rank") for each in ranks],
-        "spectral": one_of(null, "null", ("permutation", "spectral")) == "spectral",
-        "permutations": whole_number(n_permutations, "n_permutations"),
-        "unbiased": bool(unbiased),
-        "groups": None if groups is None else encode_labels(read_labels(groups, "groups")),
+        "kept": [False, False],
+        "null": one_of(null, "null", ("auto", "permutation", "spectral")),
+        "permutations": count,
         "max_memory": real_number(max_memory, "max_memory"),
+    }
+
+
+def shared_options(unbiased: bool | None, nan_policy: str, rng: Any) -> dict[str, Any]:
+    """Likewise, those that a screen has too."""
+    return {
+        "unbiased": None if unbiased is None else bool(unbiased),
+        "omit": one_of(nan_policy, "nan_policy", ("raise", "omit")) == "omit",
+        "groups": None,
         "seed": seed_from(rng),
     }
 
 
 def tested(
-    x: Any, y: Any, kernel: KernelChoice, options: dict[str, Any], progress: bool | None
+    x: Any,
+    y: Any,
+    kernel: KernelChoice,
+    options: dict[str, Any],
+    groups: Any,
+    progress: bool | None,
 ) -> HSICTestResult:
-    """`hsic_test`, with its `checked_options`."""
-    options = options | {"kept": [isinstance(each, KernelFactor) for each in (x, y)]}
+    """`hsic_test`, with its options checked."""
     x_kernel, y_kernel = kernel_pair(kernel)
-    (x_used, first), (y_used, second) = variable(x, "x", x_kernel), variable(y, "y", y_kernel)
-    statistic, pvalue, null_distribution, method, (x_rank, y_rank), medians = _kernalign.hsic_test(
-        (first, second), options, progress
-    )
-    x_used, y_used = (
-        used if isinstance(used, str) else used._with_bandwidth(median)
-        for used, median in zip((x_used, y_used), medians, strict=True)
-    )
-    if method == "exact":
+    x_used, first = variable(x, "x", x_kernel, options["omit"])
+    y_used, second = variable(y, "y", y_kernel, options["omit"])
+    labels, (first, second) = grouped(groups, (first, second), options["omit"])
+    factors = [each if isinstance(each, KernelFactor) else None for each in (x, y)]
+    options = options | {"kept": [each is not None for each in factors], "groups": labels}
+    found = _kernalign.hsic_test((first, second), options, progress)
+    x_found, y_found = found["kernels"]
+    found["kernels"] = resolved(x_used, x_found), resolved(y_used, y_found)
+    if given := [factor for factor in factors if factor is not None]:
         # A test of a factor is exact only for the approximation that the factor is.
-        method = next((each.method for each in (x, y) if isinstance(each, KernelFactor)), method)
-    return HSICTestResult(
-        statistic=statistic,
-        pvalue=pvalue,
-        null_distribution=null_distribution,
-        method=method,
-        null="spectral" if null_distribution is None else "permutation",
-        unbiased=options["unbiased"],
-        kernels=(x_used, y_used),
-        ranks=(x_rank, y_rank),
-        n_samples=len(first[1]),
-    )
+        found["method"] = given[0].method if found["method"] == "exact" else found["method"]
+        found["error"] = tuple(map(left_out, (x, y), found["error"] or (0.0, 0.0)))
+    return HSICTestResult(**found)
+
+
+def resolved(kernel: Kernel | str, found: _Description | None) -> Kernel | str:
+    """The kernel that the core used for a variable, from its description."""
+    return kernel if isinstance(kernel, str) else kernel._resolved(found)
+
+
+def left_out(value: Any, error: float) -> float:
+    """The share of a variable's kernel that is missing, where the test itself left out `error`."""
+    if not isinstance(value, KernelFactor):
+        return error
+    return math.nan if value.error is None else value.error
 
 
 def hsic_test_nystrom(
@@ -151,25 +172,64 @@ def hsic_test_nystrom(
     return hsic_test(x, y, method=method, unbiased=unbiased, **options)
 
 
-def variable(value: Any, name: str, kernel: KernelLike | None) -> tuple[Kernel | str, _Operand]:
-    """The kernel really used, and the operand."""
+def variable(
+    value: Any, name: str, kernel: KernelLike | None, omit: bool
+) -> tuple[Kernel | str, _Operand]:
+    """The kernel that applies, and the operand. With `omit`, missing cells are NaN in it."""
     if isinstance(value, Prepared) or is_precomputed(kernel):
         used = value.kernel if isinstance(value, KernelFactor) else PRECOMPUTED
         return used, operand(value, name, kernel)
-    table = read(value, name)
-    return samples_operand(default_kernel(table) if kernel is None else kernel, table)
+    table = read(value, name, missing=omit)
+    if kernel is None:
+        ensure_not_kernel_matrix(table)
+    return samples_operand("auto" if kernel is None else kernel, table)
 
 
-def default_kernel(table: Table) -> str:
-    """`"delta"` for categories and booleans, and `"rbf"` for numbers."""
+def ensure_not_kernel_matrix(table: Table) -> None:
+    """Refuse numbers that came without a kernel and may be a kernel matrix or distances."""
     rows, columns = table.shape
-    if table.is_categorical() or all(table.is_boolean(index) for index in range(columns)):
-        return "delta"
-    if rows == columns > 1 and _kernalign.is_symmetric(table.numbers()):
+    numbers = table.exact_numbers() if rows == columns > 1 else None
+    if numbers is not None and _kernalign.is_symmetric(numbers):
         raise InvalidInputError(
             f"{table.name} is square and symmetric: if it is a kernel matrix, wrap it in "
-            'KernelMatrix, or name "precomputed" as its side of kernel=(for_x, for_y); if its rows '
-            "are samples, pass "
-            'kernel="rbf"'
+            'KernelMatrix, or name "precomputed" as its side of kernel=(for_x, for_y); if it holds '
+            "distances, pass KernelMatrix.from_distances of it; if its rows are samples, pass "
+            'kernel="auto"'
         )
-    return "rbf"
+
+
+def grouped(
+    groups: Any, pair: tuple[_Operand, _Operand], omit: bool
+) -> tuple[_kernalign.Labels | None, tuple[_Operand, _Operand]]:
+    """The labels of the groups, and the operands with a NaN in each row that has no group."""
+    if groups is None:
+        return None, pair
+    table = read_labels(groups, "groups", missing=omit)
+    if not omit or table.shape[1] != 1:
+        return encode_labels(table), pair
+    codes = table.with_gaps(encode_rows(table)[0])[:, 0]
+    gaps = np.isnan(codes)
+    if not gaps.any():
+        return encode_labels(table), pair
+    labels = encode_labels(read(np.where(gaps, codes[gaps.argmin()], codes), "groups"))
+    first, second = pair
+    if (marked := _with_gaps(second, gaps)) is not None:
+        return labels, (first, marked)
+    if (marked := _with_gaps(first, gaps)) is not None:
+        return labels, (marked, second)
+    raise InvalidInputError(
+        "groups has missing values, and x and y are kernel matrices; drop those rows from all three"
+    )
+
+
+def _with_gaps(operand: _Operand, gaps: NDArray[np.bool_]) -> _Operand | None:
+    """`None` for a stored matrix, whose rows cannot be marked."""
+    form, data = operand
+    if isinstance(data, _kernalign.Labels):
+        if form != "delta":
+            return None
+        form, data = as_kernel("delta")._core, data.codes().astype(np.float64)[:, None]
+    if isinstance(form, str):
+        return None
+    # The core reports a number of rows that does not match.
+    return form, np.where(gaps[:, None], np.nan, data) if len(data) == len(gaps) else data

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,7 +11,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _kernalign
 from ._errors import DimensionMismatchError, InvalidInputError
-from ._input import encode_labels, read, read_labels
+from ._input import FloatArray, encode_labels, read, read_labels
+from ._kernels import KernelLike, as_kernel
 from ._operands import Prepared, operand_pair
 from ._parameters import whole_number
 from ._stored import Stored
@@ -55,6 +57,26 @@ class KernelMatrix(Prepared, Stored):
             message = f"flat needs n² values: expected {n * n}, got {values.size}"
             raise DimensionMismatchError(message, n * n, values.size)
         return cls(values.reshape(n, n))
+
+    @classmethod
+    def from_distances(cls, d: Any, kernel: KernelLike = "distance") -> Self:
+        """From a matrix of distances: square, or condensed as `scipy.spatial.distance.pdist` gives.
+
+        Args:
+            d: Symmetric, zero on the diagonal and nowhere negative.
+            kernel: `"distance"` gives -d/2, and `"linear"` gives -d²/2 as classical scaling does.
+                Those serve every centred score and test. `RBF`, `Laplacian` and `Matern` apply their
+                function of the distance, by default at the median of the non-zero ones.
+
+        Examples:
+            >>> import kernalign as ka
+            >>> k = ka.KernelMatrix.from_distances([1, 3, 2])
+            >>> round(ka.cka(k, [0, 1, 3], kernel="distance"), 9)
+            1.0
+        """
+        table = read(d, "d")
+        values = _expanded(table.numbers()) if table.is_vector else table.numbers()
+        return cls._of(("dense", _kernalign.kernel_from_distances(values, as_kernel(kernel)._core)))
 
     @classmethod
     def identity(cls, n: int) -> Self:
@@ -139,3 +161,16 @@ class KernelMatrix(Prepared, Stored):
         if form != "dense":
             values = encode_labels(read(values, "labels"))
         self._operand = (form, values)
+
+
+def _expanded(condensed: FloatArray) -> FloatArray:
+    # SciPy's spatial package takes long to import.
+    from scipy.spatial.distance import squareform
+
+    count = len(condensed)
+    if math.comb(math.isqrt(2 * count) + 1, 2) != count:
+        raise InvalidInputError(
+            f"d has {count} values, but the condensed distances of n rows are n(n - 1)/2"
+        )
+    square: FloatArray = squareform(condensed[:, 0], checks=False)
+    return square

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, fields, replace
 from functools import cache
 from numbers import Real
@@ -60,6 +61,21 @@ class Kernel(Stored):
         """The same kind of kernel at another bandwidth. `None`, for no median, changes nothing."""
         changes: dict[str, Any] = {"gamma": None} if hasattr(self, "gamma") else {}
         return self if bandwidth is None else replace(self, **changes | {"bandwidth": bandwidth})
+
+    def _with_types(self, types: Sequence[str] | None) -> Self:
+        """An equal kernel, whose core knows the types of the columns."""
+        typed = copy(self)
+        vars(typed)["_core"] = self._core.with_types(types or ())
+        return typed
+
+    def _resolved(self, found: _kernalign._Description | None) -> Kernel:
+        """The kernel that the core used in the place of this one, from its description."""
+        name, bandwidth = found or ("", None)
+        if not isinstance(self, Auto):
+            return self._with_bandwidth(bandwidth) if self._uses_median else self
+        if name == "balanced":
+            return Delta(balanced=True)
+        return _defaults().get(name, self)._with_bandwidth(bandwidth)
 
 
 KernelLike: TypeAlias = Kernel | str
@@ -187,11 +203,28 @@ class Polynomial(Kernel):
 class Delta(Kernel):
     """1 for equal rows, else 0. It takes strings and categoricals as well as numbers.
 
+    Attributes:
+        balanced: Give 1/m in place of 1, where m is the size of the class. A small class then
+            counts as much as a large one.
+
     Examples:
         >>> import kernalign as ka
         >>> ka.kernel_matrix(["cat"], ["cat", "dog"], kernel=ka.Delta())
         array([[1., 0.]])
+        >>> ka.kernel_matrix(["cat"], ["cat", "cat", "dog"], kernel=ka.Delta(balanced=True))
+        array([[0.5, 0.5, 0. ]])
     """
+
+    balanced: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.balanced, bool | np.bool_):
+            raise InvalidInputError(f"balanced must be True or False, not {self.balanced!r}")
+        object.__setattr__(self, "balanced", bool(self.balanced))
+        super().__post_init__()
+
+    def __repr__(self) -> str:
+        return "Delta(balanced=True)" if self.balanced else "Delta()"
 
 
 @dataclass(frozen=True)
@@ -203,6 +236,69 @@ class Distance(Kernel):
         >>> round(ka.cka([-2, -1, 0, 1, 2], [4, 1, 0, 1, 4], kernel=ka.Distance()), 4)
         0.2662
     """
+
+
+@dataclass(frozen=True)
+class Ordinal(Kernel):
+    """For one column of few values that may be classes or ranks: `RBF` plus a balanced `Delta`.
+
+    Each is first divided by the norm of its centred matrix, so a trend and a difference between
+    classes count alike. Ordered categoricals are read as 0, 1, 2 and so on.
+
+    Attributes:
+        bandwidth: That of the RBF part: a number, or `"median"`.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> grade = [0, 1, 2, 3] * 5
+        >>> round(ka.cka(grade, [g % 2 for g in grade], kernel=ka.Ordinal()), 2)
+        0.38
+    """
+
+    bandwidth: Bandwidth = "median"
+
+
+@dataclass(frozen=True)
+class Mixed(Kernel):
+    """`RBF` for columns of any mix of types. Two different categories are 1 apart.
+
+    Ordered categoricals are read as 0, 1, 2 and so on, and times in seconds.
+
+    Attributes:
+        bandwidth: σ: a number, one number per column, or `"median"`. For the median, each column
+            that is not of unordered categories is first divided by its own median distance.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> ka.kernel_matrix([[0, "a"]], [[0, "b"], [2, "a"]], kernel=ka.Mixed(1.0)).round(4)
+        array([[0.6065, 0.1353]])
+    """
+
+    bandwidth: Bandwidth = "median"
+
+
+@dataclass(frozen=True)
+class Auto(Kernel):
+    """The kernel that suits the variable, whatever its units. It is the default of the tests.
+
+    | variable | kernel |
+    |---|---|
+    | one column of measurements, dates or durations | `RBF` with its median |
+    | one column of categories or booleans | `Delta(balanced=True)` |
+    | one column of up to 20 distinct whole numbers or ordered categories | `Ordinal` |
+    | several columns | `Mixed`, which for numbers is `RBF` with a bandwidth per column |
+
+    Examples:
+        >>> import kernalign as ka
+        >>> metres = [[0.5, 7.0], [1.5, 2.0], [2.0, 4.0], [3.5, 1.0]]
+        >>> millimetres = [[a, 1000 * b] for a, b in metres]
+        >>> round(ka.cka(metres, millimetres, kernel=ka.Auto()), 9)
+        1.0
+    """
+
+
+# The kernels that tell the types of columns apart.
+TYPED = (Auto, Mixed, Ordinal)
 
 
 def as_kernel(kernel: object) -> Kernel:

@@ -18,13 +18,14 @@ from ._input import (
     read,
 )
 from ._kernalign import Labels, is_plain_square
-from ._kernels import RBF, Delta, Kernel, KernelLike, Laplacian, Matern, as_kernel
+from ._kernels import RBF, TYPED, Delta, Kernel, KernelLike, Laplacian, Matern, Ordinal, as_kernel
 
 if TYPE_CHECKING:
     from ._kernalign import _Operand, _Pair
 
 KernelChoice: TypeAlias = KernelLike | Sequence[KernelLike | None] | None
 
+BALANCED = Delta(balanced=True)
 PRECOMPUTED = "precomputed"
 NAME_A_KERNEL = (
     'name a kernel, as in kernel="rbf", or kernel=("precomputed", "rbf") beside a kernel matrix'
@@ -75,11 +76,16 @@ def operand(
 def samples_operand(kernel: KernelLike, table: Table) -> tuple[Kernel, _Operand]:
     """The kernel that applies to these samples, and its matrix."""
     used = as_kernel(kernel)
-    if not (table.categorical or isinstance(used, Delta)):
-        return used, (used._core, _numbers(used, [table], True)[0])
-    if table.shape[1] == 1 and (table.keys is not None or table.column(0).dtype.kind in "iubUS"):
-        return as_kernel("delta"), ("delta", encode_labels(table))
-    used, [rows] = kernel_and_rows(used, table)
+    if isinstance(used, TYPED):
+        used, [rows] = _typed_rows(used, [table])
+    elif table.categorical or isinstance(used, Delta):
+        is_exact = table.keys is not None or table.column(0).dtype.kind in "iubUS"
+        if table.shape[1] == 1 and is_exact and not (table.gaps or used == BALANCED):
+            return as_kernel("delta"), ("delta", encode_labels(table))
+        used, [rows] = kernel_and_rows(used, table)
+        rows = table.with_gaps(rows)
+    else:
+        [rows] = _numbers(used, [table], True)
     return used, (used._core, rows)
 
 
@@ -89,12 +95,37 @@ def kernel_and_rows(
     """The kernel that applies to these samples, and the numbers that it applies to.
 
     `shift` says that these rows will meet no others, so that times and huge whole numbers may be
-    counted from an origin of their own.
+    counted from an origin of their own. A kernel that depends on the types of the columns is
+    resolved on the last table.
     """
     kernel = as_kernel(kernel)
-    if isinstance(kernel, Delta) or all(map(Table.is_categorical, tables)):
+    if isinstance(kernel, TYPED):
+        if not (shift or tables[-1].categorical):
+            _numbers(kernel, tables, False)
+        return _typed_rows(kernel, tables, resolve=True)
+    if isinstance(kernel, Delta):
+        return kernel, encode_rows(*tables)
+    if all(map(Table.is_categorical, tables)):
         return as_kernel("delta"), encode_rows(*tables)
     return kernel, _numbers(kernel, tables, shift)
+
+
+def _typed_rows(
+    kernel: Kernel, tables: Sequence[Table], resolve: bool = False
+) -> tuple[Kernel, list[FloatArray]]:
+    rows, types = encode_columns(*tables)
+    kernel = for_types(kernel, types)
+    if resolve:
+        kernel = kernel._resolved(kernel._core.resolved(rows[-1], tables[-1].name))
+        kernel = for_types(kernel, types)
+    return kernel, rows
+
+
+def for_types(kernel: Kernel, types: Sequence[str] | None) -> Kernel:
+    """The kernel that applies to what `encode_columns` made of columns of these types."""
+    if isinstance(kernel, Ordinal) and types == ("category",):
+        return BALANCED
+    return kernel._with_types(types) if isinstance(kernel, TYPED) else kernel
 
 
 def _numbers(kernel: Kernel, tables: Sequence[Table], shift: bool) -> list[FloatArray]:

@@ -1,5 +1,6 @@
 """The results of the scores and tests."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -64,19 +65,23 @@ class HSICTestResult(Stored):
     Attributes:
         statistic: HSIC, as `hsic` gives it.
         pvalue: The chance of a statistic at least as large under independence.
+        cka: The strength of the dependence, by the same estimator: near 0 for none, and at most 1.
         null_distribution: The statistic of each permutation; `None` for the spectral null.
         method: `"exact"`, `"nystrom"` or `"rff"`.
         null: `"permutation"` or `"spectral"`.
         unbiased: Whether the statistic is the U-statistic.
-        kernels: Those of x and y, with median bandwidths resolved; or `"precomputed"`.
+        kernels: Those of x and y, with their bandwidths in numbers; or `"precomputed"`. As
+            `kernel=`, they give the same statistic again.
         ranks: The number of features or classes of x and y; `None` for a whole matrix.
-        n_samples: The number of rows.
+        n_samples: The number of rows that were tested.
+        error: For an approximate test, the share of each kernel that was left out, from 0 to 1; it
+            is NaN for a Fourier factor that was passed in. `None` for an exact test.
 
     Examples:
         >>> import kernalign as ka
         >>> result = ka.hsic_test(range(20), ["low"] * 10 + ["high"] * 10, rng=0)
         >>> result.pvalue, result.method, result.kernels
-        (0.001, 'exact', (RBF(bandwidth=6.0), Delta()))
+        (0.001, 'exact', (RBF(bandwidth=6.0), Delta(balanced=True)))
     """
 
     statistic: float
@@ -88,3 +93,6 @@ class HSICTestResult(Stored):
     kernels: tuple[Kernel | str, Kernel | str]
     ranks: tuple[int | None, int | None]
     n_samples: int
+    # Format 1 did not record these, and leaves them at their defaults.
+    cka: float = math.nan
+    error: tuple[float, float] | None = None

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
-from itertools import compress
+from dataclasses import dataclass, field
+from itertools import compress, islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ._cached import cached
 from ._display import html_cell, html_table, label_ticks
 from ._extras import axes, require
+from ._kernels import Kernel
 from ._parameters import whole_number
 from ._stored import Stored
 
 _NUMBERS = ("statistic", "cka", "pvalue", "log_pvalue", "adjusted_pvalue")
 _SHOWN = ("cka", "pvalue", "adjusted_pvalue")
+_HEADER = (*_SHOWN, "selected")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,12 +28,18 @@ class ScreenResult(Stored):
 
     Attributes:
         features: A frame's column names, else the column numbers.
-        statistic: Unbiased HSIC.
-        cka: Unbiased CKA, which compares between columns; 0 for a constant one.
+        statistic: HSIC.
+        cka: CKA: the strength of the dependence, which compares between columns.
         pvalue: The p-value of each column alone.
         log_pvalue: Its natural logarithm, which still ranks columns where `pvalue` underflows.
         adjusted_pvalue: The p-value after the correction.
         selected: A mask of the columns whose adjusted p-value is at most `alpha`.
+        skipped: The reason for each column that could not be tested, by its name. Those have
+            scores of 0 and a p-value of 1.
+        n_samples: The number of rows in each test.
+        unbiased: Whether each statistic is the U-statistic.
+        error: Where kernels were approximated, the larger of the two shares that each test left
+            out. `None` if all tests are exact.
 
     Examples:
         >>> import kernalign as ka
@@ -46,6 +55,28 @@ class ScreenResult(Stored):
     log_pvalue: NDArray[np.float64]
     adjusted_pvalue: NDArray[np.float64]
     selected: NDArray[np.bool_]
+    # Format 1 did not record these, and leaves them at their defaults.
+    skipped: dict[Hashable, str] = field(default_factory=dict)
+    n_samples: NDArray[np.int64] | None = None
+    unbiased: NDArray[np.bool_] | None = None
+    error: NDArray[np.float64] | None = None
+    # Each column's kernel as it was given and as the core describes its use, and that of y.
+    _kernels: tuple[list[Kernel], list[Any], Kernel | str] | None = None
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore({"skipped": {}} | state)
+
+    @cached
+    def kernels(self) -> tuple[tuple[Kernel, ...], Kernel | str] | None:
+        """Those of the columns, and that of y. As `kernel=`, they give the same statistics again.
+
+        Where columns omit different rows, that of y is as it was given, since each test resolves it
+        on its own rows.
+        """
+        if self._kernels is None:
+            return None
+        given, found, of_y = self._kernels
+        return tuple(map(Kernel._resolved, given, found)), of_y
 
     @property
     def selected_features(self) -> list[Hashable]:
@@ -58,15 +89,15 @@ class ScreenResult(Stored):
         Examples:
             >>> import kernalign as ka
             >>> ka.hsic_screen([[0], [1], [2], [3]], ["a", "a", "b", "b"]).to_frame().shape
-            (1, 6)
+            (1, 7)
         """
         pandas = require("pandas", "pandas", "pandas")
         index = pandas.Index(self.features, name="feature", tupleize_cols=False)
-        columns = {name: getattr(self, name) for name in (*_NUMBERS, "selected")}
+        columns = {name: getattr(self, name) for name in (*_NUMBERS, "selected", "n_samples")}
         return pandas.DataFrame(columns, index)
 
     def plot(self, ax: Any = None, *, top: int = 20) -> Any:
-        """Draw the evidence for the `top` strongest columns as bars; selected ones are coloured.
+        """Draw the CKA of the `top` strongest columns as bars; selected ones are coloured.
 
         Args:
             ax: The matplotlib axes to draw on; by default those of a new figure.
@@ -80,37 +111,51 @@ class ScreenResult(Stored):
             >>> from matplotlib.figure import Figure
             >>> result = ka.hsic_screen([[0], [1], [2], [3]], ["a", "a", "b", "b"])
             >>> result.plot(Figure().subplots()).get_xlabel()
-            '-log10 p'
+            'CKA'
         """
         shown = self._strongest(whole_number(top, "top"))[::-1]
         ax = axes(ax)
-        colours = np.where(self.selected[shown], "C0", "0.75")
-        ax.barh(range(len(shown)), -self.log_pvalue[shown] / np.log(10), color=colours)
+        for chosen, colour, label in (True, "C0", "selected"), (False, "0.75", "not selected"):
+            if len(places := np.flatnonzero(self.selected[shown] == chosen)):
+                ax.barh(places, self.cka[shown[places]], color=colour, label=label)
         label_ticks(ax.yaxis, [self.features[index] for index in shown], fontsize="small")
-        ax.set(xlabel="-log10 p", title=self._summary())
+        if len(shown):
+            ax.legend(loc="lower right")
+        ax.set(xlabel="CKA", title=self._summary())
         return ax
 
     def _strongest(self, count: int) -> NDArray[np.intp]:
-        # Permutation p-values tie at their floor, where the score decides.
-        return np.lexsort((-self.cka, self.log_pvalue))[:count]
+        """By falling strength, without the columns that were skipped."""
+        order = np.lexsort((self.log_pvalue, -self.cka))
+        tested = (i for i in order if self.pvalue[i] < 1 or self.features[i] not in self.skipped)
+        return np.fromiter(islice(tested, count), np.intp)
 
     def _summary(self) -> str:
-        return f"{self.selected.sum()} of {len(self.features)} features selected"
+        skipped = f", {len(self.skipped)} skipped" if self.skipped else ""
+        return f"{self.selected.sum()} of {len(self.features)} features selected{skipped}"
 
     def _table(self) -> list[tuple[str, list[str]]]:
-        return [
-            (str(self.features[index]), [f"{getattr(self, name)[index]:.3g}" for name in _SHOWN])
-            for index in self._strongest(10)
-        ]
+        def cells(index: int) -> list[str]:
+            numbers = (f"{getattr(self, name)[index]:.3g}" for name in _SHOWN)
+            return [*numbers, "*" if self.selected[index] else ""]
+
+        return [(str(self.features[index]), cells(index)) for index in self._strongest(10)]
+
+    def _notes(self) -> list[str]:
+        notes = [f"skipped: {name} {why}" for name, why in islice(self.skipped.items(), 5)]
+        return notes + [f"and {len(self.skipped) - 5} more in .skipped"] * (len(self.skipped) > 5)
 
     def __repr__(self) -> str:
-        rows = [("", list(_SHOWN)), *self._table()]
-        width = max(len(name) for name, _ in rows)
+        rows = [("", list(_HEADER)), *self._table()]
+        widths = [max(map(len, column)) for column in zip(*([n, *c] for n, c in rows), strict=True)]
         lines = (
-            name.ljust(width) + "".join(cell.rjust(17) for cell in cells) for name, cells in rows
+            "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
+            for name, cells in rows
         )
-        return "\n".join([f"ScreenResult({self._summary()}; the strongest:)", *lines])
+        title = f"ScreenResult({self._summary()}; the strongest:)"
+        return "\n".join([title, *lines, *self._notes()])
 
     def _repr_html_(self) -> str:
         rows = ((name, map(html_cell, cells)) for name, cells in self._table())
-        return html_table(_SHOWN, rows, f"{self._summary()}; the strongest:")
+        caption = "; ".join([self._summary(), *self._notes(), "the strongest:"])
+        return html_table(_HEADER, rows, caption)

@@ -3,55 +3,58 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from functools import cache
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from . import _kernalign
-from ._errors import InvalidInputError
-from ._independence import variable
-from ._input import (
-    FloatArray,
-    Table,
-    encode_labels,
-    encode_rows,
-    ensure_same_row_order,
-    read,
-    read_labels,
-)
-from ._kernels import Kernel, KernelLike, as_kernel
-from ._operands import KernelChoice, kernel_pair
-from ._parameters import one_of, real_number, seed_from
+from ._errors import DimensionMismatchError, InvalidInputError
+from ._independence import grouped, left_out, resolved, shared_options, variable
+from ._input import FloatArray, Table, encode_columns, ensure_same_row_order, read
+from ._kernels import TYPED, Cosine, Delta, Kernel, KernelLike, Polynomial, as_kernel
+from ._operands import for_types, kernel_pair
+from ._parameters import one_of, real_number
 from ._screen_result import ScreenResult
+
+ScreenKernels: TypeAlias = KernelLike | Sequence[KernelLike | Sequence[KernelLike] | None] | None
+# What the core found: an array or a list with a value for each column, and the kernel of y.
+Tests: TypeAlias = dict[str, Any]
 
 
 def hsic_screen(
     x: Any,
     y: Any,
     *,
-    kernel: KernelChoice = None,
+    kernel: ScreenKernels = None,
     correction: str | None = "fdr_bh",
     alpha: float = 0.05,
+    unbiased: bool | None = None,
     groups: Any = None,
+    nan_policy: str = "raise",
     rng: Any = None,
     progress: bool | None = None,
 ) -> ScreenResult:
-    """Test each column of `x` for dependence of any form on `y`, by unbiased HSIC.
+    """Test each column of `x` for dependence of any form on `y`, by HSIC.
 
     P-values come from the spectral null where it is valid. Elsewhere, as for sparse columns or with
     `groups`, a column is permuted until 25 statistics reach its own (Besag and Clifford 1991), or
-    until its p-value is small enough to be selected whatever the other columns are.
+    until its p-value is small enough to be selected whatever the other columns are. Columns that
+    can show no dependence, such as identifiers, are listed in the result's `skipped`.
 
     Args:
-        x: An array, or a frame that may mix numbers, strings and categoricals.
+        x: An array, or a frame that may mix columns of any types.
         y: The outcome: samples, a `KernelMatrix` or a `KernelFactor`.
-        kernel: One kernel, or a pair for the columns and for `y`. By default numbers get `RBF` with
-            their own median, and booleans `Delta`. Strings and categoricals always get `Delta`.
+        kernel: One kernel, or a pair for the columns and for `y`, whose first may be a list with one
+            for each column. By default `Auto`. Under a kernel of numbers, categories get `Delta`.
         correction: `"fdr_bh"` or `"fdr_by"` for the false discovery rate, `"holm"` for the chance
             of any false discovery, or `None`.
         alpha: The level at which columns are selected.
+        unbiased: Whether to use the U-statistic. By default it is used unless a column's values and
+            the outcome's are so rare that it could not see them meet.
         groups: One label per row. Rows are then shuffled within their group only.
+        nan_policy: `"raise"` refuses missing values. `"omit"` tests each column on the rows that it
+            and `y` both have.
         rng: What `numpy.random.default_rng` takes.
         progress: `None` shows a bar after 2 s on a terminal or in a notebook; `False` never does.
 
@@ -65,28 +68,52 @@ def hsic_screen(
     ensure_same_row_order(x, y, ("x", "y"))
     for other, name in (x, "x"), (y, "y"):
         ensure_same_row_order(other, groups, (name, "groups"))
-    table = read(x, "x")
-    options = (
-        resolution(correction, alpha, table.shape[1]),
-        None if groups is None else encode_labels(read_labels(groups, "groups")),
-        seed_from(rng),
+    options = shared_options(unbiased, nan_policy, rng)
+    table = read(x, "x", missing=options["omit"])
+    options["resolution"] = resolution(correction, alpha, table.shape[1])
+    tests = column_tests(
+        table, y, kernel_choices(kernel, table.shape[1]), options, groups, progress
     )
-    tests = column_tests(table, y, kernel, options, progress)
     return corrected(table.names or range(table.shape[1]), tests, correction, alpha)
+
+
+def kernel_choices(kernel: ScreenKernels, count: int) -> tuple[list[Kernel], KernelLike | None]:
+    """The kernel that was asked for each of `count` columns, and that for y."""
+    for_x: Any
+    for_x, for_y = kernel_pair(kernel)  # type: ignore[arg-type]
+    is_one = isinstance(for_x, str) or not isinstance(for_x, Sequence)
+    kernels = [as_kernel("auto" if k is None else k) for k in ([for_x] if is_one else for_x)]
+    if any(np.size(getattr(each, "bandwidth", 0)) > 1 for each in kernels):
+        raise InvalidInputError(
+            "each column is tested alone, so give one bandwidth for all, or a list with a kernel "
+            "for each column"
+        )
+    if not is_one and len(kernels) != count:
+        message = f"kernel needs one for each column of x: expected {count}, got {len(kernels)}"
+        raise DimensionMismatchError(message, count, len(kernels))
+    return kernels * count if is_one else kernels, for_y
 
 
 def column_tests(
     table: Table,
     y: Any,
-    kernel: KernelChoice,
-    options: tuple[float, _kernalign.Labels | None, int],
+    kernels: tuple[list[Kernel], KernelLike | None],
+    options: dict[str, Any],
+    groups: Any,
     progress: bool | None,
-) -> list[NDArray[np.float64]]:
-    """The statistics, scores and log p-values. `options` are the resolution, groups and seed."""
-    x_kernel, y_kernel = kernel_pair(kernel)
-    columns, kernels = _columns_and_kernels(table, x_kernel)
-    outcome = variable(y, "y", y_kernel)[1]
-    return _kernalign.hsic_screen(columns, [k._core for k in kernels], outcome, options, progress)
+) -> Tests:
+    """The test of each column, before any correction."""
+    columns, applied = _columns_and_kernels(table, kernels[0])
+    y_used, outcome = variable(y, "y", kernels[1], options["omit"])
+    labels, (samples, outcome) = grouped(
+        groups, ((applied[0]._core, columns), outcome), options["omit"]
+    )
+    cores = [kernel._core for kernel in applied]
+    tests = _kernalign.hsic_screen(
+        samples[1], cores, outcome, options | {"groups": labels}, progress
+    )
+    tests["error"] = np.maximum(tests["error"], left_out(y, 0.0))
+    return tests | {"applied": applied, "y_kernel": resolved(y_used, tests["y_kernel"])}
 
 
 def resolution(correction: str | None, alpha: float, count: int) -> float:
@@ -99,37 +126,44 @@ def resolution(correction: str | None, alpha: float, count: int) -> float:
 
 
 def corrected(
-    features: Sequence[Hashable],
-    tests: Sequence[NDArray[np.float64]],
-    correction: str | None,
-    alpha: float,
+    features: Sequence[Hashable], tests: Tests, correction: str | None, alpha: float
 ) -> ScreenResult:
-    """The result, from the statistics, scores and log p-values of all columns."""
-    statistic, cka, log_pvalue = tests
-    pvalue = np.exp(log_pvalue)
+    """The result, from the tests of all columns."""
+    pvalue = np.exp(tests["log_pvalue"])
     adjusted = _kernalign.adjust_pvalues(correction, pvalue.tolist())
+    reasons = zip(features, tests["reasons"], strict=True)
     return ScreenResult(
-        tuple(features), statistic, cka, pvalue, log_pvalue, adjusted, adjusted <= alpha
+        tuple(features),
+        tests["statistic"],
+        tests["cka"],
+        pvalue,
+        tests["log_pvalue"],
+        adjusted,
+        adjusted <= alpha,
+        skipped={feature: reason for feature, reason in reasons if reason is not None},
+        n_samples=tests["n_samples"],
+        unbiased=tests["unbiased"],
+        error=tests["error"] if tests["error"].any() else None,
+        _kernels=(tests["applied"], tests["kernels"], tests["y_kernel"]),
     )
 
 
-def _columns_and_kernels(
-    table: Table, kernel: KernelLike | None
-) -> tuple[FloatArray, list[Kernel]]:
-    numeric = as_kernel("rbf" if kernel is None else kernel)
-    if isinstance(bandwidth := getattr(numeric, "bandwidth", None), tuple) and len(bandwidth) > 1:
-        raise InvalidInputError(
-            "each column is tested alone, so give one bandwidth for all; or divide x by those"
+def _columns_and_kernels(table: Table, kernels: list[Kernel]) -> tuple[FloatArray, list[Kernel]]:
+    """The columns as numbers, and the kernel that applies to each."""
+    if (numbers := table.exact_numbers()) is not None:
+        return numbers, kernels
+    [columns], types = encode_columns(table)
+
+    @cache
+    def applied(kernel: Kernel, kind: str) -> Kernel:
+        is_numeric = not isinstance(kernel, (Delta, *TYPED))
+        return (
+            Delta() if is_numeric and kind in ("category", "rank") else for_types(kernel, (kind,))
         )
-    delta, count = as_kernel("delta"), table.shape[1]
-    all_numbers = table.array is not None and table.array.dtype.kind in "fiu"
-    if all_numbers and not table.categorical and numeric != delta:
-        return table.numbers(), [numeric] * count
-    columns, kernels, categorical = np.empty(table.shape, order="F"), [], set(table.categorical)
-    for index in range(count):
-        single = Table(table.name, (table.shape[0], 1), table.column(index)[:, None])
-        by_type = index in categorical or (kernel is None and table.is_boolean(index))
-        kernels.append(delta if by_type else numeric)
-        values = encode_rows(single)[0] if kernels[-1] == delta else single.numbers()
-        columns[:, index] = values[:, 0]
+
+    kernels = list(map(applied, kernels, types or ["number"] * len(kernels)))
+    for index, kernel in enumerate(kernels):
+        # These change with the origin, so they refuse the columns that have been given a new one.
+        if isinstance(kernel, Cosine | Polynomial):
+            read(table.column(index), table.describe(index), missing=True).numbers()
     return columns, kernels

@@ -10,7 +10,7 @@ class Stored:
     """Pickles a dataclass as a format version and its fields: plain values and arrays."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
-    _format_version: ClassVar[int] = 1
+    _format_version: ClassVar[int] = 2
 
     def __getstate__(self) -> dict[str, Any]:
         return {"format_version": self._format_version, **self._state()}

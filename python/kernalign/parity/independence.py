@@ -17,7 +17,7 @@ from kernalign.parity._report import TOLERANCES, Comparison, relative_error
 from kernalign.parity.scores import KERNELS
 from kernalign.reference.factors import fourier_features
 from kernalign.reference.independence import hsic_scale, permutation_test
-from kernalign.reference.kernels import Floats
+from kernalign.reference.kernels import Floats, euclidean_distances, from_distances
 
 
 def comparisons(rng: np.random.Generator) -> Iterator[Comparison]:
@@ -70,6 +70,7 @@ def _errors(rng: np.random.Generator, precision: str) -> Iterator[tuple[str, flo
         expected = replayed_features(factor, x)[:, tame]
         yield "rff_features", relative_error(factor.features[:, tame], expected)
 
+    yield from _default_errors(rng, precision)
     y, labels = x[:, :2] ** 2 + x[:, 7:], np.digitize(x[:, 0] + x[:, 1], [-0.5, 0.5])
     seed = int(rng.integers(2**32))
     for other, kernels, groups in (
@@ -87,3 +88,20 @@ def _errors(rng: np.random.Generator, precision: str) -> Iterator[tuple[str, flo
         )
         result = ka.hsic_test_nystrom(x, other, rank=len(x), rng=seed, **options)
         yield "hsic_test_nystrom", replay_error(result, k, l, seed, groups)
+
+
+def _default_errors(rng: np.random.Generator, precision: str) -> Iterator[tuple[str, float]]:
+    """Each kernel that `Auto` stands for, and matrices of distances."""
+    n, seed = 60, int(rng.integers(2**32))
+    numbers = (rng.normal(size=(n, 3)) * [1, 1e3, 1e-3]).astype(precision)
+    levels, names = rng.integers(5, size=n), rng.choice(["a", "a", "a", "b", "c"], n)
+    mixed = np.array([numbers[:, 0].tolist(), names.tolist(), levels.tolist()], dtype=object).T
+    variables = numbers, levels, names, mixed, numbers[:, 1]
+    for x, y in zip(variables, variables[1:] + variables[:1], strict=True):
+        k, l = (reference.kernel_matrix(each, kernel="auto") for each in (x, y))
+        yield "kernel_matrix", relative_error(ka.kernel_matrix(x, kernel="auto"), k)
+        yield "hsic_test", replay_error(ka.hsic_test(x, y, n_permutations=9, rng=seed), k, l, seed)
+    d = euclidean_distances(*[numbers[:, :1].astype(float)] * 2).astype(precision)
+    for kernel in "distance", "linear", "rbf", "laplacian", "matern":
+        ours, theirs = ka.KernelMatrix.from_distances(d, kernel), from_distances(d, kernel)
+        yield "KernelMatrix.from_distances", relative_error(np.asarray(ours), theirs)

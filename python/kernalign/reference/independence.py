@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernalign._kernels import Delta, Kernel, KernelLike
+from kernalign._kernels import Delta, Kernel, KernelLike, Ordinal
 from kernalign._results import HSICTestResult
+from kernalign.reference.columns import complete_rows
 from kernalign.reference.factors import nystrom_factor, rff_features
-from kernalign.reference.kernels import Floats, as_samples, kernel_for, kernel_matrix
-from kernalign.reference.scores import Kernels, center, hsic
+from kernalign.reference.kernels import Floats, as_samples, center, kernel_for, kernel_matrix
+from kernalign.reference.scores import Kernels, hsic
 
 # Statistics closer than this share of √(hsic(K, K)·hsic(L, L)) are tied.
 TIE_TOLERANCE = 1e-10
+PERMUTED_ROWS = 5000
 SPECTRAL_DRAWS = 20_000
 SPECTRAL_TERMS = 200
 
@@ -26,30 +28,38 @@ def hsic_test(
     kernel: Kernels = None,
     method: str = "auto",
     rank: int | tuple[int | None, int | None] | None = None,
-    null: str = "permutation",
-    n_permutations: int = 999,
-    unbiased: bool = True,
+    null: str = "auto",
+    n_permutations: int | None = None,
+    unbiased: bool | None = None,
     groups: ArrayLike | None = None,
+    nan_policy: str = "raise",
     max_memory: float = 4 * 2**30,
     rng: Any = None,
     progress: bool | None = None,
 ) -> HSICTestResult:
     """HSIC and its p-value. `"auto"` is always exact, and the spectral null is never checked."""
+    if nan_policy == "omit":
+        given = [each for each in (x, y, groups) if each is not None]
+        kept = np.logical_and.reduce([complete_rows(each) for each in given])
+        x, y, groups = (None if each is None else _rows(each, kept) for each in (x, y, groups))
     generator, method = np.random.default_rng(rng), "exact" if method == "auto" else method
     kernels = kernel if isinstance(kernel, tuple | list) else (kernel, kernel)
     ranks = rank if isinstance(rank, tuple | list) else (rank, rank)
     (k, x_kernel, x_rank), (l, y_kernel, y_rank) = (
         _represent(*side, method, generator) for side in zip((x, y), kernels, ranks, strict=True)
     )
-    statistics = None
-    if null == "spectral" and groups is None:
+    statistics, unbiased = None, is_unbiased(k, l) if unbiased is None else unbiased
+    is_large = len(k) > PERMUTED_ROWS and n_permutations is None
+    if groups is None and (null == "spectral" or (null == "auto" and is_large)):
         pvalue = spectral_pvalue(k, l, unbiased, generator)
     else:
         labels = np.zeros(len(k)) if groups is None else np.asarray(groups)
-        orders = (_order_within(labels, generator) for _ in range(n_permutations))
+        orders = (_order_within(labels, generator) for _ in range(n_permutations or 999))
         pvalue, statistics = permutation_test(k, l, orders, unbiased)
+    statistic, scale = hsic(k, l, unbiased=unbiased), hsic_scale(k, l, unbiased)
     return HSICTestResult(
-        statistic=hsic(k, l, unbiased=unbiased),
+        statistic=statistic,
+        cka=statistic / scale if scale else 0.0,
         pvalue=pvalue,
         null_distribution=statistics,
         method=method,
@@ -66,6 +76,17 @@ def hsic_test_nystrom(
 ) -> HSICTestResult:
     """`hsic_test` with other defaults."""
     return hsic_test(x, y, method=method, unbiased=unbiased, **options)
+
+
+def is_unbiased(k: Floats, l: Floats) -> bool:
+    """Whether the default estimator is the U-statistic: unless it could not see rare values meet."""
+
+    def rare_rows(matrix: Floats) -> int:
+        return n - int(np.unique(matrix, axis=0, return_counts=True)[1].max())
+
+    n = len(k)
+    fewer, more = sorted(map(rare_rows, (k, l)))
+    return 1 not in (fewer, more) and not (0 < fewer * more < 2 * n and more <= n // 5)
 
 
 def permutation_test(
@@ -105,14 +126,20 @@ def _represent(
         return features @ features.T, "precomputed", features.shape[1]
     used: Kernel | str = "precomputed"
     if kernel != "precomputed" and not hasattr(x, "frobenius_inner"):
-        used = kernel_for(x, kernel or ("delta" if np.asarray(x).dtype == bool else "rbf"))
-    if method == "exact" or isinstance(used, Delta):
+        used = kernel_for(x, kernel or "auto")
+    if method == "exact" or isinstance(used, Delta | Ordinal):
         return as_samples(x) if isinstance(used, str) else kernel_matrix(x, kernel=used), used, None
     if method == "nystrom":
         features = nystrom_factor(x, kernel=used, rank=rank, rng=generator).features
     else:
         features = rff_features(x, kernel=used, rank=rank or 200, rng=generator).features
     return features @ features.T, used, features.shape[1]
+
+
+def _rows(x: Any, kept: Any) -> Any:
+    if hasattr(x, "iloc"):
+        return x[kept]
+    return x.filter(kept) if hasattr(x, "filter") else np.asarray(x)[kept]
 
 
 def _order_within(labels: Any, generator: np.random.Generator) -> Any:

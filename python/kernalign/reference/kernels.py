@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from kernalign._errors import InvalidInputError, NumericalError
 from kernalign._kernels import (
     RBF,
+    Auto,
     Cosine,
     Delta,
     Distance,
@@ -18,15 +19,19 @@ from kernalign._kernels import (
     Laplacian,
     Linear,
     Matern,
+    Mixed,
+    Ordinal,
     Polynomial,
     as_kernel,
 )
+from kernalign.reference.columns import Column, columns_of
 
 Floats = NDArray[np.float64]
 RowNorms = Callable[[Floats], Floats]
 
 MEDIAN_ROWS = 1000
 LABEL_TOLERANCE = 1e-10
+MAX_LEVELS = 20
 
 
 def median_bandwidth(x: ArrayLike) -> float:
@@ -46,11 +51,38 @@ def kernel_matrix(
 ) -> Floats:
     """K[i, j] = kernel(x[i], y[j]). ``y`` defaults to ``x``, and a median comes from it."""
     y = x if y is None else y
-    kernel = kernel_for(x, kernel)
+    kernel = kernel_for(y, kernel)
     if isinstance(kernel, Delta):
         rows, others = _as_table(x), _as_table(y)
-        return np.array([(others == row).all(axis=1) for row in rows], dtype=np.float64)
+        same = np.array([(others == row).all(axis=1) for row in rows], dtype=np.float64)
+        return same / np.maximum(same.sum(axis=1, keepdims=True), 1) if kernel.balanced else same
+    if isinstance(kernel, Ordinal):
+        [ours], [theirs] = columns_of(x), columns_of(y)
+        parts = RBF(kernel.bandwidth), Delta(balanced=True)
+        norms = [np.linalg.norm(center(kernel_matrix(theirs.values, kernel=k))) for k in parts]
+        matrices = [kernel_matrix(ours.values, theirs.values, kernel=k) for k in parts]
+        return matrices[0] / (norms[0] or 1) + matrices[1] / (norms[1] or 1)
+    if isinstance(kernel, Mixed):
+        return _mixed_matrix(columns_of(x), columns_of(y), kernel)
     return _numeric_kernel_matrix(as_samples(x), as_samples(y), kernel)
+
+
+def from_distances(d: ArrayLike, kernel: KernelLike = "distance") -> Floats:
+    """The kernel at the distances of a square matrix."""
+    d, kernel = np.asarray(d, dtype=np.float64), as_kernel(kernel)
+    if isinstance(kernel, Distance | Linear):
+        return np.asarray(-(d ** (1 if isinstance(kernel, Distance) else 2)) / 2)
+    if kernel._uses_median:
+        kernel = kernel._with_bandwidth(float(np.median(d[d > 0])) if d.any() else 1.0)
+    # Points on a line, at these distances from 0.
+    return _numeric_kernel_matrix(np.zeros((1, 1)), d.reshape(-1, 1), kernel).reshape(d.shape)
+
+
+def center(k: ArrayLike) -> Floats:
+    """HKH: K[i, j] - mean of row i - mean of column j + grand mean."""
+    k = np.asarray(k, dtype=np.float64)
+    k = k - k[0, 0]  # Changes nothing in exact arithmetic, and removes a large offset exactly.
+    return np.asarray(k - k.mean(axis=1, keepdims=True) - k.mean(axis=0) + k.mean())
 
 
 def from_labels(labels: ArrayLike) -> Floats:
@@ -64,11 +96,60 @@ def from_labels(labels: ArrayLike) -> Floats:
 
 
 def kernel_for(x: ArrayLike, kernel: KernelLike) -> Kernel:
-    """The kernel asked for, except that strings and categoricals always get ``Delta``."""
+    """The kernel that applies: that for which ``Auto`` stands, and ``Delta`` for categories."""
+    kernel = as_kernel(kernel)
+    if isinstance(kernel, Auto):
+        return _automatic(columns_of(x))
+    if isinstance(kernel, Ordinal) and columns_of(x)[0].kind == "category":
+        return Delta(balanced=True)
+    if isinstance(kernel, Delta | Mixed | Ordinal):
+        return kernel
     categorical = str(getattr(x, "dtype", "")) == "category"
     values = np.asarray(x)
     strings = values.dtype.kind in "OSTU" and isinstance(values.flat[0], str | bytes)
-    return Delta() if categorical or strings else as_kernel(kernel)
+    return Delta() if categorical or strings else kernel
+
+
+def _automatic(columns: list[Column]) -> Kernel:
+    values, kind = columns[0]
+    if len(columns) > 1 or kind == "time":
+        return Mixed()
+    if kind == "category":
+        return Delta(balanced=True)
+    levels = np.unique(values)
+    if 2 <= len(levels) <= min(MAX_LEVELS, len(values) - 1) and (levels % 1 == 0).all():
+        return Ordinal()
+    return Mixed() if kind == "rank" else RBF()
+
+
+def _mixed_matrix(x: list[Column], y: list[Column], kernel: Mixed) -> Floats:
+    def gaps(ours: Column, theirs: Column) -> Floats:
+        a, b = ours.values[:, None], theirs.values
+        return np.asarray(a != b if theirs.kind == "category" else a - b, dtype=np.float64)
+
+    def distances(ours: list[Column], theirs: list[Column], scales: Any) -> Floats:
+        terms = zip(ours, theirs, np.broadcast_to(scales, len(ours)), strict=True)
+        return np.asarray(np.sqrt(sum((gaps(a, b) / scale) ** 2 for a, b, scale in terms)))
+
+    sigma: Any = kernel.bandwidth
+    if sigma == "median":
+        n = len(y[0].values)
+        rows = _spread_rows(n) if n > MEDIAN_ROWS and len(y) > 1 else list(range(n))
+        sample = [Column(values[rows], kind) for values, kind in y]
+        scales = np.array([_scale(column, rows) for column in y])
+        apart = distances(sample, sample, scales)
+        if not apart.any():
+            apart = distances([Column(values[:1], kind) for values, kind in sample], y, scales)
+        sigma = scales * (np.median(apart[apart > 0]) if apart.any() else 1.0)
+    return np.exp(-(distances(x, y, sigma) ** 2) / 2)
+
+
+def _scale(column: Column, rows: list[int]) -> float:
+    """The median distance among `rows`; if they are equal, the farthest value from the first."""
+    if column.kind == "category":
+        return 1.0
+    median = _median_distance(column.values[rows, None], _l2_norms)
+    return median or float(np.abs(column.values - column.values[0]).max()) or 1.0
 
 
 def as_samples(x: ArrayLike) -> Floats:

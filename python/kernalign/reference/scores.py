@@ -12,6 +12,7 @@ from kernalign._results import AlignmentResult, AlignmentStats
 from kernalign.reference.kernels import (
     Floats,
     as_samples,
+    center,
     euclidean_distances,
     from_labels,
     kernel_for,
@@ -21,13 +22,6 @@ from kernalign.reference.kernels import (
 )
 
 Kernels = KernelLike | tuple[KernelLike, KernelLike] | None
-
-
-def center(k: ArrayLike) -> Floats:
-    """HKH: K[i, j] - mean of row i - mean of column j + grand mean."""
-    k = np.asarray(k, dtype=np.float64)
-    k = k - k[0, 0]  # Changes nothing in exact arithmetic, and removes a large offset exactly.
-    return np.asarray(k - k.mean(axis=1, keepdims=True) - k.mean(axis=0) + k.mean())
 
 
 def kta(

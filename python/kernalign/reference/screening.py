@@ -10,7 +10,7 @@ from kernalign.reference.scores import cka, hsic
 
 
 def column_scores(
-    x: ArrayLike, y: Any, kernel: tuple[KernelLike, KernelLike] = ("rbf", "rbf")
+    x: ArrayLike, y: Any, kernel: tuple[KernelLike, KernelLike] = ("auto", "auto")
 ) -> NDArray[np.float64]:
     """Unbiased HSIC (first row) and CKA (second row) of each column of ``x`` with ``y``."""
     columns = np.asarray(x).T

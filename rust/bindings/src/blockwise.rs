@@ -1,6 +1,8 @@
 //! Sums of blocks of rows. They cross to Python as plain arrays, which a scheduler can weigh and send.
 
-use kernalign::blockwise::{self, BlockReading, BlockSummary, CoMoments, Score, TileSums, Verdict};
+use kernalign::blockwise::{
+    self, BlockReading, BlockSummary, ClassCounts, CoMoments, Score, TileSums, Verdict,
+};
 use kernalign::{Error, Gram};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
@@ -227,19 +229,38 @@ fn diagonal_marks(
     run(py, SILENT, || blockwise::diagonal_marks(&whole, features))
 }
 
-/// Returns the statistic and the p-value, unless the spectral null is invalid.
+/// A kernel of classes, their values and their sizes, and the variable's name.
+#[derive(FromPyObject)]
+struct Classes<'py>(Bound<'py, Kernel>, Vec<f64>, Vec<usize>, String);
+
+impl Classes<'_> {
+    fn get(self) -> PyResult<ClassCounts> {
+        ClassCounts::new(&self.0.get().0, &self.1, self.2, &self.3).map_err(to_python)
+    }
+}
+
+/// Returns them flat.
+#[pyfunction]
+fn class_features<'py>(py: Python<'py>, classes: Classes<'py>) -> PyResult<Vector<'py>> {
+    Ok(classes.get()?.features().map_err(to_python)?.into_pyarray(py))
+}
+
+/// Returns the statistic, its CKA and the p-value, unless the spectral null is invalid.
 #[pyfunction]
 fn spectral_test(
     py: Python<'_>,
     whole: [Arrays<'_>; 3],
     samples: [Samples<'_>; 2],
     marks: [Vec<f64>; 2],
-    classes: [bool; 2],
-    unbiased: bool,
-) -> PyResult<Option<(f64, f64)>> {
+    classes: [Option<Classes<'_>>; 2],
+    unbiased: Option<bool>,
+) -> PyResult<Option<[f64; 3]>> {
     let (whole, [x, y]) = (moments(whole)?, samples.each_ref().map(Samples::get));
+    let [of_x, of_y] = classes.map(|side| side.map(Classes::get).transpose());
+    let (of_x, of_y) = (of_x?, of_y?);
     run(py, SILENT, || {
         let (x, y) = (Gram::samples(x.0, x.1)?, Gram::samples(y.0, y.1)?);
+        let classes = [of_x.as_ref(), of_y.as_ref()];
         blockwise::spectral_test(&whole, [&x, &y], [&marks[0], &marks[1]], classes, unbiased)
     })
 }
@@ -249,6 +270,9 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("CENTRE_ROWS", blockwise::CENTRE_ROWS)?;
     module.add("SPECTRUM_ROWS", blockwise::SPECTRUM_ROWS)?;
     module.add("WHOLE_TEST_ROWS", blockwise::WHOLE_TEST_ROWS)?;
+    module.add("EXACT_TEST_ROWS", blockwise::EXACT_TEST_ROWS)?;
+    module.add("MAX_LEVELS", blockwise::MAX_LEVELS)?;
+    module.add_function(wrap_pyfunction!(class_features, module)?)?;
     module.add("EXACT_RANK", blockwise::EXACT_RANK)?;
     module.add_function(wrap_pyfunction!(check_score, module)?)?;
     module.add_function(wrap_pyfunction!(spread_rows, module)?)?;

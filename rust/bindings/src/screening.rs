@@ -74,7 +74,8 @@ fn hsic_screen<'py>(
     let options = ScreenOptions { resolution, unbiased, missing: missing(omit), groups, seed };
     let kernels: Vec<_> = kernels.iter().map(|kernel| &kernel.get().0).collect();
     let (x, y) = (x.matrix("x"), y.detach("y"));
-    let screen = run(py, progress, || kernalign::hsic_screen(x, &kernels, y.variable()?, &options))?;
+    let screen =
+        run(py, progress, || kernalign::hsic_screen(x, &kernels, y.variable()?, &options))?;
     let columns = || screen.columns.iter();
     Ok(Outcome {
         statistic: PyArray1::from_iter(py, columns().map(|each| each.statistic)),

@@ -23,14 +23,16 @@ pub use crate::alignment::blockwise::{
 };
 pub use crate::features::spread_rows;
 pub use crate::independence::blockwise::{
-    EXACT_RANK, SPECTRUM_ROWS, WHOLE_TEST_ROWS, default_rank, diagonal_marks, fourier_map,
-    spectral_test, unexplained,
+    ClassCounts, EXACT_RANK, EXACT_TEST_ROWS, SPECTRUM_ROWS, WHOLE_TEST_ROWS, default_rank,
+    diagonal_marks, fourier_map, spectral_test, unexplained,
 };
 use crate::labels::Labels;
 use crate::matrix::Matrix;
 
 /// How many [`spread_rows`] give the median bandwidth of several columns.
 pub const MEDIAN_ROWS: usize = crate::kernel::MEDIAN_ROWS;
+/// [`Kernel::Auto`](crate::Kernel::Auto) takes more distinct whole numbers than this for measurements.
+pub const MAX_LEVELS: usize = crate::kernel::MAX_LEVELS;
 /// How many [`spread_rows`] give the centre of tiles and of Fourier features.
 pub const CENTRE_ROWS: usize = crate::features::CENTRE_ROWS;
 

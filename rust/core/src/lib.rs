@@ -67,7 +67,9 @@ pub use discriminant::{
 pub use error::{Error, Result};
 pub use exec::{num_threads, set_num_threads, watch, work_alone};
 pub use gram::{Gram, kernel_from_distances_into, kernel_matrix_into};
-pub use independence::{Method, Missing, Null, Permutations, TestOptions, TestResult, Untestable, hsic_test};
+pub use independence::{
+    Method, Missing, Null, Permutations, TestOptions, TestResult, Untestable, hsic_test,
+};
 pub use kernel::{Bandwidth, ColumnType, Kernel, Smoothness, median_bandwidth};
 pub use kernel_matrix::KernelMatrix;
 pub use labels::Labels;

@@ -83,7 +83,11 @@ impl<'a> Variable<'a> {
     }
 
     /// The variable of the given rows, which ascend. `store` holds any copy that this takes.
-    pub(crate) fn select<'s>(&self, rows: &[usize], store: &'s mut Selection) -> Result<Variable<'s>>
+    pub(crate) fn select<'s>(
+        &self,
+        rows: &[usize],
+        store: &'s mut Selection,
+    ) -> Result<Variable<'s>>
     where
         'a: 's,
     {
@@ -123,7 +127,11 @@ pub(crate) fn select_groups(groups: Option<&Labels>, rows: &[usize]) -> Result<O
     groups.map(|groups| groups.select(rows)).transpose()
 }
 
-fn gather<'s, T: Real>(x: Matrix<'s>, rows: &[usize], values: &'s mut Vec<T>) -> Result<Matrix<'s>> {
+fn gather<'s, T: Real>(
+    x: Matrix<'s>,
+    rows: &[usize],
+    values: &'s mut Vec<T>,
+) -> Result<Matrix<'s>> {
     ensure_fits::<T>(rows.len(), x.cols)?;
     values.clear();
     values.reserve_exact(rows.len() * x.cols);

@@ -136,7 +136,8 @@ pub(super) fn class_diagonal(of: Classes<'_>) -> Vec<f64> {
     // The class's own block and the others apart, so that nothing cancels.
     by_row(of.labels, |class| {
         let outside = (n - of.labels.counts()[class] as i128).pow(2) as f64;
-        (of.weight(class) * outside + of.gap * (total - of.block_sum(class)) as f64) / (n * n) as f64
+        (of.weight(class) * outside + of.gap * (total - of.block_sum(class)) as f64)
+            / (n * n) as f64
     })
 }
 

@@ -164,7 +164,7 @@ impl<'p, 'g> Pass<'p, 'g> {
         }
         for (side, reading) in sides.iter_mut().zip(self.readings) {
             side.complete(&self.grid);
-            reading.describe(side, false)?;
+            reading.describe(side, self.centring, false)?;
         }
         Ok((ManySums { cross, sides }, skews))
     }

@@ -72,10 +72,10 @@ impl<'g> Reading<'g> {
     }
 
     /// Fills in what `side` needs to know about this reading.
-    pub fn describe(&self, side: &mut Side<'_>, margins: bool) -> Result<()> {
+    pub fn describe(&self, side: &mut Side<'_>, centring: Centring, margins: bool) -> Result<()> {
         let exponent = self.exponent.unwrap_or(0);
         side.exponent = self.gram.exponent() + exponent;
-        side.noise = self.noise.unwrap_or(0.0);
+        side.noise = self.noise.unwrap_or_else(|| self.noise_of(side, centring));
         if margins {
             let mut margin = match &self.gram.form {
                 Form::Computed { pairwise, .. } => self.gram.margin(&pairwise.left)?,
@@ -118,8 +118,7 @@ impl<'g> Reading<'g> {
         if self.gram.rounding().is_none() || centring == Centring::None {
             return Ok(());
         }
-        let noise = self.noise.unwrap_or_else(|| self.noise_of(side, centring));
-        let sums = [side.norm(self.n, centring), noise];
+        let sums = [side.norm(self.n, centring), side.noise];
         self.gram.ensure_resolved(self.n, sums, self.exponent.unwrap_or(0))
     }
 

@@ -56,7 +56,7 @@ pub(super) fn settle<'g>(
         let (mut sums, skews) = pass(readings.each_ref(), weights.as_deref(), [a.name, b.name])?;
         let mut improved = false;
         for (reading, side) in readings.iter_mut().zip(&mut sums.sides) {
-            reading.describe(side, request.margins)?;
+            reading.describe(side, request.centring, request.margins)?;
             improved |= reading.improve(side, request.centring)?;
         }
         if improved {

@@ -32,7 +32,8 @@ pub fn kernel_from_distances_into<T: Real>(
     out: &mut [T],
 ) -> Result<()> {
     let (d, n) = (distances.in_memory_order(), distances.rows);
-    Gram::dense(distances)?.ensure_symmetric("the distance between two rows is the same both ways")?;
+    Gram::dense(distances)?
+        .ensure_symmetric("the distance between two rows is the same both ways")?;
     ensure_equal(n * n, out.len(), || "the output needs one value per entry".into())?;
     if let Some((row, col)) = first_non_distance(d) {
         return Err(Error::InvalidInput(format!(

@@ -12,8 +12,8 @@ mod write;
 
 use std::borrow::Cow;
 
-pub(crate) use excerpt::Excerpt;
 pub use distances::kernel_from_distances_into;
+pub(crate) use excerpt::Excerpt;
 pub(crate) use factor::{Classes, Factor};
 pub(crate) use samples::{NEARLY_PARALLEL, are_parallel, read as read_features};
 pub(crate) use tile::{Affine, TileSpace};
@@ -141,7 +141,11 @@ impl<'a> Gram<'a> {
 
     /// The classes and their kernel, if those are all that its entries depend on.
     pub(crate) fn classes(&self) -> Option<(&Labels, &ClassKernel)> {
-        if let Form::Classes { labels, kernel } = &self.form { Some((labels, kernel)) } else { None }
+        if let Form::Classes { labels, kernel } = &self.form {
+            Some((labels, kernel))
+        } else {
+            None
+        }
     }
 
     /// The samples, if its entries are computed.

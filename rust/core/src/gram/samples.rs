@@ -4,7 +4,8 @@ use super::{Form, Gram, Margin};
 use crate::error::{Result, ensure_equal};
 use crate::features::{Features, Summary};
 use crate::kernel::{
-    Bandwidth, ClassKernel, Kernel, Measure, Memo, Pairwise, Profile, Recipe, categorical, no_median, summary_for_median,
+    Bandwidth, ClassKernel, Kernel, Measure, Memo, Pairwise, Profile, Recipe, categorical,
+    no_median, summary_for_median,
 };
 use crate::labels::Labels;
 use crate::matrix::Matrix;
@@ -152,22 +153,7 @@ impl<'a> Gram<'a> {
                 }
                 Ok(gram)
             }
-            Recipe::Equality { balanced: false } => {
-                Self::by_class(x, y, |_, _| Ok(ClassKernel::Flat { between: 0.0 }))
-            }
-            Recipe::Equality { balanced: true } => {
-                Self::by_class(x, y, |_, counts| Ok(ClassKernel::balanced(counts)))
-            }
-            Recipe::Ordinal(bandwidth) => {
-                ensure_equal(1, x.cols, || {
-                    format!("the ordinal kernel takes one column of {}", x.name)
-                })?;
-                let sigma = bandwidth.per_column(reference, summary, Measure::SquaredL2)?;
-                let sigma = sigma.ok_or_else(|| no_median(reference))?[0];
-                Self::by_class(x, y, |values, counts| {
-                    ClassKernel::ordinal(values, counts, sigma, x.name)
-                })
-            }
+            Recipe::Classes(kernel) => Self::by_class(x, y, kernel),
             Recipe::Unresolved(kernel) => {
                 let kernel = kernel.resolved(reference)?;
                 Self::summarised(x, y, kernel.recipe()?, [own_summary, summary])
@@ -175,13 +161,13 @@ impl<'a> Gram<'a> {
         }
     }
 
-    /// Equal rows are a class. `kernel` gets each class's value in the first column, and its number
-    /// of rows in `y`, or without that in `x`.
-    fn by_class(
-        x: Matrix<'a>,
-        y: Option<Matrix<'a>>,
-        kernel: impl Fn(&[f64], &[usize]) -> Result<ClassKernel>,
-    ) -> Result<Self> {
+    /// Equal rows are a class. The sizes of the classes are those in `y`, or without that in `x`.
+    fn by_class(x: Matrix<'a>, y: Option<Matrix<'a>>, kernel: &Kernel) -> Result<Self> {
+        if matches!(kernel, Kernel::Ordinal(_)) {
+            ensure_equal(1, x.cols, || {
+                format!("the ordinal kernel takes one column of {}", x.name)
+            })?;
+        }
         let stack: Vec<_> = [x].into_iter().chain(y).collect();
         let labels = Labels::from_rows(&stack)?;
         let value = |row: usize| match row.checked_sub(x.rows) {
@@ -193,7 +179,8 @@ impl<'a> Gram<'a> {
         if y.is_some() {
             labels.codes()[..x.rows].iter().for_each(|&code| counts[code] -= 1);
         }
-        Ok(Self::of_classes(labels.into(), kernel(&values, &counts)?)?.named(x.name))
+        Ok(Self::of_classes(labels.into(), ClassKernel::new(kernel, &values, &counts, x.name)?)?
+            .named(x.name))
     }
 }
 

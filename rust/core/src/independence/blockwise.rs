@@ -1,19 +1,22 @@
 //! The spectral test, from the merged co-moments of features that all blocks share.
 
-use super::plan::{DEFAULT_FOURIER_RANK, Plan};
+use super::plan::{AFFORDABLE_SPECTRAL_ROWS, DEFAULT_FOURIER_RANK, Plan};
 use super::spectral::log_pvalue;
-use super::spectrum::{SAMPLE_ROWS, first_values};
+use super::spectrum::{SAMPLE_ROWS, Spectrum, first_values};
+use crate::alignment::Observed;
 use crate::alignment::blockwise::CoMoments;
 use crate::error::{Result, ensure_equal};
 use crate::features::Features;
 use crate::gram::Gram;
-use crate::kernel::Kernel;
-use crate::lowrank::{FourierMap, MAX_EXACT_RANK, NystromOptions};
+use crate::kernel::{ClassKernel, Kernel};
+use crate::lowrank::{FourierMap, MAX_EXACT_RANK, NystromOptions, table_features};
 use crate::matrix::Matrix;
 use crate::random::derive_seed;
 use crate::scalar::Precision;
 
-/// Up to this many rows, a test in memory is exact by default.
+/// Up to this many rows, a test in memory is exact by default, under the spectral null.
+pub const EXACT_TEST_ROWS: usize = AFFORDABLE_SPECTRAL_ROWS;
+/// Up to this many rows, it permutes by default.
 pub const WHOLE_TEST_ROWS: usize = Plan::SMALL_ROWS;
 /// The most features of a factor that is exact to rounding error.
 pub const EXACT_RANK: usize = MAX_EXACT_RANK;
@@ -58,18 +61,62 @@ pub fn diagonal_marks(whole: &CoMoments, features: [Matrix<'_>; 2]) -> Result<[V
     Ok([marks(0)?, marks(1)?])
 }
 
-/// The statistic and its p-value; `None` where the spectral null is invalid.
+/// The classes of a whole variable, with their kernel.
+#[derive(Debug, Clone)]
+pub struct ClassCounts {
+    kernel: ClassKernel,
+    counts: Vec<usize>,
+}
+
+impl ClassCounts {
+    /// For a delta kernel, or for the ordinal one, whose bandwidth is a number and which also reads each
+    /// class's value.
+    pub fn new(kernel: &Kernel, values: &[f64], counts: Vec<usize>, name: &str) -> Result<Self> {
+        ensure_equal(values.len(), counts.len(), || "each class needs a value".into())?;
+        Ok(Self { kernel: ClassKernel::new(kernel, values, &counts, name)?, counts })
+    }
+
+    /// A square matrix with a row of features for each class, whose products are the kernel.
+    pub fn features(&self) -> Result<Vec<f64>> {
+        let size = self.counts.len();
+        match &self.kernel {
+            ClassKernel::Table { entries, .. } => table_features(entries, size),
+            diagonal => {
+                Ok((0..size * size).map(|at| diagonal.entry(at / size, at % size).sqrt()).collect())
+            }
+        }
+    }
+}
+
+/// The statistic, its CKA and its p-value; `None` where the spectral null is invalid, or where the
+/// default estimator would not be the unbiased one.
 ///
 /// `samples` are the features of the [`SPECTRUM_ROWS`], with the kernel of the co-moments; `marks`
-/// are the [`diagonal_marks`] of all blocks in turn; `classes` tells which sides are class indicators.
+/// are the [`diagonal_marks`] of all blocks in turn; `classes` are those of the sides whose features
+/// are [`ClassCounts::features`].
 pub fn spectral_test(
     whole: &CoMoments,
     samples: [&Gram<'_>; 2],
     marks: [&[f64]; 2],
-    classes: [bool; 2],
-    unbiased: bool,
-) -> Result<Option<(f64, f64)>> {
-    let Some(observed) = whole.observed(unbiased, classes, marks)? else { return Ok(None) };
-    let log_pvalue = log_pvalue(samples, &observed, [None; 2])?;
-    Ok(log_pvalue.map(|log_pvalue| (observed.statistic, log_pvalue.exp())))
+    classes: [Option<&ClassCounts>; 2],
+    unbiased: Option<bool>,
+) -> Result<Option<[f64; 3]>> {
+    let are_classes = classes.map(|side| side.is_some());
+    let found = whole.observed(unbiased != Some(false), are_classes, marks)?;
+    let Some(observed @ Observed { outlines: Some(outlines), .. }) = &found else {
+        return Ok(None);
+    };
+    // The other cases of rare values have no spectral null anyway.
+    if unbiased.is_none()
+        && outlines.iter().any(|side| side.unbiased_norm == 0.0 && side.trace > 0.0)
+    {
+        return Ok(None);
+    }
+    let spectrum = |side: usize| {
+        let of = classes[side].filter(|_| outlines[side].unbiased_norm > 0.0);
+        of.map(|of| Spectrum::of_classes(&of.counts, &of.kernel, &outlines[side])).transpose()
+    };
+    let known = [spectrum(0)?, spectrum(1)?];
+    let log_pvalue = log_pvalue(samples, observed, known.each_ref().map(Option::as_ref))?;
+    Ok(log_pvalue.map(|log_pvalue| [observed.statistic, observed.cka(), log_pvalue.exp()]))
 }

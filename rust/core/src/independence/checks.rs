@@ -104,7 +104,9 @@ impl TestOptions<'_> {
             return invalid("rank must be at least 1");
         }
         if self.method == Method::Exact && self.ranks != [None; 2] {
-            return invalid("an exact test has no rank to set; drop rank, or use method=\"nystrom\"");
+            return invalid(
+                "an exact test has no rank to set; drop rank, or use method=\"nystrom\"",
+            );
         }
         // Copies of both operands' labels or row scales, and the members of the groups.
         ensure_fits::<usize>(n, 12)?;

@@ -27,10 +27,7 @@ pub(super) struct Contingency<'c> {
 
 impl<'c> Contingency<'c> {
     /// `None` unless both sides are classes.
-    pub fn new(
-        grams: [&'c Gram<'c>; 2],
-        observed: &Observed,
-    ) -> Result<Option<Self>> {
+    pub fn new(grams: [&'c Gram<'c>; 2], observed: &Observed) -> Result<Option<Self>> {
         let [Some(Factor::Classes(of_x)), Some(Factor::Classes(of_y))] = grams.map(Gram::factor)
         else {
             return Ok(None);

@@ -1,40 +1,55 @@
 //! The choice between the unbiased and the biased statistic.
 //!
-//! The unbiased one leaves out the diagonals, and so needs two rows to meet on both sides. Where values
-//! are so rare that a single row with both is already unlikely, that row shows only in the diagonals.
-//! No permutation changes what is compared here, so the test stays valid.
+//! The unbiased one leaves out the diagonals, and so sees a rare value only where two rows share it.
+//! Where a single row with a rare value on both sides is already unlikely, that row shows only in the
+//! diagonals. No permutation changes the counts that are compared here, so the test stays valid.
 
-use crate::alignment::{Observed, Outline};
-use crate::error::Result;
+use crate::gram::Gram;
 
-/// A variable has rare values if its diagonal varies this much more than its other entries. A normal
-/// one under the linear kernel has 2, and a binary one passes this below 17% of ones.
-const RARE: f64 = 3.0;
-/// For two binary variables, the diagonals' weight is one over the expected number of rows with both
-/// rare values. Beyond these weights they decide: for two variables with rare values, and for any.
-const RARE_WEIGHT: f64 = 0.5;
-const ANY_WEIGHT: f64 = 10.0;
-/// A diagonal that varies by less than this share of its mean, in squares, is constant.
-const NOISE: f64 = 1e-18;
+/// Values are rare if no more than one row in this many differs from the commonest.
+const ROWS_PER_RARE: usize = 5;
+/// From this many expected rows with a rare value on both sides, both statistics see an excess.
+const EXPECTED_OVERLAP: usize = 2;
 
-/// What `observe` gives for the estimator that was asked for or, without a wish, that suits the data.
-/// Its argument is whether to be unbiased.
-pub(super) fn with_estimator<T>(
-    unbiased: Option<bool>,
-    observe: impl Fn(bool) -> Result<(Observed, T)>,
-) -> Result<(Observed, T)> {
-    let first = observe(unbiased.unwrap_or(true))?;
-    let is_blind = unbiased.is_none() && first.0.outlines.as_ref().is_some_and(is_blind);
-    if is_blind { observe(false) } else { Ok(first) }
+/// How many rows of one variable differ from its commonest row, if they are few.
+#[derive(Clone, Copy)]
+pub(crate) struct Rarity(Option<usize>);
+
+impl Rarity {
+    pub fn of(gram: &Gram<'_>) -> Self {
+        Self(rare_rows(gram, (gram.n() / ROWS_PER_RARE).max(1)))
+    }
+
+    /// Whether the unbiased statistic suits this variable and `other`.
+    pub fn allows_unbiased(self, other: &Gram<'_>) -> bool {
+        match self.0 {
+            // Without its diagonal, nothing is left of a lone rare row.
+            None | Some(0) => rare_rows(other, 1) != Some(1),
+            Some(1) => false,
+            Some(own) => {
+                let expects_enough = |its| own.saturating_mul(its) >= EXPECTED_OVERLAP * other.n();
+                Self::of(other).0.is_none_or(|its| its == 0 || expects_enough(its))
+            }
+        }
+    }
 }
 
-fn is_blind(outlines: &[Outline; 2]) -> bool {
-    let n = outlines[0].n as f64;
-    let variance = |side: &Outline| match side.diagonal_variation * n > NOISE * side.trace.powi(2) {
-        true => n * side.diagonal_variation / side.unbiased_norm.max(0.0),
-        false => 0.0,
-    };
-    let [x, y] = outlines.each_ref().map(variance);
-    let least = if x.min(y) > RARE { RARE_WEIGHT } else { ANY_WEIGHT };
-    x.min(y) > 0.0 && x * y / n > least
+/// The number of rows that differ from the commonest, if it is `most` or fewer, which is under half.
+fn rare_rows(gram: &Gram<'_>, most: usize) -> Option<usize> {
+    // Boyer and Moore's vote. Each two rows that cancel hold a rare one.
+    let (mut common, mut lead, mut cancelled) = (0, 0, 0);
+    for row in 0..gram.n() {
+        if lead == 0 {
+            (common, lead) = (row, 1);
+        } else if gram.rows_are_equal(common, row) {
+            lead += 1;
+        } else {
+            (lead, cancelled) = (lead - 1, cancelled + 1);
+        }
+        if cancelled > most {
+            return None;
+        }
+    }
+    let rare = (0..gram.n()).filter(|&row| !gram.rows_are_equal(common, row)).count();
+    (rare <= most).then_some(rare)
 }

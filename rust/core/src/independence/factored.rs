@@ -191,7 +191,12 @@ fn left_out(diagonals: Option<&[Vec<f64>; 2]>, order: &[usize]) -> f64 {
 }
 
 /// The weighted squared norms of the per-class sums of the permuted, centred rows.
-fn mixed_sum(classes: &[(f64, Vec<usize>)], largest_weight: f64, moving: &Rows, order: &[usize]) -> f64 {
+fn mixed_sum(
+    classes: &[(f64, Vec<usize>)],
+    largest_weight: f64,
+    moving: &Rows,
+    order: &[usize],
+) -> f64 {
     const GROUP: usize = 4;
     vectorize!(simd => {
         let (len, zero) = (lanes::<f64, _>(simd), splat::<f64, _>(simd, 0.0));

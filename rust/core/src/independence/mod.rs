@@ -18,6 +18,7 @@ mod spectrum;
 
 pub use checks::Untestable;
 pub(crate) use checks::{MIN_ROWS, ensure_shuffles};
+pub(crate) use estimator::Rarity;
 pub use permutations::Permutations;
 pub(crate) use plan::{POOR_FACTOR, Plan};
 pub(crate) use shuffled::Shuffled;
@@ -118,6 +119,10 @@ impl TestOptions<'_> {
         self.permutations.unwrap_or(DEFAULT_PERMUTATIONS)
     }
 
+    fn is_unbiased(&self) -> bool {
+        self.unbiased != Some(false)
+    }
+
     /// Whether a test of `n` rows tries the spectral null.
     fn is_spectral(&self, n: usize) -> bool {
         let is_wanted = match self.null {
@@ -215,7 +220,9 @@ pub(crate) fn prepare<'a>(
 fn test_complete([x, y]: [&Variable<'_>; 2], options: &TestOptions<'_>) -> Result<TestResult> {
     ensure_shuffles(options.groups)?;
     let ((x, of_x), (y, of_y)) = (prepare(x, options.groups)?, prepare(y, options.groups)?);
-    ensure_pair(&x, &y, options.unbiased != Some(false))?;
+    ensure_pair(&x, &y, options.is_unbiased())?;
+    let unbiased = options.unbiased.or_else(|| Some(Rarity::of(&y).allows_unbiased(&x)));
+    let options = &TestOptions { unbiased, ..options.clone() };
     let (n, mut grams) = (x.n(), [x, y]);
     if options.method == Method::Nystrom {
         grams = grams.map(|gram| gram.with_rounded_memo().unwrap_or(gram));
@@ -223,22 +230,24 @@ fn test_complete([x, y]: [&Variable<'_>; 2], options: &TestOptions<'_>) -> Resul
     if Plan::rereads_entries(n, options) {
         grams.iter_mut().try_for_each(Gram::remember)?;
     }
-    let result = |plan: &Plan<'_>, observed: &Observed, pvalue, null_distribution: Vec<f64>| TestResult {
-        statistic: observed.statistic,
-        cka: observed.cka(),
-        pvalue,
-        method: plan.method,
-        null: if null_distribution.is_empty() { Null::Spectral } else { Null::Permutation },
-        null_distribution,
-        ranks: plan.ranks(),
-        errors: plan.errors(),
-        unbiased: observed.unbiased,
-        kernels: [of_x.clone(), of_y.clone()],
-        n_samples: n,
-    };
+    let result =
+        |plan: &Plan<'_>, observed: &Observed, pvalue, null_distribution: Vec<f64>| TestResult {
+            statistic: observed.statistic,
+            cka: observed.cka(),
+            pvalue,
+            method: plan.method,
+            null: if null_distribution.is_empty() { Null::Spectral } else { Null::Permutation },
+            null_distribution,
+            ranks: plan.ranks(),
+            errors: plan.errors(),
+            unbiased: observed.unbiased,
+            kernels: [of_x.clone(), of_y.clone()],
+            n_samples: n,
+        };
     if options.is_spectral(n) {
         let plan = Plan::new(grams.clone().map(Reduced::new), options, Null::Spectral)?;
-        if let (observed, Some(log_pvalue)) = spectral_outcome(&plan, options.unbiased, None)? {
+        if let (observed, Some(log_pvalue)) = spectral_outcome(&plan, options.is_unbiased(), None)?
+        {
             return Ok(result(&plan, &observed, log_pvalue.exp(), Vec::new()));
         }
     }
@@ -255,7 +264,7 @@ fn test_complete([x, y]: [&Variable<'_>; 2], options: &TestOptions<'_>) -> Resul
 /// The statistic and, where the spectral null is valid, the logarithm of its p-value.
 pub(crate) fn spectral_outcome(
     plan: &Plan<'_>,
-    unbiased: Option<bool>,
+    unbiased: bool,
     of_y: Option<&Spectrum>,
 ) -> Result<(Observed, Option<f64>)> {
     let grams = plan.grams()?;

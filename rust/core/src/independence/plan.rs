@@ -1,6 +1,5 @@
 //! The one place that decides which operands are factored, and by which route a test runs.
 
-use super::estimator::with_estimator;
 use super::{Method, Null, TestOptions, dense, factored, one_sided};
 use crate::alignment::{Centred, Observed, centered_kernel_alignment};
 use crate::error::{Error, Result};
@@ -21,7 +20,7 @@ const MAX_DETOUR_CYCLES: f64 = 2e11;
 /// The automatic method is exact up to this cost, about ten seconds, and with the spectral null also
 /// up to this many rows.
 const AFFORDABLE_CYCLES: f64 = 5e10;
-const AFFORDABLE_SPECTRAL_ROWS: usize = 100_000;
+pub(super) const AFFORDABLE_SPECTRAL_ROWS: usize = 100_000;
 /// A factor that leaves out more than this share of a kernel costs much of the power. An exact test
 /// is then worth up to the second cost, some minutes.
 pub(crate) const POOR_FACTOR: f64 = 0.1;
@@ -76,13 +75,16 @@ impl<'g> Plan<'g> {
         }
         let mut bearable = None;
         if matches!(options.method, Method::Auto | Method::Exact) {
-            let most = if null == Null::Spectral { AFFORDABLE_SPECTRAL_ROWS } else { Self::SMALL_ROWS };
+            let most =
+                if null == Null::Spectral { AFFORDABLE_SPECTRAL_ROWS } else { Self::SMALL_ROWS };
             let at_any_cost = options.method == Method::Exact || plan.n() <= most;
             let dense = plan.dense_cost(options);
             let has_dense = dense.cycles <= AFFORDABLE_CYCLES && dense.bytes <= options.max_memory;
             let both_factored = plan.seek_exact_factors(options, at_any_cost || has_dense)?;
             match plan.cheapest(options, true) {
-                Ok((route, cycles)) if at_any_cost || both_factored || cycles <= AFFORDABLE_CYCLES => {
+                Ok((route, cycles))
+                    if at_any_cost || both_factored || cycles <= AFFORDABLE_CYCLES =>
+                {
                     return Ok(Self { route, ..plan });
                 }
                 // A rank that was asked for says that an approximation is welcome.
@@ -143,18 +145,16 @@ impl<'g> Plan<'g> {
     pub fn observe<'s>(
         &self,
         [x, y]: &'s [Gram<'_>; 2],
-        unbiased: Option<bool>,
+        unbiased: bool,
     ) -> Result<(Observed, Option<[Centred<'s>; 2]>)> {
-        with_estimator(unbiased, |unbiased| {
-            let factored = match self.route {
-                Route::Factored => Observed::factored(x, y, unbiased, self.null == Null::Spectral)?,
-                _ => None,
-            };
-            match factored {
-                Some(observed) => Ok((observed, None)),
-                None => Observed::tiled(x, y, unbiased).map(|(found, tiles)| (found, Some(tiles))),
-            }
-        })
+        let factored = match self.route {
+            Route::Factored => Observed::factored(x, y, unbiased, self.null == Null::Spectral)?,
+            _ => None,
+        };
+        match factored {
+            Some(observed) => Ok((observed, None)),
+            None => Observed::tiled(x, y, unbiased).map(|(found, tiles)| (found, Some(tiles))),
+        }
     }
 
     /// Approximations of `f32` samples are permuted in that type.

@@ -48,7 +48,7 @@ impl<'s> Shuffled<'s> {
         options: &TestOptions<'_>,
         any_draws: bool,
     ) -> Result<Self> {
-        let ([x, y], (observed, tiled)) = (grams, plan.observe(grams, options.unbiased)?);
+        let ([x, y], (observed, tiled)) = (grams, plan.observe(grams, options.is_unbiased())?);
         let (engine, exponent) = match tiled {
             _ if observed.scale() == 0.0 => (Engine::Constant, 0),
             None => {

@@ -44,7 +44,9 @@ pub(super) fn log_pvalue(
         return Ok(None);
     }
     // Only sides without a factor take long enough for a second thread.
-    let is_costly = (0..2).all(|side| known[side].is_none() && grams[side].factor().is_none() && grams[side].classes().is_none());
+    let is_costly = (0..2).all(|side| {
+        known[side].is_none() && grams[side].factor().is_none() && grams[side].classes().is_none()
+    });
     let job = Job { tasks: 2, cycles: if is_costly { 1e4 * n } else { 0.0 } };
     let found = job.collect(|(), side| match known[side] {
         None => Spectrum::of(grams[side], [x, y][side]),
@@ -65,7 +67,11 @@ pub(super) fn log_pvalue(
 
     // In units of the product of the U-centred norms. The diagonals add to the biased statistic a
     // term that is uncorrelated with the rest.
-    let [of_x, of_y] = &spectra;
+    let [of_x, of_y] = &mut spectra;
+    let step = match of_y.step(grams[1], y)? {
+        0.0 => 0.0,
+        step => step * of_x.step(grams[0], x)? / n.sqrt(),
+    };
     let unit = |side: &Outline| side.unbiased_norm.sqrt();
     let (mut mean, mut variance) = (0.0, 2.0 / (n * (n - 3.0)));
     if !unbiased {
@@ -76,7 +82,7 @@ pub(super) fn log_pvalue(
         return Ok(None);
     }
     let z = (observed.cross / unit(x) / unit(y) - mean) / variance.sqrt();
-    let z = z - continuity_correction(z, of_x.step * of_y.step / n.sqrt());
+    let z = z - continuity_correction(z, step);
     let pair = |a: &Term, b: &Term| Term {
         weight: a.weight * b.weight / SQRT_2,
         degrees: a.degrees * b.degrees,
@@ -88,13 +94,15 @@ pub(super) fn log_pvalue(
 
 /// What the eigenvalues miss of the tail, expressed as skewness.
 fn extra_skewness([x, y]: &[Spectrum; 2], n: f64, unbiased: bool) -> f64 {
-    // The third cumulant, and half the fourth, that come from a pair of rows meeting another.
-    let pairs = SQRT_2 * x.entries.skewness * y.entries.skewness / n
-        + x.entries.kurtosis * y.entries.kurtosis / (n * n);
-    // For one feature a side, the excess kurtosis of their correlation. Without the diagonals, a
-    // heavy row acts only through the large eigenvalues.
+    // The third cumulant, and half the fourth, that come from a pair of rows meeting another. Leaving
+    // out the negative eigenvalues has already added to the third.
+    let allowed = x.negative_cubes * y.cubes() + y.negative_cubes * x.cubes();
+    let third = SQRT_2 * (x.entries.skewness * y.entries.skewness / n - 2.0 * allowed).max(0.0);
+    let excess = |side: &Spectrum| (side.entries.kurtosis - 3.0).max(0.0);
+    let pairs = third + excess(x) * excess(y) / (n * n);
+    // For one feature a side, the excess kurtosis of their correlation.
     let excess = |side: &Spectrum| {
-        (side.row_variance - 2.0).max(0.0) * if unbiased { side.leading().powi(2) } else { 1.0 }
+        if unbiased { side.row_excess } else { (side.row_variance - 2.0).max(0.0) }
     };
     pairs + ROW_KURTOSIS_WEIGHT * excess(x) * excess(y) / n
 }

@@ -9,7 +9,7 @@ use crate::features::{Summary, spread_rows};
 use crate::matrix::{Matrix, nth_block};
 
 /// Whole numbers with more distinct values than this are measurements.
-const MAX_LEVELS: usize = 20;
+pub(crate) const MAX_LEVELS: usize = 20;
 /// The median of one column takes about this long for each row.
 const MEDIAN_ROW_CYCLES: f64 = 100.0;
 /// Neighbouring columns of a row-major matrix share cache lines.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::{Bandwidth, Kernel};
 use crate::error::{Error, Result};
 use crate::simd::dot;
 
@@ -19,6 +20,20 @@ pub(crate) enum ClassKernel {
 }
 
 impl ClassKernel {
+    /// What a resolved kernel of classes is for classes of these sizes. The ordinal kernel also reads
+    /// their `values`, which are those of the variable `name`.
+    pub fn new(kernel: &Kernel, values: &[f64], counts: &[usize], name: &str) -> Result<Self> {
+        match kernel {
+            Kernel::Delta => Ok(Self::Flat { between: 0.0 }),
+            Kernel::BalancedDelta => Ok(Self::balanced(counts)),
+            Kernel::Ordinal(Bandwidth::Fixed(sigma)) => Self::ordinal(values, counts, *sigma, name),
+            _ => Err(Error::InvalidInput(
+                "a kernel of classes is a delta kernel, or the ordinal one with one bandwidth"
+                    .into(),
+            )),
+        }
+    }
+
     pub fn balanced(counts: &[usize]) -> Self {
         Self::Balanced(counts.iter().map(|&count| (count.max(1) as f64).recip()).collect())
     }

@@ -17,12 +17,14 @@ mod profile;
 use std::f64::consts::FRAC_1_SQRT_2;
 
 pub use auto::ColumnType;
-pub(crate) use auto::categorical;
+pub(crate) use auto::{MAX_LEVELS, categorical};
 pub(crate) use classes::ClassKernel;
 pub(crate) use lopsided::COLUMNS_PER_ROW;
 pub(crate) use measure::Measure;
 pub use median::median_bandwidth;
-pub(crate) use median::{MAX_ROWS as MEDIAN_ROWS, median_of_entries, no_median, summary_for_median};
+pub(crate) use median::{
+    MAX_ROWS as MEDIAN_ROWS, median_of_entries, no_median, summary_for_median,
+};
 pub(crate) use memo::Memo;
 pub(crate) use pairwise::{Pairwise, Workspace};
 pub(crate) use profile::Profile;
@@ -129,10 +131,8 @@ pub(crate) enum Recipe<'k> {
     Features { unit_rows: bool },
     /// Minus half the distance, plus a term for each row.
     Distance,
-    /// Whether rows are equal.
-    Equality { balanced: bool },
-    /// A table over the distinct values of one column.
-    Ordinal(&'k Bandwidth),
+    /// A [`ClassKernel`] of the distinct rows.
+    Classes(&'k Kernel),
     /// The radial recipe of RBF, with the differences of categories capped at 1.
     Mixed(&'k [ColumnType], &'k Bandwidth),
     /// None yet: the kernel must be resolved on its samples first.
@@ -211,7 +211,7 @@ impl Kernel {
     /// numbers. `purpose` is what needs them not to.
     pub(crate) fn ensure_fixed(&self, purpose: &str) -> Result<()> {
         match self.recipe()? {
-            Recipe::Equality { balanced: true } | Recipe::Ordinal(_) | Recipe::Unresolved(_) => {
+            Recipe::Classes(Self::BalancedDelta | Self::Ordinal(_)) | Recipe::Unresolved(_) => {
                 Err(Error::InvalidInput(format!(
                     "this kernel depends on all the rows, as on the sizes of their classes, so it \
                      cannot serve {purpose}; use the plain delta kernel or an RBF kernel"
@@ -243,12 +243,11 @@ impl Kernel {
                 require(offset >= 0.0, "offset", "finite and not negative", offset)?;
                 Ok(Recipe::Projective(Profile::Power { degree, scale, offset }))
             }
-            Self::Delta => Ok(Recipe::Equality { balanced: false }),
-            Self::BalancedDelta => Ok(Recipe::Equality { balanced: true }),
-            Self::Auto(_) | Self::Ordinal(Bandwidth::Median) | Self::Mixed(_, Bandwidth::Median) => {
-                Ok(Recipe::Unresolved(self))
-            }
-            Self::Ordinal(ref sigma) => sigma.validate().map(|()| Recipe::Ordinal(sigma)),
+            Self::Delta | Self::BalancedDelta => Ok(Recipe::Classes(self)),
+            Self::Auto(_)
+            | Self::Ordinal(Bandwidth::Median)
+            | Self::Mixed(_, Bandwidth::Median) => Ok(Recipe::Unresolved(self)),
+            Self::Ordinal(ref sigma) => sigma.validate().map(|()| Recipe::Classes(self)),
             Self::Mixed(ref types, ref sigma) => {
                 sigma.validate().map(|()| Recipe::Mixed(types, sigma))
             }

@@ -62,7 +62,17 @@ impl<'a> Pairwise<'a> {
     ) -> Self {
         let precision = right.iter().map(Features::precision).fold(left.precision(), Ord::max);
         let (categorical, memo, median) = (None, None, None);
-        Self { left, right, measure, categorical, profile, precision, relative: false, memo, median }
+        Self {
+            left,
+            right,
+            measure,
+            categorical,
+            profile,
+            precision,
+            relative: false,
+            memo,
+            median,
+        }
     }
 
     /// A profile of distances with column `c` times `scale(c)`. Both sides take the centre of `summary`.

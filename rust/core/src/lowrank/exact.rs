@@ -95,7 +95,8 @@ fn table_factor(labels: &Labels, entries: &[f64]) -> Result<KernelFactor> {
 /// A row-major F for which FFᵀ is a small positive semi-definite table.
 pub(crate) fn table_features(entries: &[f64], size: usize) -> Result<Vec<f64>> {
     let (values, vectors) = symmetric_eigen(entries, size)?;
-    let entry = |at: usize| vectors[at % size * size + at / size] * values[at % size].max(0.0).sqrt();
+    let entry =
+        |at: usize| vectors[at % size * size + at / size] * values[at % size].max(0.0).sqrt();
     Ok((0..size * size).map(entry).collect())
 }
 

@@ -13,7 +13,7 @@ mod projection;
 mod prune;
 mod reduced;
 
-pub(crate) use exact::{MAX_EXACT_RANK, worthwhile_rank};
+pub(crate) use exact::{MAX_EXACT_RANK, table_features, worthwhile_rank};
 pub use fourier::FourierMap;
 pub use fourier_transformer::FourierTransformer;
 pub use nystrom::{Landmarks, NystromMap, NystromOptions};

@@ -133,7 +133,8 @@ pub fn hsic_screen<'a>(
                 values.extend(rows.iter().map(|&row| x.get(row, col)));
                 let name = format!("column {col} of {}", x.name);
                 let column = Matrix::row_major(values, rows.len(), 1)?.named(&name);
-                match options.missing == Missing::Omit && values.iter().any(|value| value.is_nan()) {
+                match options.missing == Missing::Omit && values.iter().any(|value| value.is_nan())
+                {
                     true => test_incomplete(column, kernels[col], &y, options),
                     false => outcome.test(column, kernels[col]),
                 }
@@ -163,7 +164,8 @@ fn test_incomplete(
     if rows.len() < MIN_ROWS || ensure_shuffles(groups.as_ref()).is_err() {
         return Ok(Screened::skipped(Untestable::TooFewRows, kernel.clone(), rows.len()));
     }
-    let (mut store, options) = (Selection::default(), ScreenOptions { groups: groups.as_ref(), ..*options });
+    let (mut store, options) =
+        (Selection::default(), ScreenOptions { groups: groups.as_ref(), ..*options });
     let (gram, used) = y.select(&rows, &mut store)?.resolve()?;
     if Untestable::of(&gram, used.as_ref(), options.groups)?.is_some() {
         return Ok(Screened::skipped(Untestable::TooFewRows, kernel.clone(), rows.len()));

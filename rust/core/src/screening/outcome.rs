@@ -5,7 +5,7 @@ use crate::alignment::Observed;
 use crate::error::Result;
 use crate::gram::Gram;
 use crate::independence::{
-    Null, POOR_FACTOR, Permutations, Plan, Shuffled, Spectrum, TestOptions, Untestable,
+    Null, POOR_FACTOR, Permutations, Plan, Rarity, Shuffled, Spectrum, TestOptions, Untestable,
     spectral_outcome,
 };
 use crate::kernel::Kernel;
@@ -35,6 +35,7 @@ impl<'a> ScreenOptions<'a> {
 /// All that the columns share.
 pub(super) struct Outcome<'s> {
     y: Reduced<'s>,
+    rarity: Rarity,
     /// Whether any column may get the spectral null, and the outcome's spectrum if it is known.
     spectral: bool,
     spectrum: Option<Spectrum>,
@@ -50,7 +51,8 @@ impl<'s> Outcome<'s> {
     pub fn reduce<'g>(gram: Gram<'g>, seed: u64, side: u64) -> Result<Reduced<'g>> {
         let (n, seed, mut reduced) = (gram.n(), derive_seed(seed, side), Reduced::new(gram));
         if !reduced.try_exact(Some(MAX_EXACT_RANK))? && n > Plan::SMALL_ROWS {
-            let (usual, wide) = (NystromOptions::default_rank(n), WIDE_RANK.min(MAX_WIDE_VALUES / n));
+            let (usual, wide) =
+                (NystromOptions::default_rank(n), WIDE_RANK.min(MAX_WIDE_VALUES / n));
             reduced.approximate_by_nystrom(usual, seed)?;
             if side == 1 && reduced.error > POOR_FACTOR && wide > usual {
                 reduced.approximate_by_nystrom(wide, seed)?;
@@ -64,6 +66,7 @@ impl<'s> Outcome<'s> {
         let most = (2.0 / options.resolution).clamp(*PERMUTATIONS.start(), *PERMUTATIONS.end());
         Ok(Self {
             y: y.clone(),
+            rarity: Rarity::of(&y.original),
             spectral: options.groups.is_none(),
             spectrum: None,
             permutations: Permutations::new(y.original.n(), options.groups, options.seed),
@@ -90,14 +93,15 @@ impl<'s> Outcome<'s> {
         if let Some(reason) = Untestable::of(&gram, Some(&kernel), self.test.groups)? {
             return Ok(Screened::skipped(reason, kernel, column.rows));
         }
+        let unbiased = self.test.unbiased.unwrap_or_else(|| self.rarity.allows_unbiased(&gram));
         let sides = [Self::reduce(gram, self.test.seed, 0)?, self.y.clone()];
         let error = sides[0].error.max(sides[1].error);
-        let (observed, log_pvalue) = self.log_pvalue(sides)?;
+        let (observed, log_pvalue) = self.log_pvalue(sides, unbiased)?;
         Ok(Screened {
             statistic: observed.statistic,
             cka: observed.cka(),
             log_pvalue,
-            unbiased: observed.unbiased,
+            unbiased,
             error,
             kernel,
             n_samples: column.rows,
@@ -105,17 +109,18 @@ impl<'s> Outcome<'s> {
         })
     }
 
-    fn log_pvalue(&self, sides: [Reduced<'_>; 2]) -> Result<(Observed, f64)> {
+    fn log_pvalue(&self, sides: [Reduced<'_>; 2], unbiased: bool) -> Result<(Observed, f64)> {
+        let test = TestOptions { unbiased: Some(unbiased), ..self.test };
         if self.spectral {
-            let plan = Plan::new(sides.clone(), &self.test, Null::Spectral)?;
-            let found = spectral_outcome(&plan, self.test.unbiased, self.spectrum.as_ref())?;
+            let plan = Plan::new(sides.clone(), &test, Null::Spectral)?;
+            let found = spectral_outcome(&plan, unbiased, self.spectrum.as_ref())?;
             if let (observed, Some(log_pvalue)) = found {
                 return Ok((observed, log_pvalue));
             }
         }
-        let plan = Plan::new(sides, &self.test, Null::Permutation)?;
+        let plan = Plan::new(sides, &test, Null::Permutation)?;
         let grams = plan.grams()?;
-        let mut shuffled = Shuffled::new(&plan, &grams, &self.test, true)?;
+        let mut shuffled = Shuffled::new(&plan, &grams, &test, true)?;
         let pvalue = self.sequential_pvalue(&mut shuffled)?;
         Ok((shuffled.observed, pvalue.ln()))
     }

@@ -187,7 +187,7 @@ impl TileSums {
         let mut sums = Sums { n, cross, sides: [side(0, k_rows, k_own), side(1, l_rows, l_own)] };
         let (mut readings, mut improved) = ([parts[0].read(n)?, parts[1].read(n)?], false);
         for (index, (reading, side)) in readings.iter_mut().zip(&mut sums.sides).enumerate() {
-            reading.describe(side, false)?;
+            reading.describe(side, score.centring(), false)?;
             improved |= reading.improve_by(side, score.centring(), |_| {
                 Ok(Some(largest(index)?).filter(|largest| largest.is_finite()))
             })?;

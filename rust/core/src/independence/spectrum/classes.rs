@@ -26,8 +26,16 @@ impl Set {
     }
 }
 
-/// Of the U-centred matrix.
-pub(super) fn of(counts: &[usize], kernel: &ClassKernel) -> Result<(Eigenvalues, Moments)> {
+/// That of a U-centred matrix, scaled to norm 1.
+pub(super) struct Shape {
+    pub values: Eigenvalues,
+    pub moments: Moments,
+    /// The mean square of its rows' sums of squares, over their squared mean.
+    pub row_kurtosis: f64,
+    pub negative_cubes: f64,
+}
+
+pub(super) fn of(counts: &[usize], kernel: &ClassKernel) -> Result<Shape> {
     let (sets, n) = (sets(counts, kernel), counts.iter().sum::<usize>() as f64);
     // For each set, its entries within a class and with other classes of each set, and how many of
     // those one row has.
@@ -46,9 +54,12 @@ pub(super) fn of(counts: &[usize], kernel: &ClassKernel) -> Result<(Eigenvalues,
 
     let (size, mut powers, mut terms) = (sets.len(), [0.0; 3], Vec::new());
     let mut matrix = Vec::with_capacity(size * size);
+    let (mut squared_rows, mut negative_cubes) = (0.0, 0.0);
     for (a, set) in sets.iter().enumerate() {
+        let mut row = 0.0;
         for (b, (entry, count)) in entries(set).enumerate() {
             let centred = entry - offset(a) - offset(if b == size { a } else { b });
+            row += count * centred * centred;
             for (sum, power) in powers.iter_mut().zip(2..) {
                 *sum += set.rows() * count * centred.powi(power);
             }
@@ -60,9 +71,12 @@ pub(super) fn of(counts: &[usize], kernel: &ClassKernel) -> Result<(Eigenvalues,
                     let contrast = count * centred - *own / set.classes;
                     *own += contrast;
                     terms.push(Term { weight: contrast, degrees: set.classes - 1.0 });
+                    // And that of the vectors within one class.
+                    negative_cubes += (set.rows() - set.classes) * centred.max(0.0).powi(3);
                 }
             }
         }
+        squared_rows += set.rows() * row * row;
     }
     let shared = symmetric_eigenvalues(&matrix, size)?;
     terms.extend(shared.into_iter().map(|weight| Term { weight, degrees: 1.0 }));
@@ -72,7 +86,12 @@ pub(super) fn of(counts: &[usize], kernel: &ClassKernel) -> Result<(Eigenvalues,
         skewness: n * (cubes / squares.powf(1.5)).abs(),
         kurtosis: n * n * fourths / (squares * squares),
     };
-    Ok((Eigenvalues::of_all(terms), moments))
+    Ok(Shape {
+        values: Eigenvalues::of_all(terms),
+        moments,
+        row_kurtosis: n * squared_rows / (squares * squares),
+        negative_cubes: negative_cubes / squares.powf(1.5),
+    })
 }
 
 fn sets(counts: &[usize], kernel: &ClassKernel) -> Vec<Set> {
@@ -112,7 +131,7 @@ mod tests {
             let expected = symmetric_eigenvalues(&whole, n).unwrap();
             let expected = expected.iter().rev().map(|value| value / power(2).sqrt());
 
-            let (found, moments) = of(&counts, &kernel).unwrap();
+            let Shape { values: found, moments, .. } = of(&counts, &kernel).unwrap();
             let repeated = |term: &Term| vec![term.weight; term.degrees as usize];
             let found: Vec<f64> = found.leading.iter().flat_map(repeated).collect();
             assert_eq!(found.len(), expected.clone().filter(|&value| value > 1e-6).count());

@@ -25,6 +25,11 @@ pub(super) const SAMPLE_ROWS: usize = 512;
 const DOMINANT: f64 = 0.9;
 /// Such a feature moves in steps if its square has up to this many values.
 const FEW_VALUES: usize = 3;
+/// With this share, it may also be two tight clusters, which so many rows will show.
+const NEARLY_ALL: f64 = 0.97;
+const CLUSTER_ROWS: usize = 128;
+/// The kurtosis less the squared skewness is 1 for two values, and 1.8 for uniform ones.
+const TWO_CLUSTERS: f64 = 1.35;
 
 #[derive(Clone)]
 pub(crate) struct Spectrum {
@@ -34,8 +39,12 @@ pub(crate) struct Spectrum {
     pub(super) entries: Moments,
     /// The variance of the diagonal, over that of the other entries. For one feature, its kurtosis less 1.
     pub(super) row_variance: f64,
-    /// For nearly one feature with few values, their spacing in standard deviations; else 0.
-    pub(super) step: f64,
+    /// The excess kurtosis that heavy rows give to the entries off the diagonal.
+    pub(super) row_excess: f64,
+    /// The sum of the cubes of the negative eigenvalues, in absolute value, where it is known.
+    pub(super) negative_cubes: f64,
+    /// See [`Self::step`]. `None` until the entries have been looked at.
+    step: Option<f64>,
     estimates: Option<Moments>,
 }
 
@@ -44,6 +53,15 @@ pub(crate) struct Spectrum {
 pub(super) struct Moments {
     pub skewness: f64,
     pub kurtosis: f64,
+}
+
+impl Moments {
+    /// For the products of one feature, whose moments these are the squares of: the gap between its
+    /// two clusters, in standard deviations; 0 if it has none.
+    fn step(self) -> f64 {
+        let is_split = self.kurtosis > 0.0 && self.kurtosis.sqrt() - self.skewness < TWO_CLUSTERS;
+        if is_split { (4.0 + self.skewness).sqrt() } else { 0.0 }
+    }
 }
 
 /// The positive eigenvalues of a U-centred matrix, as shares of its norm.
@@ -111,8 +129,14 @@ impl Spectrum {
 
     /// Of a kernel of classes with these numbers of rows.
     pub fn of_classes(counts: &[usize], kernel: &ClassKernel, outline: &Outline) -> Result<Self> {
-        let (values, moments) = classes::of(counts, kernel)?;
-        Ok(Self::new(values, Some(moments), outline))
+        let classes::Shape { values, moments, row_kurtosis, negative_cubes } =
+            classes::of(counts, kernel)?;
+        let mut spectrum = Self::new(values, Some(moments), outline);
+        // Classes of one row vary the diagonal, and nothing else.
+        spectrum.row_excess = (row_kurtosis - 3.0).max(0.0);
+        spectrum.negative_cubes = negative_cubes;
+        spectrum.step.get_or_insert_with(|| moments.step());
+        Ok(spectrum)
     }
 
     fn new(values: Eigenvalues, estimates: Option<Moments>, outline: &Outline) -> Self {
@@ -121,11 +145,12 @@ impl Spectrum {
         let mean_square = outline.trace.powi(2) / outline.unbiased_norm + row_variance;
         let bounds = Moments { skewness: mean_square, kurtosis: mean_square * mean_square };
         let (terms, entries) = (values.into_terms(), estimates.unwrap_or(bounds));
-        let mut spectrum = Self { terms, entries, row_variance, step: 0.0, estimates };
-        if spectrum.leading() > DOMINANT {
-            spectrum.step = step(outline);
-        }
-        spectrum
+        let leading = terms.first().map_or(0.0, |term| term.weight);
+        // Without the diagonal, a heavy row acts only through the large eigenvalues.
+        let row_excess = (row_variance - 2.0).max(0.0) * leading * leading;
+        let step = if leading > DOMINANT { step_of_few_values(outline) } else { None };
+        let step = step.or((leading < NEARLY_ALL).then_some(0.0));
+        Self { terms, entries, row_variance, row_excess, negative_cubes: 0.0, step, estimates }
     }
 
     /// For a side that meets many others, as `gram`. `source` is that or the classes that it factors.
@@ -141,12 +166,23 @@ impl Spectrum {
         };
         let Some(mut spectrum) = Self::of(source, outline)? else { return Ok(None) };
         spectrum.estimate(gram, outline)?;
+        spectrum.step(gram, outline)?;
         Ok(Some(spectrum))
     }
 
-    /// The largest eigenvalue.
-    pub fn leading(&self) -> f64 {
-        self.terms.first().map_or(0.0, |term| term.weight)
+    /// For nearly one feature with few values or two tight clusters, their spacing in standard
+    /// deviations; else 0.
+    pub fn step(&mut self, gram: &Gram<'_>, outline: &Outline) -> Result<f64> {
+        if let Some(known) = self.step {
+            return Ok(known);
+        }
+        let sample = Sample::of(gram, outline, &spread_rows(CLUSTER_ROWS, gram.n()), |_, _| ())?;
+        Ok(*self.step.insert(sample.own_moments().step()))
+    }
+
+    /// The sum of the cubes of the positive eigenvalues.
+    pub(super) fn cubes(&self) -> f64 {
+        powers(&self.terms, 3)
     }
 
     /// Replaces the bounds by estimates.
@@ -165,14 +201,14 @@ impl Spectrum {
 }
 
 /// The diagonal holds the squares of a lone feature, and the two values nearest 0 lie either side of it.
-fn step(outline: &Outline) -> f64 {
+fn step_of_few_values(outline: &Outline) -> Option<f64> {
     let mean = outline.trace / outline.n as f64;
     let mut values = first_values(&outline.diagonal, mean);
     if values.len() > FEW_VALUES {
-        return 0.0;
+        return None;
     }
     values.sort_by(f64::total_cmp);
-    values.iter().cycle().take(2).map(|entry| (1.0 + entry / mean).max(0.0).sqrt()).sum()
+    Some(values.iter().cycle().take(2).map(|entry| (1.0 + entry / mean).max(0.0).sqrt()).sum())
 }
 
 /// The distinct entries of a diagonal that had this `mean`, until there are more than a few.

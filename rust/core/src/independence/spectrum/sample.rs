@@ -56,13 +56,19 @@ impl Sample {
         Ok(sample)
     }
 
+    pub fn own_moments(&self) -> Moments {
+        let size = self.size as f64;
+        Moments { skewness: (size * self.cubes).abs(), kurtosis: size * size * self.fourths }
+    }
+
+    /// Estimates for the whole matrix.
     pub fn moments(&self, whole: &Outline) -> Moments {
         // What the sample has missed is taken to lie in entries as large as any can be.
         let missed = (1.0 - self.spread * self.spread / FAIR_SHARE).max(0.0);
-        let (size, peak) = (self.size as f64, peak(whole));
+        let (own, peak) = (self.own_moments(), peak(whole));
         Moments {
-            skewness: (size * self.cubes).abs() + missed * peak,
-            kurtosis: size * size * self.fourths + missed * peak * peak,
+            skewness: own.skewness + missed * peak,
+            kurtosis: own.kurtosis + missed * peak * peak,
         }
     }
 }

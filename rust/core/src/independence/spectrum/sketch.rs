@@ -58,7 +58,8 @@ pub(super) fn of(gram: &Gram<'_>, whole: &Outline) -> Result<Option<(Eigenvalues
         let directions = directions(hollow, &entries)?;
         let cubes = cubes(hollow, &directions)?;
         // From here on, in units of the norm of the whole matrix.
-        let unit = sample.spread * ((size * (size - 3)) as f64 / (n as f64 * (n - 3) as f64)).sqrt();
+        let unit =
+            sample.spread * ((size * (size - 3)) as f64 / (n as f64 * (n - 3) as f64)).sqrt();
         let mut images = hollow * &directions.basis;
         for col in 0..images.ncols() {
             for row in 0..size {
@@ -101,7 +102,8 @@ struct Directions {
 
 fn directions(hollow: MatRef<'_, f64>, entries: &[f64]) -> Result<Directions> {
     let (size, mut stream) = (hollow.nrows(), stream(0, 0));
-    let mut signs = |cols| Mat::from_fn(size, cols, |_, _| if stream.random() { 1.0 } else { -1.0 });
+    let mut signs =
+        |cols| Mat::from_fn(size, cols, |_, _| if stream.random() { 1.0 } else { -1.0 });
     let (mut leading, probes) = (signs(EIGENVECTORS), signs(PROBES));
     for _ in 0..ITERATIONS {
         checkpoint()?;
@@ -125,7 +127,8 @@ fn directions(hollow: MatRef<'_, f64>, entries: &[f64]) -> Result<Directions> {
 fn cubes(hollow: MatRef<'_, f64>, Directions { basis, probes }: &Directions) -> Result<[f64; 2]> {
     let trace = |vectors: &Mat<f64>| {
         let images = hollow * vectors;
-        checkpoint().map(|()| (images.transpose() * (hollow * &images)).diagonal().column_vector().sum())
+        checkpoint()
+            .map(|()| (images.transpose() * (hollow * &images)).diagonal().column_vector().sum())
     };
     Ok([trace(basis)?, trace(probes)? / PROBES as f64])
 }
@@ -146,7 +149,8 @@ fn products_of_others(
         let tile = excerpt.tile(space, cols)?;
         let values = tile.doubles().expect("tests compute in f64");
         let stride = tile.row_stride;
-        Ok(MatRef::from_column_major_slice_with_stride(values, tile.cols, tile.rows, stride) * &basis)
+        Ok(MatRef::from_column_major_slice_with_stride(values, tile.cols, tile.rows, stride)
+            * &basis)
     };
     // Sums are about the first row, since the mean may be far larger than the rest.
     let mut sums = Mat::zeros(width + 1, width + 1);
@@ -165,7 +169,9 @@ fn products_of_others(
         )?;
     }
     let count = others.len().max(1) as f64;
-    Ok(Mat::from_fn(width, width, |a, b| sums[(a, b)] - sums[(a, width)] * sums[(b, width)] / count))
+    Ok(Mat::from_fn(width, width, |a, b| {
+        sums[(a, b)] - sums[(a, width)] * sums[(b, width)] / count
+    }))
 }
 
 /// Those of core⁺·products. `None` if `core` has an eigenvalue below minus `tolerance`.
@@ -188,6 +194,7 @@ fn nystrom_eigenvalues(
         true => vectors[col * size + row] / values[col].sqrt(),
         false => 0.0,
     });
-    let found = symmetric_eigenvalues(&flat(&(whitening.transpose() * products * &whitening)), size)?;
+    let found =
+        symmetric_eigenvalues(&flat(&(whitening.transpose() * products * &whitening)), size)?;
     Ok(Some(found.into_iter().filter(|&value| value > 1e-6).collect()))
 }
