@@ -2,23 +2,34 @@
 
 import sys
 import time
+from contextlib import suppress
 from typing import Any
 
 DELAY_SECONDS = 2.0
+# Of a `sys.stderr` that is None or no real stream, is closed, or has lost its reader. Other errors
+# may come from a signal handler, and must end the call.
+_STREAM_ERRORS = (AttributeError, ValueError, BrokenPipeError)
 
 
 class Bar:
     """Appears after a delay on a terminal or in a notebook; at once and anywhere if `forced`."""
 
     def __init__(self, forced: bool) -> None:
-        in_notebook = "ipykernel" in sys.modules
-        self._wanted = forced or in_notebook or (sys.stderr is not None and sys.stderr.isatty())
+        self._wanted = False
+        with suppress(*_STREAM_ERRORS):
+            self._wanted = forced or "ipykernel" in sys.modules or sys.stderr.isatty()
         self._due = time.monotonic() + (0.0 if forced else DELAY_SECONDS)
         self._bar: Any = None
 
     def show(self, fraction: float) -> None:
         if not self._wanted or time.monotonic() < self._due:
             return
+        try:
+            self._draw(fraction)
+        except _STREAM_ERRORS:
+            self._wanted = False
+
+    def _draw(self, fraction: float) -> None:
         # The plain bar works in notebooks too, and needs no widgets there.
         from tqdm import tqdm
 
@@ -31,5 +42,6 @@ class Bar:
 
     def close(self) -> None:
         if self._bar is not None:
-            self._bar.close()
+            with suppress(*_STREAM_ERRORS):
+                self._bar.close()
             self._bar = None

@@ -45,7 +45,11 @@ class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
         return get_num_threads()
 
     def set_num_threads(self, num_threads: int) -> None:
-        set_num_threads(num_threads)
+        # Other code sets the limits of all libraries at once, and BLAS takes 0 and -1 for "all".
+        if num_threads < 1:
+            _kernalign.reset_num_threads()
+        else:
+            set_num_threads(num_threads)
 
     def get_version(self) -> str:
         return _kernalign.__version__

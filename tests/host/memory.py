@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import gc
 import mmap
-import resource
 import signal
 import sys
 import time
@@ -18,6 +17,8 @@ MIB = 1 << 20
 @contextlib.contextmanager
 def memory_cap(spare):
     """Allows `spare` bytes of address space beyond what is in use."""
+    import resource  # Windows has none, and must still collect the tests.
+
     before = resource.getrlimit(resource.RLIMIT_AS)
     used = int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE
     resource.setrlimit(resource.RLIMIT_AS, (used + spare, before[1]))

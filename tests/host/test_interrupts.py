@@ -95,16 +95,17 @@ def test_the_exception_of_any_signal_handler_arrives_unchanged():
     in_child(call)
 
 
-def test_python_can_exit_while_a_daemon_thread_is_in_a_call():
-    script = """
-        import os, threading, time
+@pytest.mark.parametrize("seconds", [0.005, 0.2], ids=["before its first poll", "later"])
+def test_python_can_exit_while_a_daemon_thread_is_in_a_call(seconds):
+    script = f"""
+        import os, sys, threading, time
         os.dup2(1, 2)
         x = rng.normal(size=(200_000, 6))
-        threading.Thread(target=ka.cka, args=(x, x), kwargs={"kernel": "rbf"}, daemon=True).start()
+        threading.Thread(target=ka.cka, args=(x, x), kwargs=dict(kernel="rbf"), daemon=True).start()
         class SlowExit:
             def __del__(self, sleep=time.sleep):
                 sleep(0.3)
-        slow = SlowExit()
-        time.sleep(0.2)
+        sys.slow = SlowExit()
+        time.sleep({seconds})
     """
     assert run_python(script) == ""

@@ -48,6 +48,18 @@ def test_threadpoolctl():
     assert ka.get_num_threads() == 3
 
 
+@pytest.mark.parametrize("limit", [0, -1])
+def test_a_limit_that_means_no_limit_gives_the_default(limit):
+    script = f"""
+        from threadpoolctl import threadpool_limits
+        ka.set_num_threads(2)
+        with threadpool_limits({limit}):
+            print(ka.get_num_threads())
+        print(ka.get_num_threads())
+    """
+    assert run_python(script, OMP_NUM_THREADS="5").split() == ["5", "2"]
+
+
 @pytest.mark.parametrize("count", ["1", "7"])
 def test_omp_num_threads(count):
     assert run_python("print(ka.get_num_threads())", OMP_NUM_THREADS=count) == count

@@ -21,7 +21,8 @@ use pyo3::prelude::*;
 #[global_allocator]
 static ALLOCATOR: kernalign::Reserve = kernalign::Reserve;
 
-#[pymodule]
+// Arrays of objects are read on the promise that no other thread runs meanwhile.
+#[pymodule(gil_used = true)]
 fn _kernalign(module: &Bound<'_, PyModule>) -> PyResult<()> {
     kernalign::Reserve::fill().map_err(call::to_python)?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;

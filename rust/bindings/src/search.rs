@@ -27,7 +27,7 @@ struct Call<'f>(&'f KernelFn, Vec<f64>);
 impl Candidate for Call<'_> {
     fn lend<R: Send>(self, visit: impl FnOnce(&Gram<'_>) -> R + Send) -> kernalign::Result<R> {
         let Self(KernelFn { function, raised }, params) = self;
-        let outcome = Python::attach(|py| {
+        let outcome = Python::try_attach(|py| {
             let returned = function.bind(py).call1((PyArray1::from_vec(py, params),))?;
             if let Ok(reason) = returned.extract::<String>() {
                 return Ok(Err(Error::Numerical(reason)));
@@ -36,7 +36,8 @@ impl Candidate for Call<'_> {
             let operand = operand.detach("the result of kernel_fn");
             Ok(py.detach(|| operand.gram().map(|gram| visit(&gram))))
         });
-        outcome.unwrap_or_else(|error| {
+        // A daemon thread may outlive the interpreter.
+        outcome.ok_or(Error::Interrupted)?.unwrap_or_else(|error| {
             raised.get_or_init(|| error);
             Err(Error::Interrupted)
         })

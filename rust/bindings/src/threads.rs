@@ -15,12 +15,18 @@ fn set_num_threads(count: usize) -> PyResult<()> {
 }
 
 #[pyfunction]
+fn reset_num_threads() {
+    kernalign::reset_num_threads();
+}
+
+#[pyfunction]
 fn work_alone(alone: bool) -> bool {
     kernalign::work_alone(alone)
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(work_alone, module)?)?;
+    module.add_function(wrap_pyfunction!(reset_num_threads, module)?)?;
     module.add_function(wrap_pyfunction!(get_num_threads, module)?)?;
     module.add_function(wrap_pyfunction!(set_num_threads, module)?)
 }

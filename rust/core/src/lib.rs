@@ -63,7 +63,7 @@ pub use discriminant::{
     QuadraticTerms, Quantity, Rule, Shrinkage,
 };
 pub use error::{Error, Result};
-pub use exec::{num_threads, set_num_threads, watch, work_alone};
+pub use exec::{num_threads, reset_num_threads, set_num_threads, watch, work_alone};
 pub use gram::{Gram, kernel_matrix_into};
 pub use independence::{Method, Null, Permutations, TestOptions, TestResult, hsic_test};
 pub use kernel::{Bandwidth, Kernel, Smoothness, median_bandwidth};

@@ -18,7 +18,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 
 pub(crate) use disjoint::Disjoint;
 pub(crate) use grid::Grid;
-pub use pool::{num_threads, set_num_threads, work_alone};
+pub use pool::{num_threads, reset_num_threads, set_num_threads, work_alone};
 pub(crate) use sort::sort_by;
 pub use watch::watch;
 pub(crate) use watch::{Progress, abandonable, checkpoint, checkpoint_at};

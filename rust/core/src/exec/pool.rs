@@ -22,16 +22,17 @@ thread_local! {
 ///
 /// It starts as `OMP_NUM_THREADS` where that is set, else as the number of usable cores.
 pub fn num_threads() -> usize {
-    if LIMIT.load(Relaxed) == 0 {
-        // OpenMP allows a list, one number per level of nesting.
-        let requested = std::env::var("OMP_NUM_THREADS")
-            .ok()
-            .and_then(|list| list.split(',').next()?.trim().parse::<NonZeroUsize>().ok());
-        let count = requested.or_else(|| std::thread::available_parallelism().ok());
-        let count = count.map_or(1, NonZeroUsize::get).min(MAX_THREADS);
-        let _ = LIMIT.compare_exchange(0, count, Relaxed, Relaxed);
+    let limit = LIMIT.load(Relaxed);
+    if limit != 0 {
+        return limit;
     }
-    LIMIT.load(Relaxed)
+    // OpenMP allows a list, one number per level of nesting.
+    let requested = std::env::var("OMP_NUM_THREADS")
+        .ok()
+        .and_then(|list| list.split(',').next()?.trim().parse::<NonZeroUsize>().ok());
+    let count = requested.or_else(|| std::thread::available_parallelism().ok());
+    let count = count.map_or(1, NonZeroUsize::get).min(MAX_THREADS);
+    LIMIT.compare_exchange(0, count, Relaxed, Relaxed).err().unwrap_or(count)
 }
 
 /// Sets the thread limit for the whole process. Results do not depend on it.
@@ -43,6 +44,11 @@ pub fn set_num_threads(count: usize) -> Result<()> {
     }
     LIMIT.store(count, Relaxed);
     Ok(())
+}
+
+/// Returns the thread limit to the default that [`num_threads`] describes.
+pub fn reset_num_threads() {
+    LIMIT.store(0, Relaxed);
 }
 
 /// Sets whether calls on this thread do without helpers, as the tasks of a scheduler that already
