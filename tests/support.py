@@ -22,6 +22,9 @@ TIMEOUT = 60
 each_dtype = pytest.mark.parametrize("dtype", TOLERANCE)
 each_implementation = pytest.mark.parametrize("lib", [ka, reference], ids=["core", "reference"])
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or a terminal")
+asks_for_terabytes = pytest.mark.skipif(
+    sys.platform != "linux", reason="macOS grants any allocation, and the test would then fill it"
+)
 
 PREAMBLE = "import numpy as np, kernalign as ka\nrng = np.random.default_rng(0)\n"
 # Hours of work in little memory.

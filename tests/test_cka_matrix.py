@@ -141,7 +141,7 @@ WITH_NAN = np.where(np.arange(36).reshape(6, 6) == 15, np.nan, X)
         ([X], {}, {}, "layers_b has no layers"),
         ([X], {"fc": X[:5]}, {}, r"layers_b\['fc'\] needs as many rows as layers_a\[0\]"),
         ([X, WITH_NAN], None, {}, r"layers_a\[1\] contains NaN.* row 2, column 3"),
-        ([np.ma.masked_invalid(WITH_NAN).reshape(6, 2, 3)], None, {}, "masked.* row 2, column 3"),
+        ([np.ma.masked_invalid(WITH_NAN).reshape(6, 2, 3)], None, {}, "missing.* row 2, column 3"),
         ([np.empty((0, 2, 3))], None, {}, "is empty"),
         ([X[:3]], None, {"unbiased": True}, "at least 4 rows"),
         ([X], None, {"kernel": "precomputed"}, "not symmetric"),

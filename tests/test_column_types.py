@@ -3,6 +3,7 @@
 import datetime as dt
 
 import kernalign as ka
+import ml_dtypes
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -176,3 +177,34 @@ def test_measurements_are_no_classes(y):
 @pytest.mark.parametrize("y", [[0.5, 1.5] * 9, np.arange(3000.0) % 1000, [0, 1, 2, 3, 3]])
 def test_classes_that_are_numbers(y):
     check_classes(y)
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.int4])
+def test_the_numbers_of_ml_dtypes(dtype):
+    x = np.array([[1, 2], [3, 7], [0, -2]], "float32")
+    assert_array_equal(ka.kernel_matrix(x.astype(dtype)), ka.kernel_matrix(x), strict=True)
+    boxed = np.fromiter(x[:, 0].astype(dtype), object)
+    assert_array_equal(ka.kernel_matrix(boxed, kernel="linear"), np.outer(x[:, 0], x[:, 0]))
+
+
+class Scalar:
+    """Hashable by identity, as a tensor of no dimensions is."""
+
+    ndim = 0
+
+    def __init__(self, value):
+        self.item = lambda: value
+
+
+@pytest.mark.parametrize("box", [Scalar, np.array])
+def test_a_column_of_tensors_without_dimensions(box):
+    values = [0.5, 2.0, 3.0]
+    column = pd.Series(np.fromiter(map(box, values), object))
+    for x in column, column.to_frame():
+        assert_array_equal(ka.kernel_matrix(x), ka.kernel_matrix(values))
+
+
+def test_masks_deep_in_a_list_count():
+    images = [[np.ones(2), np.ones(2)], [np.ones(2), np.ma.array([1.0, 2], mask=[0, 1])]]
+    with pytest.raises(ka.InvalidCellError, match="row 1, column 3"):
+        read(images, "x", flatten=True)

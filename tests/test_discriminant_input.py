@@ -4,14 +4,17 @@ import enum
 import sys
 import tracemalloc
 
+import dask.array as da
 import kernalign as ka
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from discriminant_support import assert_same_model, blobs, each_model
+from kernalign import dask as kd
+from kernalign import sklearn as ks
 from kernalign._discriminant import samples
-from support import assert_close, posix_only, run_python
+from support import asks_for_terabytes, assert_close, posix_only, run_python
 
 X, Y = blobs()
 NAMES = list("abcd")
@@ -127,7 +130,8 @@ def with_value(array, index, value):
         ({"x": X * 1e-320}, ka.NumericalError, "rescale"),
         ({"y": with_value(Y, 3, np.nan)}, ka.InvalidInputError, "y .*row 3"),
         ({"y": Y[1:]}, ka.DimensionMismatchError, "one label per row"),
-        ({"y": X[:, 0]}, ka.InsufficientDataError, "label of its own"),
+        ({"y": X[:, 0]}, ka.InvalidInputError, "y .* continuous"),
+        ({"y": X[:, 0].astype(str)}, ka.InsufficientDataError, "label of its own"),
         ({"y": [1, "a"] * 60}, ka.InvalidInputError, "int, str"),
         ({"x": pd.DataFrame(X), "y": pd.Series(Y)[::-1]}, ka.InvalidInputError, "different orders"),
         ({"sample_weight": with_value(Y, 9, -1)}, ka.InvalidInputError, "-1 at row 9"),
@@ -161,6 +165,7 @@ def test_the_first_bad_value_of_a_large_input_is_named(order):
 
 
 @each_model
+@asks_for_terabytes
 def test_too_many_columns_are_refused_at_once(kind):
     with pytest.raises(MemoryError, match="fewer columns"):
         kind.fit(np.zeros((4, 3_000_000), "float32"), [0, 0, 1, 1], shrinkage=0.5)
@@ -219,3 +224,45 @@ def test_an_interrupt_stops_the_work(call):
             print(len(model.predict(np.zeros((500, 100)))))
     """
     assert run_python(script) == "500"
+
+
+CONTINUOUS = {
+    "fractions": np.arange(600) % 200 / 8,
+    "whole numbers": np.minimum(np.arange(600), 590),
+}
+
+
+def from_batches(x, y):
+    moments = ka.ClassMoments()
+    for start in range(0, len(y), 10):
+        moments.update(x[start : start + 10], y[start : start + 10])
+    return ka.LdaModel.from_moments(moments)
+
+
+FITS = {
+    "fit": ka.LdaModel.fit,
+    "moments": from_batches,
+    "sklearn": lambda x, y: ks.LinearDiscriminantAnalysis().fit(x, y).model_,
+    "dask": lambda x, y: kd.fit_lda(da.from_array(x, 100), da.from_array(y, 100)),
+    "dask in small chunks": lambda x, y: kd.fit_lda(da.from_array(x, 15), da.from_array(y, 15)),
+}
+
+
+@pytest.mark.parametrize("fit", FITS)
+@pytest.mark.parametrize("y", CONTINUOUS)
+def test_a_continuous_y_is_refused(y, fit, rng):
+    with pytest.raises(ka.InvalidInputError, match=r"y must hold class labels.* continuous"):
+        FITS[fit](rng.normal(size=(600, 2)), CONTINUOUS[y])
+
+
+@pytest.mark.parametrize("fit", FITS)
+def test_a_thousand_real_classes(fit, rng):
+    assert len(FITS[fit](rng.normal(size=(3000, 2)), np.arange(3000) % 1000).classes) == 1000
+
+
+def test_a_batch_may_hold_single_rows(rng):
+    x, y = rng.normal(size=(300, 2)), np.arange(300) % 100
+    estimator = ks.LinearDiscriminantAnalysis().partial_fit(x[:110], y[:110])
+    assert estimator.predict(x).shape == (300,)
+    moments = ka.ClassMoments().update(x[:110], y[:110]).update(x[110:], y[110:])
+    assert_close(ka.LdaModel.from_moments(moments).coef, ka.LdaModel.fit(x, y).coef)

@@ -11,7 +11,14 @@ from kernalign import reference
 from kernalign.parity.independence import replayed_features
 from kernalign.parity.scores import KERNELS
 from scipy.stats import chisquare
-from support import assert_close, close, dependent_samples, each_dtype, each_implementation
+from support import (
+    asks_for_terabytes,
+    assert_close,
+    close,
+    dependent_samples,
+    each_dtype,
+    each_implementation,
+)
 
 X, Y = dependent_samples(150, 4, 2)
 K = reference.kernel_matrix(X)
@@ -256,6 +263,7 @@ def test_bad_arguments(call, message):
 
 
 @each_factor
+@asks_for_terabytes
 def test_features_that_cannot_fit_are_refused(build):
     with pytest.raises(MemoryError):
         build(np.arange(2e6), kernel=ka.RBF(1.0), rank=2_000_000)

@@ -15,6 +15,7 @@ from kernalign.parity.scores import KERNELS
 from scipy.stats import chisquare
 from support import (
     TIMEOUT,
+    asks_for_terabytes,
     close,
     dependent_samples,
     each_implementation,
@@ -353,6 +354,7 @@ def test_bad_arguments(options, message):
         (100, {"n_permutations": 10**14}, "cannot be allocated"),
     ],
 )
+@asks_for_terabytes
 def test_what_cannot_fit_is_refused(n, options, message):
     with pytest.raises(MemoryError, match=message):
         ka.hsic_test(*dependent_samples(n, 5, 5), **options)

@@ -1,12 +1,17 @@
 """Bad input is refused with a message that locates it."""
 
+import pickle
+
 import kernalign as ka
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+from kernalign import sklearn as ks
+from pyarrow import parquet
 from scipy import sparse
-from support import dependent_samples
+from support import asks_for_terabytes, dependent_samples
 
 X, Y = dependent_samples(12, 6, 6)
 # The first bad cell by rows is not the first by columns.
@@ -21,6 +26,9 @@ HOLES = {
     "Fortran order": np.asfortranarray(WITH_NAN),
     "masked": np.ma.masked_array(X, BAD),
     "masked integers": np.ma.masked_array(X.astype(int), BAD),
+    "masked rows": [
+        np.ma.array(row, mask=bad) if bad.any() else row for row, bad in zip(X, BAD, strict=True)
+    ],
     "None": np.where(BAD, None, X).tolist(),
     "pandas nan": pd.DataFrame(WITH_NAN),
     "pandas NA": pd.DataFrame(WITH_NAN).astype("Float64"),
@@ -139,6 +147,7 @@ def test_errors_share_a_base(kind):
         lambda n: np.asarray(ka.KernelMatrix.from_labels(np.arange(n) % 2).center()),
     ],
 )
+@asks_for_terabytes
 def test_work_that_cannot_fit(call):
     with pytest.raises(MemoryError):
         call(6_000_000)
@@ -157,3 +166,68 @@ def test_categories_that_are_numbers_do_not_pass_for_measurements():
     frame = pd.DataFrame({"size": X[:, 0], "zone": pd.Categorical(np.arange(12.0) % 3)})
     with pytest.raises(ka.InvalidInputError, match=r"categorical columns \['zone'\]"):
         ka.kernel_matrix(frame)
+
+
+FRAME_CALLS = {
+    **{name: call for name, (_, call) in CALLS.items()},
+    "alignment_stats": lambda bad: ka.alignment_stats(b=bad, a=Y, kernel="rbf"),
+    "nystrom_factor": ka.nystrom_factor,
+    "rff_features": ka.rff_features,
+    "transform": lambda bad: ka.nystrom_factor(X).transform(bad),
+    "tune_kernel": lambda bad: ka.tune_kernel(bad, LABELS),
+    "tune_kernel y": lambda bad: ka.tune_kernel(X, bad, target_kernel="rbf"),
+    "combine_kernels": lambda bad: ka.combine_kernels(["rbf"], LABELS, x=bad),
+    "fit": lambda bad: ka.LdaModel.fit(bad, LABELS),
+    "predict": lambda bad: ka.LdaModel.fit(X, LABELS).predict(bad),
+    "update": lambda bad: ka.ClassMoments().update(bad, LABELS),
+    "estimator": lambda bad: ks.LinearDiscriminantAnalysis().fit(bad, LABELS),
+    "partial_fit": lambda bad: ks.LinearDiscriminantAnalysis().partial_fit(bad, LABELS),
+    "AlignedKernel": lambda bad: ks.AlignedKernel().fit(bad, LABELS),
+    "Nystroem": lambda bad: ks.Nystroem(n_components=3).fit(bad),
+    "FourierFeatures": lambda bad: ks.FourierFeatures().fit(bad),
+}
+LABELS = np.arange(12) % 2
+NAMED = pd.DataFrame(WITH_NAN, columns=list("abcdef"))
+FRAMES = {
+    "pandas": NAMED,
+    "infinity": NAMED.fillna(np.inf),
+    "nullable integers": NAMED.round().astype("Int64"),
+    "polars": pl.from_pandas(NAMED),
+    "Arrow": pa.table(NAMED),
+}
+
+
+@pytest.mark.parametrize("call", FRAME_CALLS)
+@pytest.mark.parametrize("frame", FRAMES)
+def test_the_column_of_a_frame_is_named(frame, call):
+    with pytest.raises(ka.InvalidCellError, match="row 3, column 'e';") as caught:
+        FRAME_CALLS[call](FRAMES[frame])
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (error.row, error.column, error.column_name) == (3, 4, "e")
+
+
+def test_an_array_does_not_borrow_the_names_of_a_frame():
+    with pytest.raises(ka.InvalidCellError, match=r"b contains .* column 4;"):
+        ka.cka(NAMED.fillna(0), WITH_NAN, kernel="rbf")
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_the_cell_of_a_stored_matrix_in_either_order(order):
+    k = np.eye(300, order=order)
+    k[3, 4] = np.nan
+    for other in k, np.eye(300), np.arange(300) % 2:
+        with pytest.raises(ka.InvalidCellError, match="row 3, column 4"):
+            ka.cka(k, other)
+
+
+def test_a_frame_among_several_is_named():
+    square = pd.DataFrame(np.where(BAD, np.nan, 0)[:6], columns=list("abcdef"))
+    with pytest.raises(ka.InvalidCellError, match=r"kernels\[1\] .* column 'e'"):
+        ka.combine_kernels([np.eye(6), square], LABELS[:6])
+
+
+def test_nulls_of_a_parquet_dictionary_are_missing(tmp_path):
+    parquet.write_table(pa.table({"word": ["u", "v", None, "u"]}), tmp_path / "file")
+    table = parquet.read_table(tmp_path / "file", read_dictionary=["word"])
+    with pytest.raises(ka.InvalidCellError, match="missing value at row 2, column 'word'"):
+        ka.kernel_matrix(table)

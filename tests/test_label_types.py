@@ -24,6 +24,7 @@ TIMES = {
 }
 OTHERS = {
     "float categories": pd.Series(CODES / 2, dtype="category"),
+    "MultiIndex": pd.MultiIndex.from_arrays([CODES // 2, CODES % 2]),
     "beyond int64": [(1, 2**63, 2**63 + 1)[code] for code in CODES],
 }
 

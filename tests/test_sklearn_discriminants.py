@@ -150,7 +150,7 @@ def test_parameters_that_do_not_suit():
         Lda(n_components=3).fit(X, Y)
     with pytest.raises(ValueError, match="choose one"):
         Qda(shrinkage=0.1, reg_param=0.1).fit(X, Y)
-    with pytest.raises(ValueError, match="masked"):
+    with pytest.raises(ValueError, match="missing value"):
         Lda().fit(np.ma.masked_greater(X, 2), Y)
 
 

@@ -8,6 +8,7 @@ from ._discriminant import ClassMoments, LdaModel, QdaModel
 from ._errors import (
     DimensionMismatchError,
     InsufficientDataError,
+    InvalidCellError,
     InvalidInputError,
     KernalignError,
     NonSquareMatrixError,
@@ -57,6 +58,7 @@ __all__ = [
     "Distance",
     "HSICTestResult",
     "InsufficientDataError",
+    "InvalidCellError",
     "InvalidInputError",
     "KernalignError",
     "Kernel",

@@ -1,5 +1,7 @@
 """The exceptions that kernalign raises."""
 
+from collections.abc import Hashable
+
 
 class KernalignError(ValueError):
     """The base of all errors that kernalign raises.
@@ -23,6 +25,43 @@ class InvalidInputError(KernalignError):
         Traceback (most recent call last):
         kernalign._errors.InvalidInputError: bandwidth must be positive and finite, not -1
     """
+
+
+class InvalidCellError(InvalidInputError):
+    """A missing, infinite, complex or nested value in the data.
+
+    Attributes:
+        argument: The argument that holds it.
+        row: The position of its row.
+        column: The position of its column.
+        column_name: The name of that column in a frame, and else `None`.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> try:
+        ...     ka.median_bandwidth([[1, 2], [3, 4], [5, None]])
+        ... except ka.InvalidCellError as error:
+        ...     print(error.argument, error.row, error.column)
+        x 2 1
+    """
+
+    def __init__(
+        self, argument: str, what: str, row: int, column: int, column_name: Hashable = None
+    ) -> None:
+        super().__init__(argument, what, row, column)
+        self.argument, self._what = argument, what
+        self.row, self.column, self.column_name = row, column, column_name
+
+    def _moved(self, rows: int, columns: int = 0) -> "InvalidCellError":
+        """With its place counted in a whole whose block starts at this row and column."""
+        return type(self)(self.argument, self._what, self.row + rows, self.column + columns)
+
+    def __str__(self) -> str:
+        column = self.column if self.column_name is None else self.column_name
+        return (
+            f"{self.argument} contains {self._what} at row {self.row}, column {column!r}; "
+            "drop or impute such values"
+        )
 
 
 class NonSquareMatrixError(KernalignError):

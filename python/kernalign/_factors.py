@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from . import _kernalign
 from ._cached import cached
 from ._errors import DimensionMismatchError, InvalidInputError
-from ._input import FloatArray, Table, encode_rows, ensure_same_names, read
+from ._input import FloatArray, Table, encode_rows, ensure_same_names, naming_columns, read
 from ._kernels import Delta, Kernel, KernelLike, as_kernel
 from ._operands import PRECOMPUTED, Prepared, is_precomputed, kernel_and_rows, operand
 from ._parameters import one_of, real_number, seed_from, whole_number
@@ -77,6 +77,7 @@ class KernelFactor(Prepared, Stored):
             f"kernel={self.kernel!r}{error})"
         )
 
+    @naming_columns
     def transform(self, x: Any) -> FloatArray:
         """The features of new rows.
 
@@ -124,6 +125,7 @@ class KernelFactor(Prepared, Stored):
         return {}
 
 
+@naming_columns
 def nystrom_factor(
     x: Any,
     *,
@@ -176,6 +178,7 @@ def nystrom_factor(
     )
 
 
+@naming_columns
 def rff_features(
     x: Any,
     *,

@@ -3,11 +3,12 @@
 from typing import Any
 
 from . import _kernalign
-from ._input import FloatArray, ensure_same_columns, is_plain, read
+from ._input import FloatArray, encode_columns, ensure_same_columns, is_plain, naming_columns, read
 from ._kernels import KernelLike, as_kernel
 from ._operands import kernel_and_rows
 
 
+@naming_columns
 def median_bandwidth(x: Any) -> float:
     """The median of the non-zero Euclidean distances between the rows of `x`.
 
@@ -22,9 +23,14 @@ def median_bandwidth(x: Any) -> float:
         >>> ka.median_bandwidth([0, 1, 3, 7])
         3.5
     """
-    return _kernalign.median_bandwidth(read(x, "x").numbers())
+    if is_plain(x):
+        return _kernalign.median_bandwidth(x)
+    table = read(x, "x")
+    [rows] = [table.numbers()] if table.categorical else encode_columns(table)[0]
+    return _kernalign.median_bandwidth(rows)
 
 
+@naming_columns
 def kernel_matrix(
     x: Any, y: Any = None, *, kernel: KernelLike = "rbf", progress: bool | None = None
 ) -> FloatArray:

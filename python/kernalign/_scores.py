@@ -3,10 +3,12 @@
 from typing import Any
 
 from . import _kernalign
+from ._input import naming_columns
 from ._operands import KernelChoice, operand_pair
 from ._results import AlignmentResult, AlignmentStats
 
 
+@naming_columns
 def cka(
     a: Any,
     b: Any,
@@ -41,6 +43,7 @@ def cka(
     return _kernalign.cka(operand_pair(a, b, kernel), bool(unbiased), progress)[0]
 
 
+@naming_columns
 def hsic(
     a: Any,
     b: Any,
@@ -62,6 +65,7 @@ def hsic(
     return _kernalign.hsic(operand_pair(a, b, kernel), bool(unbiased), progress)
 
 
+@naming_columns
 def kta(a: Any, b: Any, *, kernel: KernelChoice = None, progress: bool | None = None) -> float:
     """Kernel-target alignment: ⟨K, L⟩ / (‖K‖‖L‖), without centring (Cristianini et al. 2001).
 
@@ -75,6 +79,7 @@ def kta(a: Any, b: Any, *, kernel: KernelChoice = None, progress: bool | None = 
     return _kernalign.kta(operand_pair(a, b, kernel), progress)[0]
 
 
+@naming_columns
 def kernel_target_alignment(
     a: Any, b: Any, *, kernel: KernelChoice = None, progress: bool | None = None
 ) -> AlignmentResult:
@@ -88,6 +93,7 @@ def kernel_target_alignment(
     return AlignmentResult(*_kernalign.kta(operand_pair(a, b, kernel), progress))
 
 
+@naming_columns
 def centered_kernel_alignment(
     a: Any, b: Any, *, kernel: KernelChoice = None, progress: bool | None = None
 ) -> AlignmentResult:
@@ -101,6 +107,7 @@ def centered_kernel_alignment(
     return AlignmentResult(*_kernalign.cka(operand_pair(a, b, kernel), False, progress))
 
 
+@naming_columns
 def alignment_stats(
     a: Any, b: Any, *, kernel: KernelChoice = None, progress: bool | None = None
 ) -> AlignmentStats:

@@ -7,18 +7,31 @@ from numpy.typing import NDArray
 
 from .. import _kernalign
 from .._errors import InvalidInputError
-from .._input import encode_labels, read_labels
+from .._input import Table, encode_labels, ensure_classes, read_labels
 
 
 def sorted_classes(y: Any, name: str = "y") -> tuple[NDArray[Any], NDArray[np.int64]]:
     """The distinct labels in order, and each row's place among them."""
     table = read_labels(y, name)
+    return _sorted(y, table, encode_labels(table))
+
+
+def target_classes(y: Any, is_batch: bool = False) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """`sorted_classes` of a fit's `y`, which must not be continuous."""
+    table = read_labels(y, "y")
     labels = encode_labels(table)
+    ensure_classes(table, labels, is_batch=is_batch)
+    return _sorted(y, table, labels)
+
+
+def _sorted(
+    y: Any, table: Table, labels: _kernalign.Labels
+) -> tuple[NDArray[Any], NDArray[np.int64]]:
     classes = table.column(0)[_kernalign.first_rows(labels)]
     # NumPy's own strings cannot end in a NUL.
     if isinstance(y, list | tuple) and all(type(c) is str and c[-1:] != "\0" for c in classes):
         classes = classes.astype(str)
-    order = _order(classes, name)
+    order = _order(classes, table.name)
     places = np.empty(len(order), np.int64)
     places[order] = np.arange(len(order))
     return classes[order], places.take(labels.codes())

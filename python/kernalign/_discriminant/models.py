@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .. import _kernalign
 from .._errors import InsufficientDataError, InvalidInputError
-from .._input import FloatArray, ensure_same_names, read
+from .._input import FloatArray, ensure_same_names, naming_columns, read
 from .._stored import Stored
 from .moments import ClassMoments, Gathered
 from .options import CoreOptions, Options
@@ -43,6 +43,7 @@ class Model(Stored):
                 value.setflags(write=False)
 
     @classmethod
+    @naming_columns
     def fit(
         cls,
         x: Any,
@@ -84,7 +85,9 @@ class Model(Stored):
         """The model that `fit` gives on all the rows behind `moments`."""
         if not isinstance(moments, ClassMoments):
             raise InvalidInputError(f"moments must be a ClassMoments, not {type(moments).__name__}")
-        return cls._of(moments._gathered, Options(priors, shrinkage, unbiased))
+        gathered = moments._gathered
+        gathered.ensure_classes()
+        return cls._of(gathered, Options(priors, shrinkage, unbiased))
 
     @classmethod
     def _gather(cls, rows: LabelledRows) -> Gathered:
@@ -112,7 +115,7 @@ class Model(Stored):
         """The most probable class of one row, with little overhead for a NumPy vector of floats."""
         place = self._rule.classify_row(row) if type(row) is np.ndarray else None
         if place is None:
-            place = self._rule.classify(self._as_one_row(row), "row")[0]
+            place = self._classify_one(row)
         return self.classes[place]
 
     def predict_proba(self, x: Any) -> FloatArray:
@@ -123,11 +126,16 @@ class Model(Stored):
         """Their logarithms, which stay finite however far a row lies, unless a prior is 0."""
         return self._by_blocks(x, self._rule.evaluate, "log_probabilities")
 
+    @naming_columns
     def _by_blocks(self, x: Any, work: Callable[..., NDArray[Any]], *how: str) -> NDArray[Any]:
         table = read(x, "x")
         ensure_same_names(self.feature_names, table.names, "x")
         parts = [work(values, name, *how) for _, values, name in float_blocks(table)]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    @naming_columns
+    def _classify_one(self, row: Any) -> int:
+        return int(self._rule.classify(self._as_one_row(row), "row")[0])
 
     def _as_one_row(self, row: Any) -> FloatArray:
         table = read([row] if np.isscalar(row) else row, "row")

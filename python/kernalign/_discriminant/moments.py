@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .. import _kernalign
 from .._errors import InvalidInputError
-from .._input import ensure_same_names
+from .._input import ensure_class_sizes, ensure_same_names, naming_columns, read_labels
 from .._stored import Stored
 from .classes import joined_classes
 from .samples import LabelledRows, float_blocks
@@ -30,6 +30,11 @@ class Gathered(NamedTuple):
             part = _kernalign.Moments.of(values, name, rows.places[block], weights, pooled)
             core = core.merged(core.classes, part, part.classes) if core.n_features else part
         return cls(core, rows.classes[core.classes], _as_tuple(rows.x.names))
+
+    def ensure_classes(self) -> None:
+        """What no single batch can show: that all the labels together are continuous."""
+        if len(self.classes):
+            ensure_class_sizes(read_labels(self.classes, "y"), self.core.counts())
 
     def joined(self, other: "Gathered") -> "Gathered":
         ensure_same_names(self.feature_names, other.feature_names, "the added data")
@@ -69,12 +74,13 @@ class ClassMoments(Stored):
     def _of(cls, gathered: Gathered) -> Self:
         return cls(pooled=gathered.core.pooled)._add(gathered)
 
+    @naming_columns
     def update(self, x: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows and their labels, in place. A weight counts its row that many times."""
         given = (x, y) if sample_weight is None else (x, y, sample_weight)
         if all(map(_has_no_rows, given)):
             return self
-        rows = LabelledRows.read(x, y, sample_weight)
+        rows = LabelledRows.read(x, y, sample_weight, is_batch=True)
         return self._add(Gathered.of(rows, self._gathered.core.pooled))
 
     def merge(self, other: "ClassMoments") -> Self:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .._errors import DimensionMismatchError, InvalidInputError
 from .._input import FloatArray, Table, ensure_same_row_order, read
-from .classes import sorted_classes
+from .classes import target_classes
 
 # An array that the core cannot view is converted this many entries at a time.
 BLOCK_ENTRIES = 1 << 20
@@ -25,8 +25,10 @@ class LabelledRows:
     weights: NDArray[np.float64] | None
 
     @classmethod
-    def read(cls, x: Any, y: Any, sample_weight: Any) -> Self:
-        table, (classes, places) = read(x, "x"), sorted_classes(y)
+    def read(cls, x: Any, y: Any, sample_weight: Any, is_batch: bool = False) -> Self:
+        table = read(x, "x")
+        # A weighted row may stand for many of its class.
+        classes, places = target_classes(y, is_batch or sample_weight is not None)
         _ensure_one_per_row(table, len(places), "y needs one label")
         ensure_same_row_order(x, y, ("x", "y"))
         if sample_weight is None:

@@ -1,9 +1,10 @@
 """Data as users hold it, turned into arrays and class labels for the core."""
 
-from .classes import MAX_CLASSES, ensure_classes, has_fractions
+from .classes import MAX_CLASSES, ensure_class_sizes, ensure_classes, has_fractions
 from .differences import encode_columns
 from .encoding import encode_labels, encode_rows
 from .floats import FloatArray
+from .naming import naming_columns
 from .pairing import ensure_same_columns, ensure_same_names, ensure_same_row_order
 from .reading import is_plain, read, read_labels
 from .table import ColumnType, Table
@@ -16,12 +17,14 @@ __all__ = [
     "encode_columns",
     "encode_labels",
     "encode_rows",
+    "ensure_class_sizes",
     "ensure_classes",
     "ensure_same_columns",
     "ensure_same_names",
     "ensure_same_row_order",
     "has_fractions",
     "is_plain",
+    "naming_columns",
     "read",
     "read_labels",
 ]

@@ -10,7 +10,7 @@ from .. import _kernalign
 from .._errors import InvalidInputError
 from .cells import read_column, text_keys
 from .floats import has_huge
-from .table import Table
+from .table import Place, Table
 
 
 def to_array(value: Any, name: str) -> NDArray[Any]:
@@ -19,9 +19,9 @@ def to_array(value: Any, name: str) -> NDArray[Any]:
         return value
     if isinstance(value, np.ma.MaskedArray) and not value.dtype.names and np.ma.is_masked(value):
         return value
-    is_list = isinstance(value, list | tuple) and len(value) > 0
+    is_list = isinstance(value, (list, tuple))
     try:
-        if is_list and any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, value))):
+        if is_list and _has_masks(value):
             if np.ndim(value[0]) == 0:
                 return np.fromiter(value, object)
             return to_array(np.ma.stack([to_array(row, name) for row in value]), name)
@@ -31,9 +31,25 @@ def to_array(value: Any, name: str) -> NDArray[Any]:
             f"{name} cannot be read as an array ({error}); give rows of equal length"
         ) from error
     # NumPy spells out any numbers and NaNs among strings, and rounds whole numbers among floats.
-    if is_list and (array.dtype.kind in "US" or (array.dtype == float and has_huge(array))):
+    if is_list and (array.dtype.kind in "US" or (array.dtype.char == "d" and has_huge(array))):
         return np.array(value, dtype=object)
     return array
+
+
+def _has_masks(items: Any) -> bool:
+    """Among the rows of a list, at any depth. `asarray` would drop them."""
+    types = set(map(type, items))
+    for kind in types:
+        if issubclass(kind, np.ma.MaskedArray):
+            return True
+    first = items[0] if types else None
+    # Rows of scalars need no search: NumPy makes a masked scalar NaN.
+    is_deep = (
+        isinstance(first, (list, tuple))
+        and first
+        and isinstance(first[0], (list, tuple, np.ndarray))
+    )
+    return bool(is_deep) and any(map(_has_masks, items))
 
 
 def from_tensor(tensor: Any, name: str) -> NDArray[Any]:
@@ -66,7 +82,7 @@ def from_array(array: NDArray[Any], name: str) -> Table:
     if array.dtype.isbuiltin == 2 and np.can_cast(array.dtype, np.float32):
         array = array.astype(np.float32)
     if type(array) is not np.ndarray:
-        return _from_columns(np.ma.getdata(array), name, is_vector, np.ma.getmaskarray(array).T)
+        return _from_columns(np.asarray(array), name, is_vector, np.ma.getmaskarray(array).T)
     shape, kind = (array.shape[0], array.shape[1]), array.dtype.kind
     if kind in "fiub":
         return Table(name, shape, array, (), is_vector)
@@ -85,8 +101,10 @@ def from_array(array: NDArray[Any], name: str) -> Table:
 
 def _from_columns(array: NDArray[Any], name: str, is_vector: bool, masks: Any) -> Table:
     given = list(array.T)
-    columns = [read_column(values, name, j, masks[j]) for j, values in enumerate(given)]
+    columns = [read_column(values, Place(name, j), masks[j]) for j, values in enumerate(given)]
     table = Table.of(name, columns, is_vector)
     if all(column.values is values for column, values in zip(columns, given, strict=True)):
         table.array = array
+    elif not table.gaps:
+        table.array = np.column_stack([column.values for column in columns])
     return table

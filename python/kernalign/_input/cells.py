@@ -1,6 +1,5 @@
 """What the cells of one column hold, and which of them are missing."""
 
-from collections.abc import Hashable
 from decimal import Decimal
 from numbers import Complex, Real
 from typing import Any
@@ -9,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _kernalign
-from .._errors import InvalidInputError
-from .table import Column, ColumnType, Mask, bad_cell
+from .._errors import InvalidCellError, InvalidInputError
+from .table import Column, ColumnType, Mask, Place
 from .times import is_time
 
 _NUMBER_TYPES = (Real, Decimal, np.bool_)
@@ -18,22 +17,22 @@ _NUMBER_TYPES = (Real, Decimal, np.bool_)
 _PLAIN_TYPES = {str, int, bool, float, np.float64, np.float32, np.int64, np.bool_, type(None)}
 
 
-def read_column(
-    values: NDArray[Any], name: str, heading: Hashable, gaps: Mask | None = None
-) -> Column:
+def read_column(values: NDArray[Any], place: Place, gaps: Mask | None = None) -> Column:
     """Refuses what is no real number, time or category. `gaps` are known to be missing."""
     kind = values.dtype.kind
     if kind in "OT":
-        return _from_objects(values, name, heading, gaps)
+        return _from_objects(values, place, gaps)
     if kind in "mM":
         return _column(values, "time", _either(gaps, np.isnat(values)))
     if kind in "US":
         return _column(values, "category", gaps)
     if kind == "c":
-        _refuse_any(values.imag != 0, name, heading, "a complex number")
-        raise InvalidInputError(f"{name} has a complex dtype; take its real part with .real")
+        _refuse_any(values.imag != 0, place, "a complex number")
+        raise InvalidInputError(
+            f"{place.argument} has a complex dtype; take its real part with .real"
+        )
     if kind not in "fiub":
-        raise InvalidInputError(f"{name} has the dtype {values.dtype}; select its fields")
+        raise InvalidInputError(f"{place.argument} has the dtype {values.dtype}; select its fields")
     return _column(values, "boolean" if kind == "b" else "number", gaps)
 
 
@@ -67,16 +66,16 @@ def _either(known: Mask | None, found: Mask) -> Mask:
     return found if known is None else known | found
 
 
-def _from_objects(values: NDArray[Any], name: str, heading: Hashable, gaps: Mask | None) -> Column:
+def _from_objects(values: NDArray[Any], place: Place, gaps: Mask | None) -> Column:
     if text_keys(values) is not None:
         return _column(values, "category", gaps)
     types = set(map(type, values.tolist()))
     if not types <= _PLAIN_TYPES:
-        if any(hasattr(kind, "ndim") and not issubclass(kind, np.generic) for kind in types):
+        if any(hasattr(kind, "ndim") and not issubclass(kind, _NUMBER_TYPES) for kind in types):
             values = np.fromiter(map(_unwrapped, values), object, len(values))
         items = values.tolist()
         unusable = np.fromiter(map(_is_complex_or_nested, items), bool)
-        _refuse_any(unusable, name, heading, "a complex or nested value")
+        _refuse_any(unusable, place, "a complex or nested value")
         gaps = _either(gaps, np.fromiter(map(_is_missing, items), bool))
     elif not types <= {str, int, bool}:
         objects = values.astype(object, copy=False)
@@ -104,7 +103,9 @@ def _unwrapped(item: Any) -> Any:
     if np.ma.is_masked(item):
         return None
     # `item` would turn NumPy's nanoseconds into an integer.
-    return np.asarray(item)[()] if isinstance(item, np.ndarray | np.generic) else item.item()
+    return (
+        item[()] if getattr(getattr(item, "dtype", None), "kind", "") in ("m", "M") else item.item()
+    )
 
 
 def _is_complex_or_nested(item: Any) -> bool:
@@ -124,6 +125,6 @@ def _is_missing(item: Any) -> bool:
         return True
 
 
-def _refuse_any(bad: Mask, name: str, heading: Hashable, what: str) -> None:
+def _refuse_any(bad: Mask, place: Place, what: str) -> None:
     if bad.any():
-        raise bad_cell(name, what, int(bad.argmax()), heading)
+        raise InvalidCellError(place.argument, what, int(bad.argmax()), place.column, place.name)

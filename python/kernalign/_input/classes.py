@@ -1,6 +1,9 @@
 """Telling class labels from measurements."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from .._errors import InvalidInputError
 from .._kernalign import Labels
@@ -21,16 +24,23 @@ def has_fractions(table: Table) -> bool:
 
 def ensure_classes(table: Table, labels: Labels, *, is_batch: bool = False) -> None:
     """Refuse labels that are plainly measurements. In a batch, real classes may occur once."""
-    count, rows = labels.n_classes, len(labels)
-    is_many = count > MAX_CLASSES
-    if table.categorical or not (is_many or count > max(rows // 2, 2)):
+    count = labels.n_classes
+    # The usual few classes need no counting.
+    if count > min(MAX_CLASSES, len(labels) // 2) and not table.categorical:
+        ensure_class_sizes(table, np.bincount(labels.codes()), is_batch=is_batch)
+
+
+def ensure_class_sizes(table: Table, sizes: NDArray[Any], *, is_batch: bool = False) -> None:
+    """Likewise from the rows of each class. `table` holds each label at least once."""
+    count, rows = len(sizes), sizes.sum()
+    if table.categorical or count <= 2:
         return
-    is_fractional = has_fractions(table)
-    singles = 0 if is_batch else np.count_nonzero(np.bincount(labels.codes()) == 1)
+    is_many, is_fractional = count > MAX_CLASSES, has_fractions(table)
+    singles = 0 if is_batch else np.count_nonzero(sizes == 1)
     if is_many and is_fractional:
         cause = f"{count} distinct values, some with fractions"
     elif (is_many or is_fractional) and 2 * singles > rows:
-        cause = f"{rows} values, of which {singles} occur only once"
+        cause = f"{rows:.15g} values, of which {singles} occur only once"
     else:
         return
     raise InvalidInputError(

@@ -9,6 +9,7 @@ from .._errors import InvalidInputError
 
 FloatArray: TypeAlias = NDArray[np.floating[Any]]
 
+CORE_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 # From here on, float64 lacks some whole numbers.
 HUGE = 2.0**53
 

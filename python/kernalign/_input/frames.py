@@ -1,6 +1,7 @@
 """Reading frames. Those of pandas skip narwhals, to keep small calls fast."""
 
 import sys
+from collections.abc import Hashable, Sequence
 from functools import cache
 from typing import Any
 
@@ -11,7 +12,7 @@ from .._errors import InvalidInputError
 from .arrays import from_array
 from .floats import has_huge
 from .series import from_pandas_series, from_series, narwhals_column, pandas_column
-from .table import ColumnNames, Table
+from .table import ColumnNames, Place, Table
 
 # Up to this many rows, boxing a frame's values in vain costs less than reading its columns singly.
 MAX_TRIAL_ROWS = 1000
@@ -24,6 +25,8 @@ def from_frame(value: Any, name: str) -> Table | None:
             return from_pandas_series(value, name)
         if isinstance(value, pandas.DataFrame):
             return _from_pandas(value, name)
+        if isinstance(value, pandas.MultiIndex):
+            value = value.to_flat_index()
         is_column = isinstance(value, pandas.Index | pandas.api.extensions.ExtensionArray)
         if is_column and value.ndim == 1:
             return from_pandas_series(pandas.Series(value, copy=False), name)
@@ -42,6 +45,13 @@ def from_frame(value: Any, name: str) -> Table | None:
     return _from_narwhals(frame, name) if isinstance(frame, nw.DataFrame) else None
 
 
+def frame_names(value: Any) -> Sequence[Hashable] | None:
+    """The column names, if it is a frame."""
+    # Arrow's `columns` are its data.
+    names = getattr(value, "column_names" if hasattr(value, "num_columns") else "columns", None)
+    return None if names is None else list(names)
+
+
 def _from_narwhals(frame: Any, name: str) -> Table:
     if 0 in frame.shape:
         return from_array(np.empty(0), name)
@@ -51,7 +61,10 @@ def _from_narwhals(frame: Any, name: str) -> Table:
         if all(dtype.is_float() for dtype in dtypes) or _is_exact(array):
             column = cache(lambda index: frame.get_column(names[index]).to_numpy())
             return Table(name, frame.shape, array, names=names, columns=column)
-    columns = [narwhals_column(series, name, series.name) for series in frame.iter_columns()]
+    columns = [
+        narwhals_column(series, Place(name, j, names[j]))
+        for j, series in enumerate(frame.iter_columns())
+    ]
     return Table.of(name, columns, names=names)
 
 
@@ -60,7 +73,10 @@ def _from_pandas(frame: Any, name: str) -> Table:
         return from_array(np.empty(0), name)
     names = ColumnNames(frame.columns)
     if (array := _pandas_numbers(frame)) is None:
-        columns = [pandas_column(series, name, heading) for heading, series in frame.items()]
+        columns = [
+            pandas_column(series, Place(name, j, heading))
+            for j, (heading, series) in enumerate(frame.items())
+        ]
         return Table.of(name, columns, names=names)
     table = Table(name, (array.shape[0], array.shape[1]), array, names=names)
     table.columns = lambda index: frame.iloc[:, index].to_numpy()

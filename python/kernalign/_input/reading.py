@@ -11,17 +11,20 @@ from .._errors import InvalidInputError
 from .arrays import from_array, from_tensor, to_array
 from .cells import as_categories
 from .encoding import encode_labels
+from .floats import CORE_FLOATS
 from .frames import from_frame
 from .table import Column, Table
 
-_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _SEQUENCES = (np.ndarray, list, tuple)
 
 
 def is_plain(value: Any) -> bool:
     """Whether it is a matrix that the core takes as it is."""
     return (
-        type(value) is np.ndarray and value.ndim == 2 and value.dtype in _FLOATS and value.size > 0
+        type(value) is np.ndarray
+        and value.ndim == 2
+        and value.dtype in CORE_FLOATS
+        and value.size > 0
     )
 
 
@@ -36,7 +39,7 @@ def read(value: Any, name: str, *, flatten: bool = False, missing: bool = False)
     if type(value) is np.ndarray and value.ndim == 1 and value.dtype.kind in "fiub" and value.size:
         return Table(name, (value.size, 1), value[:, None], (), True)
     table = _read_any(value, name, flatten)
-    if not missing:
+    if table.gaps and not missing:
         table.ensure_complete()
     return table
 

@@ -1,7 +1,7 @@
 """One column of pandas, polars or Arrow. Common pandas columns skip narwhals, which is slower."""
 
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .._errors import InvalidInputError
 from .arrays import from_array
 from .cells import as_categories, read_column, text_keys
-from .table import Column, Ranks, Table
+from .table import Column, Place, Ranks, Table
 
 
 def from_pandas_series(series: Any, name: str) -> Table:
@@ -28,45 +28,48 @@ def from_pandas_series(series: Any, name: str) -> Table:
         codes = series.array.factorize()[0] if keys is None else keys
         if keys is not None or codes.min() >= 0:
             return _keyed(series.to_numpy, codes, name)
-    return Table.of(name, [pandas_column(series, name, 0)], is_vector=True)
+    return Table.of(name, [pandas_column(series, Place(name))], is_vector=True)
 
 
 def from_series(series: Any, name: str) -> Table:
     """Of a narwhals Series."""
     import narwhals as nw
 
-    if not len(series) or isinstance(series.dtype, nw.Array):
+    dtype = series.dtype
+    is_complete = dtype.is_float() or (dtype.is_integer() and not series.null_count())
+    if is_complete or isinstance(dtype, nw.Array | nw.Struct) or not len(series):
         return from_array(series.to_numpy(), name)
     # As objects, since making strings of one width takes several times as long.
-    if series.dtype == nw.String and (keys := text_keys(np.asarray(series, object))) is not None:
+    if dtype == nw.String and (keys := text_keys(np.asarray(series, object))) is not None:
         return _keyed(partial(_values, series), keys, name)
-    return Table.of(name, [narwhals_column(series, name, 0)], is_vector=True)
+    return Table.of(name, [narwhals_column(series, Place(name))], is_vector=True)
 
 
-def pandas_column(series: Any, name: str, heading: Hashable) -> Column:
+def pandas_column(series: Any, place: Place) -> Column:
     import narwhals as nw
 
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
-        return read_column(series.to_numpy(), name, heading)
+        return read_column(series.to_numpy(), place)
     if dtype.name == "category":
         codes, levels = series.array.codes, dtype.categories
         values = levels.to_numpy()[codes] if len(levels) else codes
-        column = as_categories(read_column(values, name, heading, codes < 0))
+        column = as_categories(read_column(values, place, codes < 0))
         return column._replace(ranks=Ranks(codes, levels) if dtype.ordered else None)
     if hasattr(dtype, "pyarrow_dtype"):
         series = sys.modules["pyarrow"].chunked_array(series.array.__arrow_array__())
-    return narwhals_column(nw.from_native(series, series_only=True), name, heading)
+    return narwhals_column(nw.from_native(series, series_only=True), place)
 
 
-def narwhals_column(series: Any, name: str, heading: Hashable) -> Column:
+def narwhals_column(series: Any, place: Place) -> Column:
     import narwhals as nw
 
     dtype, ranks = series.dtype, None
     if dtype.is_nested():
-        raise InvalidInputError(f"column {heading!r} of {name} is nested; unnest it")
+        column_name = place.column if place.name is None else place.name
+        raise InvalidInputError(f"column {column_name!r} of {place.argument} is nested; unnest it")
     if dtype.is_float():
-        return read_column(series.to_numpy(), name, heading)
+        return read_column(series.to_numpy(), place)
     if is_declared := isinstance(dtype, nw.Categorical | nw.Enum):
         series, ranks = _decoded(series)
     if series.null_count():
@@ -74,9 +77,9 @@ def narwhals_column(series: Any, name: str, heading: Hashable) -> Column:
         gaps, present = series.is_null().to_numpy(), _values(series.drop_nulls())
         values = np.zeros(len(gaps), present.dtype)
         values[~gaps] = present
-        column = read_column(values, name, heading, gaps)
+        column = read_column(values, place, gaps)
     else:
-        column = read_column(_values(series), name, heading)
+        column = read_column(_values(series), place)
     if is_declared or dtype == nw.String:
         return as_categories(column)._replace(ranks=ranks)
     return column

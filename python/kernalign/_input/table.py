@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._cached import cached
-from .._errors import InvalidInputError
-from .floats import FloatArray, as_floats, rounded_columns
+from .._errors import InvalidCellError, InvalidInputError
+from .floats import CORE_FLOATS, FloatArray, as_floats, rounded_columns
 
 ColumnType: TypeAlias = Literal["number", "boolean", "time", "rank", "category"]
 Mask: TypeAlias = NDArray[np.bool_]
@@ -21,6 +21,14 @@ class Ranks(NamedTuple):
 
     codes: NDArray[Any]
     levels: Iterable[Hashable]
+
+
+class Place(NamedTuple):
+    """Where a column is, for messages."""
+
+    argument: str
+    column: int = 0
+    name: Hashable = None
 
 
 class Column(NamedTuple):
@@ -133,7 +141,8 @@ class Table:
     def ensure_complete(self) -> None:
         if self.gaps:
             row, index = min((int(gaps.argmax()), index) for index, gaps in self.gaps.items())
-            raise bad_cell(self.name, "a missing value", row, self.heading(index))
+            heading = None if self.names is None else self.names[index]
+            raise InvalidCellError(self.name, "a missing value", row, index, heading)
 
     def column(self, index: int) -> NDArray[Any]:
         if self.columns is not None:
@@ -161,8 +170,11 @@ class Table:
 
     def numbers(self) -> FloatArray:
         """The values as float32 or float64, copied only if they are neither."""
+        array = self.array
+        if array is not None and array.dtype in CORE_FLOATS and not self.categorical:
+            return array
         floats = self.rounded_numbers()
-        if floats is not self.array and (rounded := self._rounded_columns(floats)):
+        if rounded := self._rounded_columns(floats):
             raise InvalidInputError(
                 f"{self.describe(rounded[0])} has whole numbers that float64 would round; subtract "
                 "an origin from them, or accept the rounding by converting them to floats"
@@ -177,7 +189,7 @@ class Table:
         if not is_plain and any(map(self.is_boolean, range(self.shape[1]))):
             return None
         floats = self.rounded_numbers()
-        return floats if floats is self.array or not self._rounded_columns(floats) else None
+        return None if self._rounded_columns(floats) else floats
 
     def rounded_numbers(self) -> FloatArray:
         if self.categorical:
@@ -210,12 +222,6 @@ class Table:
     def _categorical_names(self) -> str:
         names = [self.heading(j) for j in self.categorical[:10]]
         return f"{names}{' and more' if len(self.categorical) > 10 else ''}"
-
-
-def bad_cell(name: str, what: str, row: int, heading: Hashable) -> InvalidInputError:
-    return InvalidInputError(
-        f"{name} contains {what} at row {row}, column {heading!r}; drop or impute such values"
-    )
 
 
 def _is_among(index: int, ascending: Sequence[int]) -> bool:

@@ -31,7 +31,12 @@ def as_times(values: NDArray[Any], what: str) -> NDArray[Any]:
         raise InvalidInputError(f"{what} mixes dates with durations or times of day")
     if len({getattr(item, "tzinfo", None) is None for item in items}) > 1:
         raise InvalidInputError(f"{what} mixes times with and without a zone; give all a zone")
-    return np.array(times)
+    joined = np.array(times)
+    # All take the finest unit among them, in which the far ones overflow silently.
+    seconds = f"{joined.dtype.kind}8[s]"
+    if (joined.astype(seconds) != np.array(times, seconds)).any():
+        raise InvalidInputError(f"{what} spans too long a time for nanoseconds; round them away")
+    return joined
 
 
 def _as_time(item: Any) -> Any:

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from .. import _kernalign
-from .._input import ensure_same_row_order, read
+from .._input import ensure_same_row_order, naming_columns, read
 from .._kernels import KernelLike, as_kernel
 from .._parameters import seed_from
 from .._search_results import TuningResult
 from .targets import target_operand
 
 
+@naming_columns
 def tune_kernel(
     x: Any,
     y: Any,

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _kernalign
 from .._errors import InvalidInputError
-from .._input import ensure_same_row_order, read
+from .._input import ensure_same_row_order, naming_columns, read
 from .._kernels import Delta, Kernel, KernelLike
 from .._operands import kernel_and_rows, operand
 from .._search_results import KernelCombination
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .._kernalign import _Operand
 
 
+@naming_columns
 def combine_kernels(
     kernels: Iterable[Any] | Mapping[Any, Any],
     target: Any,

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .. import _kernalign
 from .._errors import InvalidInputError, KernalignError, NumericalError
-from .._input import ensure_same_row_order, read
+from .._input import ensure_same_row_order, naming_columns, read
 from .._kernels import Kernel
 from .._operands import operand
 from .._parameters import real_number, whole_number
@@ -24,6 +24,7 @@ KernelFn: TypeAlias = Callable[[NDArray[np.float64]], Any]
 _RESULT = "the result of kernel_fn"
 
 
+@naming_columns
 def grid_search_alignment(
     kernel_fn: KernelFn, target: Any, params_grid: Iterable[ArrayLike], *, use_cka: bool = True
 ) -> OptimizationResult:
@@ -60,6 +61,7 @@ def grid_search_alignment(
     return _Caller(kernel_fn, target).run(_kernalign.grid_search, grid, bool(use_cka))
 
 
+@naming_columns
 def gradient_ascent_alignment(
     kernel_fn: KernelFn,
     target: Any,

@@ -7,7 +7,7 @@ import numpy as np
 from dask.sizeof import sizeof
 
 from .._discriminant import ClassMoments, LdaModel, QdaModel
-from .._discriminant.classes import sorted_classes
+from .._discriminant.classes import sorted_classes, target_classes
 from .._discriminant.models import Model, Shrinkage, one_row_per_class
 from .._discriminant.options import Options
 from .._input import ensure_same_row_order, read
@@ -16,8 +16,8 @@ from ._tasks import fetch, total
 
 M = TypeVar("M", bound=Model)
 
-# Labels are taken for measurements if so many leading ones all differ. The few are tried first.
-DISTINCT_LABELS = (1 << 10, 1 << 20)
+# So many leading labels are checked before the fit; the many only if most of the few differ.
+FEW_LABELS, MANY_LABELS = 1 << 10, 1 << 20
 
 
 class _Moments(ClassMoments):
@@ -89,19 +89,24 @@ def _fit(
         ensure_same_row_order(y, weights, ("y", "sample_weight"))
     parts = each_block("moments", partial(_block_moments, model._pooled), sources)
     moments = fetch(total(parts, partial(_merged, model._pooled), progress))
+    if weights is None:
+        moments._gathered.ensure_classes()
     return model._of(moments._gathered, options)
 
 
 def _ensure_classes(labels: Source) -> None:
     """The moments of one class for each row could fill the memory of the workers."""
-    for count in DISTINCT_LABELS:
-        if labels.n == 1 or not leading(labels, count, _all_differ):
-            return
-    raise one_row_per_class()
+    if labels.n > 1 and leading(labels, FEW_LABELS, _mostly_differ):
+        leading(labels, MANY_LABELS, _ensure_repeated)
 
 
-def _all_differ(labels: Block) -> bool:
-    return len(sorted_classes(_as_vector(labels))[0]) == len(labels)
+def _mostly_differ(labels: Block) -> bool:
+    return 2 * len(sorted_classes(_as_vector(labels))[0]) > len(labels)
+
+
+def _ensure_repeated(labels: Block) -> None:
+    if len(target_classes(_as_vector(labels))[0]) == len(labels):
+        raise one_row_per_class()
 
 
 def _as_vector(labels: Block) -> Block:

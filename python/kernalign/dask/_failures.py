@@ -8,9 +8,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._errors import KernalignError
+from .._errors import InvalidCellError, KernalignError
 
-_PLACE = re.compile(r"^(?P<name>\w+) .*? at row (?P<row>\d+)(?:, column (?P<column>\d+))?")
+_ROW = re.compile(r"^(?P<name>\w+) .*? at row (?P<row>\d+)")
 _COLUMN = re.compile(r"(?<=\bcolumn )\d+(?= of x\b)")
 
 
@@ -26,12 +26,14 @@ class Failure:
 
         `names` are the arguments in the order of their checks. Only the first is cut by columns.
         """
+        if isinstance(self.error, InvalidCellError):
+            name = self.error.argument
+            moved = self.error._moved(first_row, first_column if name == names[0] else 0)
+            return Failure(moved, ([*names, name].index(name), moved.row, moved.column))
         message = _COLUMN.sub(lambda found: str(int(found[0]) + first_column), str(self.error))
         order = self.order
-        if place := _PLACE.match(message):
+        if place := _ROW.match(message):
             name, row = place["name"], int(place["row"]) + first_row
-            column = int(place["column"] or 0) + (first_column if name == names[0] else 0)
-            whole = f"{row}, column {column}" if place["column"] else str(row)
-            message = message[: place.start("row")] + whole + message[place.end() :]
-            order = ([*names, name].index(name), row, column)
+            message = message[: place.start("row")] + str(row) + message[place.end() :]
+            order = ([*names, name].index(name), row, 0)
         return Failure(type(self.error)(message, *self.error.args[1:]), order)

@@ -16,6 +16,7 @@ from .._errors import DimensionMismatchError, InvalidInputError
 from .._input import Table, encode_labels, read
 from .._operands import Prepared
 from ._failures import Failure
+from ._mapped import MappedFile, is_mapped
 from ._tasks import Task, attempt, fetch, new_key, task, total
 
 Block = NDArray[Any]
@@ -72,7 +73,7 @@ def _column_types(name: str, first_row: int, block: Block) -> tuple[set[int], bo
 
 
 def source(value: Any, name: str, dates: bool = False) -> Source:
-    """A Dask array, a chunked store such as a Zarr array, or an array in memory.
+    """A Dask array, a chunked store such as a Zarr array, a memory map, or an array in memory.
 
     With `dates`, the values are labels, and may be dates.
     """
@@ -87,7 +88,13 @@ def source(value: Any, name: str, dates: bool = False) -> Source:
         )
     dtype = getattr(value, "dtype", None)
     are_dates = dates and isinstance(dtype, np.dtype) and dtype.kind in "mM"
-    if not (are_dates or (hasattr(value, "chunks") and hasattr(value, "shape"))):
+    if is_mapped(value):
+        # Whole rows, as the tasks take them.
+        chunks = {axis: -1 if axis else "auto" for axis in range(value.ndim)}
+        value = da.from_array(MappedFile(value), chunks, new_key(name))
+    elif _is_store(value):
+        value = da.from_array(value, value.chunks or "auto", new_key(name))
+    elif not (are_dates or isinstance(getattr(value, "chunks", None), tuple)):
         table = read(value, name)
         if table.names is not None:
             raise InvalidInputError(f"{name} is a frame in memory; convert it with .to_numpy()")
@@ -105,9 +112,15 @@ def source(value: Any, name: str, dates: bool = False) -> Source:
     read(stand_in[:1, ...][..., :1] if array.ndim in (1, 2) else stand_in, name)
     if array.ndim == 2:
         return Source(name, array, False)
-    chunks, meta = (array.chunks[0], (1,)), np.empty((0, 0), array.dtype)
-    column = array.map_blocks(_as_column, new_axis=1, chunks=chunks, meta=meta)
+    layout, meta = (array.chunks[0], (1,)), np.empty((0, 0), array.dtype)
+    column = array.map_blocks(_as_column, new_axis=1, chunks=layout, meta=meta)
     return Source(name, column, True)
+
+
+def _is_store(value: Any) -> bool:
+    """Such as those of Zarr and HDF5, which `asanyarray` would make one chunk."""
+    is_chunked = hasattr(value, "chunks") and hasattr(value, "shape")
+    return is_chunked and not dask.is_dask_collection(value)
 
 
 def _spelled_codes(table: Table) -> Block:

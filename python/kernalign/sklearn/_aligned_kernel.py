@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted
 
 from .._errors import InsufficientDataError, InvalidInputError
-from .._input import FloatArray, ensure_same_row_order, read
+from .._input import FloatArray, ensure_same_row_order, naming_columns, read
 from .._kernels import Kernel, KernelLike, as_kernel
 from .._pairwise import kernel_matrix
 from .._search import combine_kernels, tune_kernel
@@ -69,6 +69,7 @@ class AlignedKernel(
         self.target_kernel = target_kernel
         self.random_state = random_state
 
+    @naming_columns
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the kernel from samples `X` and class labels or a continuous target `y`."""
         if y is None:
@@ -91,6 +92,7 @@ class AlignedKernel(
         self.kernel_, self.weights_, self.score_, self.X_fit_ = kernel, weights, score, rows
         return self
 
+    @naming_columns
     def transform(self, X: Any) -> FloatArray:
         """The learnt kernel between each row of `X` and each training row."""
         check_is_fitted(self)

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from .. import _kernalign
 from .._errors import InvalidInputError
 from .._factors import KernelFactor, nystrom_factor
-from .._input import FloatArray, read
+from .._input import FloatArray, naming_columns, read
 from .._kernels import RBF, Kernel, KernelLike, Laplacian, Polynomial
 from .._operands import is_precomputed, kernel_and_rows
 from .._parameters import seed_from
@@ -210,6 +210,7 @@ class FourierFeatures(_KernelFeatures):
         self.n_components = n_components
         self.random_state = random_state
 
+    @naming_columns
     def fit(self, X: Any, y: Any = None) -> Self:
         """Draw the frequencies and phases."""
         self._validate_params()

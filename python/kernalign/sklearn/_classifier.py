@@ -16,6 +16,7 @@ from .._discriminant.moments import ClassMoments, Gathered
 from .._discriminant.options import Options, priors_in_order
 from .._discriminant.samples import LabelledRows
 from .._errors import InvalidInputError, KernalignError
+from .._input import naming_columns
 from .._stored import Stored
 from ._stored import StoredEstimator
 from ._validation import as_known_samples, as_samples, record_features
@@ -64,6 +65,7 @@ class DiscriminantClassifier(StoredEstimator, ClassifierMixin, BaseEstimator, Ge
     _kind: ClassVar[type[Any]]
     _fit: Fit[M]
 
+    @naming_columns
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the samples `X` and labels `y`. A weight counts its row that many times."""
         options, X = self._options(), as_samples(self, X)
@@ -75,6 +77,7 @@ class DiscriminantClassifier(StoredEstimator, ClassifierMixin, BaseEstimator, Ge
         self.classes_, self._fit = classes, fit
         return self
 
+    @naming_columns
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows to those of earlier calls, or of `fit`; the result is that of one `fit` on all.
 
@@ -92,7 +95,7 @@ class DiscriminantClassifier(StoredEstimator, ClassifierMixin, BaseEstimator, Ge
                     f"classes={given.tolist()} differs from the earlier {declared.tolist()}"
                 )
             declared = given
-        gathered = Gathered.of(self._rows(X, y, sample_weight), self._kind._pooled)
+        gathered = Gathered.of(self._rows(X, y, sample_weight, is_batch=True), self._kind._pooled)
         if earlier:
             gathered = earlier.moments._gathered.joined(gathered)
         prepared = self._prepare(gathered, options, declared)
@@ -105,14 +108,14 @@ class DiscriminantClassifier(StoredEstimator, ClassifierMixin, BaseEstimator, Ge
         self._validate_params()
         return Options(self.priors, self.shrinkage, self.unbiased)
 
-    def _rows(self, X: Any, y: Any, sample_weight: Any) -> LabelledRows:
+    def _rows(self, X: Any, y: Any, sample_weight: Any, is_batch: bool = False) -> LabelledRows:
         if y is None:
             raise InvalidInputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
         if getattr(y, "ndim", 1) == 2 or (isinstance(y, list) and np.ndim(y[:1]) == 2):
             column_or_1d(y, warn=True)
-        rows = LabelledRows.read(X, y, sample_weight)
+        rows = LabelledRows.read(X, y, sample_weight, is_batch)
         if rows.classes.dtype.kind == "f" and (rows.classes % 1).any():
             raise InvalidInputError(
                 "Unknown label type: continuous. y holds fractions, but a classifier needs classes"

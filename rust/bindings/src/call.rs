@@ -10,6 +10,7 @@ use pyo3::import_exception;
 use pyo3::prelude::*;
 
 import_exception!(kernalign._errors, InvalidInputError);
+import_exception!(kernalign._errors, InvalidCellError);
 import_exception!(kernalign._errors, NonSquareMatrixError);
 import_exception!(kernalign._errors, DimensionMismatchError);
 import_exception!(kernalign._errors, NumericalError);
@@ -23,6 +24,10 @@ pub fn to_python(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
         Error::InvalidInput(_) => InvalidInputError::new_err(message),
+        Error::NonFinite { name, row, col, is_nan } => {
+            let what = if is_nan { "NaN or a missing value" } else { "infinity" };
+            InvalidCellError::new_err((name, what, row, col))
+        }
         Error::NonSquareMatrix { .. } => NonSquareMatrixError::new_err(message),
         Error::DimensionMismatch { expected, got, .. } => {
             DimensionMismatchError::new_err((message, expected, got))
@@ -72,7 +77,9 @@ pub fn run<R: Send>(
         let shared = Rc::clone(&polls);
         let observer = move |fraction| {
             let mut polls = shared.borrow_mut();
-            polls.raised = Python::attach(|py| polls.poll(py, progress, fraction)).err();
+            // A daemon thread may outlive the interpreter, and then has no one to poll.
+            polls.raised =
+                Python::try_attach(|py| polls.poll(py, progress, fraction)).and_then(Result::err);
             if polls.raised.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
         (kernalign::watch(observer, work), polls.take())

@@ -6,6 +6,21 @@ pub enum Error {
     /// A value or a parameter that no computation can use.
     #[error("{0}")]
     InvalidInput(String),
+    /// A NaN or an infinity among the values.
+    #[error(
+        "{name} contains {} at row {row}, column {col}; drop or impute such values",
+        if *is_nan { "NaN" } else { "infinity" }
+    )]
+    NonFinite {
+        /// The argument.
+        name: String,
+        /// The first row that has one.
+        row: usize,
+        /// Its first column that has one.
+        col: usize,
+        /// Whether it is a NaN.
+        is_nan: bool,
+    },
     /// A kernel matrix with different numbers of rows and columns.
     #[error("{name} is {rows} × {cols}, but a kernel matrix is square")]
     NonSquareMatrix {

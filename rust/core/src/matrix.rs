@@ -34,6 +34,8 @@ pub struct Matrix<'a> {
     pub(crate) row_stride: usize,
     pub(crate) col_stride: usize,
     pub(crate) name: &'a str,
+    /// Whether its rows are the caller's columns, which errors must allow for.
+    pub(crate) is_transposed: bool,
 }
 
 impl<'a> Matrix<'a> {
@@ -47,7 +49,7 @@ impl<'a> Matrix<'a> {
 
     /// Views `values` as one column after another (Fortran order).
     pub fn column_major<T: Real>(values: &'a [T], rows: usize, cols: usize) -> Result<Self> {
-        Ok(Self::row_major(values, cols, rows)?.transposed())
+        Ok(Self { is_transposed: false, ..Self::row_major(values, cols, rows)?.transposed() })
     }
 
     pub(crate) fn strided<T: Real>(
@@ -57,7 +59,15 @@ impl<'a> Matrix<'a> {
         stride: usize,
     ) -> Self {
         let values = T::values(values);
-        Self { values, rows, cols, row_stride: stride, col_stride: 1, name: "the input" }
+        Self {
+            values,
+            rows,
+            cols,
+            row_stride: stride,
+            col_stride: 1,
+            name: "the input",
+            is_transposed: false,
+        }
     }
 
     /// Gives the matrix the name by which error messages call it.
@@ -114,7 +124,14 @@ impl<'a> Matrix<'a> {
 
     pub(crate) fn transposed(self) -> Self {
         let Self { rows, cols, row_stride, col_stride, .. } = self;
-        Self { rows: cols, cols: rows, row_stride: col_stride, col_stride: row_stride, ..self }
+        Self {
+            rows: cols,
+            cols: rows,
+            row_stride: col_stride,
+            col_stride: row_stride,
+            is_transposed: !self.is_transposed,
+            ..self
+        }
     }
 
     /// The matrix or its transpose, whichever is row-major.
@@ -140,19 +157,16 @@ impl<'a> Matrix<'a> {
 
     /// Names the first NaN or infinity. Slow: for use once a fast pass has met one.
     pub(crate) fn locate_non_finite(&self) -> Result<()> {
-        self.locate_non_finite_in(0..self.rows)
+        let given = if self.is_transposed { self.transposed() } else { *self };
+        given.locate_non_finite_in(0..given.rows)
     }
 
     /// Likewise, among some rows.
     pub(crate) fn locate_non_finite_in(&self, rows: Range<usize>) -> Result<()> {
         for row in rows {
             if let Some(col) = (0..self.cols).find(|&col| !self.get(row, col).is_finite()) {
-                let what =
-                    if self.get(row, col).is_nan() { "NaN or a missing value" } else { "infinity" };
-                return Err(Error::InvalidInput(format!(
-                    "{} contains {what} at row {row}, column {col}; drop or impute such values",
-                    self.name
-                )));
+                let is_nan = self.get(row, col).is_nan();
+                return Err(Error::NonFinite { name: self.name.into(), row, col, is_nan });
             }
         }
         Ok(())

@@ -111,7 +111,7 @@ fn bad_input_is_an_error() -> Result<()> {
         assert!(matches!(fit(&BASE_LABELS, options), Err(Error::InvalidInput(_))));
     }
     let model = fit(&BASE_LABELS, plain)?;
-    assert!(matches!(model.predict_row(&[f64::NAN]), Err(Error::InvalidInput(_))));
+    assert!(matches!(model.predict_row(&[f64::NAN]), Err(Error::NonFinite { col: 0, .. })));
     assert!(matches!(model.predict_row(&[1.0, 2.0]), Err(Error::DimensionMismatch { .. })));
     Ok(())
 }

@@ -100,7 +100,11 @@ fn objective<'t, C: Candidate>(
         checkpoint()?;
         let judged = kernel_fn(params).lend(|gram| match scorer.score(gram) {
             Err(error @ Error::Numerical(_)) => Ok(Err(error)),
-            Err(error @ Error::InvalidInput(_)) if gram.ensure_finite().is_err() => Ok(Err(error)),
+            Err(error @ (Error::InvalidInput(_) | Error::NonFinite { .. }))
+                if gram.ensure_finite().is_err() =>
+            {
+                Ok(Err(error))
+            }
             // The wrong size or a lack of symmetry is a fault of `kernel_fn`, not of the point.
             other => other.map(Ok),
         });

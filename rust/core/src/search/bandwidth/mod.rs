@@ -188,7 +188,7 @@ impl<'a> BandwidthSearch<'a> {
         }
         let gram = Gram::samples(self.x, &self.kernel_with(&sigma()));
         let score = match gram.and_then(|gram| self.target.score(&gram)) {
-            Err(Error::Numerical(_) | Error::InvalidInput(_)) => f64::NAN,
+            Err(Error::Numerical(_) | Error::InvalidInput(_) | Error::NonFinite { .. }) => f64::NAN,
             other => other?,
         };
         // The slope comes from the same sums, and is only as good as the score that they gave.

@@ -1,0 +1,42 @@
+"""The names of a frame's columns in errors of the core, which knows only their positions."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from .._errors import InvalidCellError
+from .frames import frame_names
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def naming_columns(function: Callable[P, R]) -> Callable[P, R]:
+    """For a function whose errors call its arguments by their names, or `name[key]`."""
+
+    @wraps(function)
+    def named(*args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            return function(*args, **kwargs)
+        except InvalidCellError as error:
+            given = inspect.signature(function).bind(*args, **kwargs).arguments
+            for value in _called(error.argument, given):
+                if (names := frame_names(value)) is not None:
+                    error.column_name = names[error.column]
+            raise
+
+    return named
+
+
+def _called(argument: str, given: Mapping[str, Any]) -> Iterator[Any]:
+    # scikit-learn's X is the core's x.
+    for name, value in ((name.lower(), value) for name, value in given.items()):
+        if name == argument.lower():
+            yield value
+        elif argument.startswith(f"{name}["):
+            if isinstance(value, Mapping | list | tuple):
+                members = value.items() if isinstance(value, Mapping) else enumerate(value)
+                yield from (member for key, member in members if argument == f"{name}[{key!r}]")
+            else:  # A slice of its rows.
+                yield value

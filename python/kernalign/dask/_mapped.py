@@ -1,0 +1,36 @@
+"""Memory maps as stores that Dask reads by chunks."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def is_mapped(value: Any) -> bool:
+    """Whether its values are those of a named file. Copy-on-write changes are not."""
+    return isinstance(value, np.memmap) and value.filename is not None and value.mode != "c"
+
+
+class MappedFile:
+    """Dask would copy the map itself, and send all its values to workers. This sends the path."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self._array = array
+        self.shape, self.dtype, self.ndim = array.shape, array.dtype, array.ndim
+
+    def __getitem__(self, index: Any) -> NDArray[Any]:
+        return np.asarray(self._array[index])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A view keeps the offset of the map that it was taken from.
+        whole: Any = self._array
+        while isinstance(whole.base, np.ndarray):
+            whole = whole.base
+        offset = whole.offset + self._array.ctypes.data - whole.ctypes.data
+        return _reopened, (whole.filename, self.shape, self.dtype, offset, self._array.strides)
+
+
+def _reopened(
+    path: str, shape: tuple[int, ...], dtype: np.dtype[Any], offset: int, strides: tuple[int, ...]
+) -> MappedFile:
+    return MappedFile(np.ndarray(shape, dtype, np.memmap(path, mode="r"), offset, strides))
