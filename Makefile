@@ -5,7 +5,7 @@ BIN := $(abspath $(VENV))/bin
 
 export PYO3_PYTHON := $(BIN)/python
 
-.PHONY: demo test test-torch lint bench sweep bench-dask simulations docs build
+.PHONY: demo test test-newest test-torch lint bench sweep bench-dask simulations docs build
 .PHONY: dist notices check-wheel check-source check-cpus test-aarch64
 .PRECIOUS: $(VENV)/.group-%
 
@@ -15,6 +15,18 @@ demo: build
 test: $(VENV)/.group-test build
 	cargo test --locked
 	$(BIN)/pytest
+
+# The same tests on another Python, with the newest dependencies that it can have. The extension is
+# abi3, so the one that `build` leaves in python/ serves it too.
+NEWEST_PYTHON ?= python3.13
+NEWEST := $(abspath $(VENV))/newest
+DEPENDENCIES := import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"])
+
+test-newest: build
+	$(NEWEST_PYTHON) -m venv --clear --without-pip $(NEWEST)
+	$(BIN)/python -m pip --python $(NEWEST)/bin/python install --quiet --group test \
+		$$($(BIN)/python -c '$(DEPENDENCIES)')
+	PYTHONPATH="$(CURDIR)/python" $(NEWEST)/bin/python -m pytest
 
 test-torch: $(VENV)/.group-torch build
 	$(BIN)/pytest tests/pytorch

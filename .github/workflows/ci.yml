@@ -24,12 +24,15 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        targets: [test lint docs test-torch, check-source]
+        targets: [test test-newest lint docs test-torch, check-source]
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          # The last is the default; the other serves test-newest.
+          python-version: |
+            3.13
+            3.11
       # Clippy gains lints with each release, so its version is fixed.
       - run: |
           rustup toolchain install 1.95 --profile default
