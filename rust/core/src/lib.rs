@@ -65,7 +65,7 @@ pub use discriminant::{
     QuadraticTerms, Quantity, Rule, Shrinkage,
 };
 pub use error::{Error, Result};
-pub use exec::{num_threads, set_num_threads, watch, work_alone};
+pub use exec::{num_threads, reset_num_threads, set_num_threads, watch, work_alone};
 pub use gram::{Gram, kernel_from_distances_into, kernel_matrix_into};
 pub use independence::{
     Method, Missing, Null, Permutations, TestOptions, TestResult, Untestable, hsic_test,
