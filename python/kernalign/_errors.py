@@ -64,6 +64,20 @@ class InvalidCellError(InvalidInputError):
         )
 
 
+class UntestableError(InvalidInputError):
+    """A variable of a test, or one of its columns, that could show no dependence."""
+
+    def __init__(self, argument: str, column: int | None, complaint: str) -> None:
+        super().__init__(argument, column, complaint)
+        self.argument, self.column, self._complaint = argument, column, complaint
+        self.column_name: Hashable = None
+
+    def __str__(self) -> str:
+        column = self.column if self.column_name is None else self.column_name
+        part = "" if column is None else f"column {column!r} of "
+        return f"{part}{self.argument} {self._complaint}"
+
+
 class NonSquareMatrixError(KernalignError):
     """A kernel matrix with different numbers of rows and columns.
 

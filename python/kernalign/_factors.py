@@ -98,8 +98,8 @@ class KernelFactor(Prepared, Stored):
         basis = None
         if isinstance(self.kernel, Mixed):
             raise InvalidInputError(
-                "a factor of the Mixed kernel cannot map new rows; encode any categories as numbers "
-                "and use RBF, or factor all the rows together"
+                "a factor of the Mixed kernel cannot map new rows; encode any categories as "
+                "numbers and use RBF, or factor all the rows together"
             )
         if isinstance(self.kernel, Delta):
             rows, fitted = encode_rows(table, read(self._arrays[1], "the fitted data"))

@@ -11,7 +11,15 @@ from numpy.typing import NDArray
 from . import _kernalign
 from ._errors import InvalidInputError
 from ._factors import KernelFactor
-from ._input import Table, encode_labels, encode_rows, ensure_same_row_order, read, read_labels
+from ._input import (
+    Table,
+    encode_labels,
+    encode_rows,
+    ensure_same_row_order,
+    naming_columns,
+    read,
+    read_labels,
+)
 from ._kernels import Kernel, KernelLike, as_kernel
 from ._operands import (
     PRECOMPUTED,
@@ -31,6 +39,7 @@ if TYPE_CHECKING:
 Ranks = int | tuple[int | None, int | None] | list[int | None] | None
 
 
+@naming_columns
 def hsic_test(
     x: Any,
     y: Any,
@@ -63,8 +72,8 @@ def hsic_test(
             at once; with `groups`, or where a few rows dominate, it permutes instead. `"auto"`
             permutes up to 5,000 rows or when `n_permutations` is given, and else is `"spectral"`.
         n_permutations: B, the number of shuffles of `y`; by default 999.
-        unbiased: Whether to use the U-statistic, which needs four rows. By default it is used unless
-            values are so rare that it could not see them meet.
+        unbiased: Whether to use the U-statistic, which needs four rows. By default it is used
+            unless values are so rare that it could not see them meet.
         groups: One label per row. Rows are then shuffled within their group only.
         nan_policy: `"raise"` refuses missing values, and `"omit"` drops the rows that have any.
         max_memory: The most bytes to take beside the input.

@@ -143,6 +143,7 @@ def hsic_screen(
 ) -> dict[str, Any]: ...
 
 _State: TypeAlias = dict[str, _Vector]
+_Classes: TypeAlias = tuple[Kernel, list[float], list[int], str]
 _CoMoments: TypeAlias = Sequence[_State]
 _Samples: TypeAlias = tuple[str, _Matrix, Kernel]
 # Whether a score is unbiased, and whether it is normalised.
@@ -156,6 +157,8 @@ CENTRE_ROWS: int
 SPECTRUM_ROWS: int
 WHOLE_TEST_ROWS: int
 EXACT_RANK: int
+EXACT_TEST_ROWS: int
+MAX_LEVELS: int
 
 def check_score(kind: _Kind, n: int) -> None: ...
 def spread_rows(size: int, n: int) -> list[int]: ...
@@ -180,13 +183,14 @@ def default_rank(n: int, fourier: bool) -> int: ...
 def shared_fourier_map(x: _Samples, rank: int, stream: tuple[int, int]) -> list[_Vector]: ...
 def unexplained(x: _Samples, features: _Matrix) -> _Vector: ...
 def diagonal_marks(whole: _CoMoments, pair: Sequence[_Samples]) -> list[list[float]]: ...
+def class_features(classes: _Classes) -> _Vector: ...
 def spectral_test(
     whole: _CoMoments,
     samples: Sequence[_Samples],
-    marks: list[list[float]],
-    classes: list[bool],
-    unbiased: bool,
-) -> tuple[float, float] | None: ...
+    marks: Sequence[Sequence[float]],
+    classes: Sequence[_Classes | None],
+    unbiased: bool | None,
+) -> list[float] | None: ...
 
 _KernelFn: TypeAlias = Callable[[NDArray[np.float64]], _Operand | str]
 _Found: TypeAlias = tuple[float, list[float], list[float], bool, int]

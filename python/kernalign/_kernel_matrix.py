@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _kernalign
 from ._errors import DimensionMismatchError, InvalidInputError
-from ._input import FloatArray, encode_labels, read, read_labels
+from ._input import FloatArray, encode_labels, naming_columns, read, read_labels
 from ._kernels import KernelLike, as_kernel
 from ._operands import Prepared, operand_pair
 from ._parameters import whole_number
@@ -59,14 +59,15 @@ class KernelMatrix(Prepared, Stored):
         return cls(values.reshape(n, n))
 
     @classmethod
+    @naming_columns
     def from_distances(cls, d: Any, kernel: KernelLike = "distance") -> Self:
         """From a matrix of distances: square, or condensed as `scipy.spatial.distance.pdist` gives.
 
         Args:
             d: Symmetric, zero on the diagonal and nowhere negative.
             kernel: `"distance"` gives -d/2, and `"linear"` gives -d²/2 as classical scaling does.
-                Those serve every centred score and test. `RBF`, `Laplacian` and `Matern` apply their
-                function of the distance, by default at the median of the non-zero ones.
+                Those serve every centred score and test. `RBF`, `Laplacian` and `Matern` apply
+                their function of the distance, by default at the median of the non-zero ones.
 
         Examples:
             >>> import kernalign as ka

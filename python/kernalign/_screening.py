@@ -11,7 +11,7 @@ import numpy as np
 from . import _kernalign
 from ._errors import DimensionMismatchError, InvalidInputError
 from ._independence import grouped, left_out, resolved, shared_options, variable
-from ._input import FloatArray, Table, encode_columns, ensure_same_row_order, read
+from ._input import FloatArray, Table, encode_columns, ensure_same_row_order, naming_columns, read
 from ._kernels import TYPED, Cosine, Delta, Kernel, KernelLike, Polynomial, as_kernel
 from ._operands import for_types, kernel_pair
 from ._parameters import one_of, real_number
@@ -22,6 +22,7 @@ ScreenKernels: TypeAlias = KernelLike | Sequence[KernelLike | Sequence[KernelLik
 Tests: TypeAlias = dict[str, Any]
 
 
+@naming_columns
 def hsic_screen(
     x: Any,
     y: Any,
@@ -45,8 +46,9 @@ def hsic_screen(
     Args:
         x: An array, or a frame that may mix columns of any types.
         y: The outcome: samples, a `KernelMatrix` or a `KernelFactor`.
-        kernel: One kernel, or a pair for the columns and for `y`, whose first may be a list with one
-            for each column. By default `Auto`. Under a kernel of numbers, categories get `Delta`.
+        kernel: One kernel, or a pair for the columns and for `y`, whose first may be a list with
+            one for each column. By default `Auto`. Under a kernel of numbers, categories get
+            `Delta`.
         correction: `"fdr_bh"` or `"fdr_by"` for the false discovery rate, `"holm"` for the chance
             of any false discovery, or `None`.
         alpha: The level at which columns are selected.

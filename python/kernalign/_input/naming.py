@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-from .._errors import InvalidCellError
+from .._errors import InvalidCellError, UntestableError
 from .frames import frame_names
 
 P = ParamSpec("P")
@@ -19,11 +19,14 @@ def naming_columns(function: Callable[P, R]) -> Callable[P, R]:
     def named(*args: P.args, **kwargs: P.kwargs) -> R:
         try:
             return function(*args, **kwargs)
-        except InvalidCellError as error:
+        except (InvalidCellError, UntestableError) as error:
             given = inspect.signature(function).bind(*args, **kwargs).arguments
             for value in _called(error.argument, given):
-                if (names := frame_names(value)) is not None:
-                    error.column_name = names[error.column]
+                if error.column is None:
+                    names = frame_names(value) or [getattr(value, "name", None) or None]
+                    error.column_name = names[0] if len(names) == 1 else None
+                elif (headings := frame_names(value)) is not None:
+                    error.column_name = headings[error.column]
             raise
 
     return named

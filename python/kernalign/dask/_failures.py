@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._errors import InvalidCellError, KernalignError
+from .._errors import InvalidCellError, KernalignError, UntestableError
 
 _ROW = re.compile(r"^(?P<name>\w+) .*? at row (?P<row>\d+)")
 _COLUMN = re.compile(r"(?<=\bcolumn )\d+(?= of x\b)")
@@ -30,6 +30,8 @@ class Failure:
             name = self.error.argument
             moved = self.error._moved(first_row, first_column if name == names[0] else 0)
             return Failure(moved, ([*names, name].index(name), moved.row, moved.column))
+        if isinstance(self.error, UntestableError):
+            return self
         message = _COLUMN.sub(lambda found: str(int(found[0]) + first_column), str(self.error))
         order = self.order
         if place := _ROW.match(message):

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from .. import _kernalign
 from .._factors import KernelFactor
 from .._input import FloatArray, read
-from .._kernels import Delta, Kernel, as_kernel
+from .._kernels import Kernel, as_kernel
 from ._sources import Block
-from ._variables import Reader, Variable, row_classes, stacked
+from ._variables import Classes, Reader, Variable
 
 Samples: TypeAlias = tuple[str, FloatArray, _kernalign.Kernel]
 
@@ -36,6 +36,10 @@ class Features:
         """The features, with the kernel that multiplies them."""
         return self.name, self.of(block), as_kernel("linear")._core
 
+    def counts(self) -> Any:
+        """The classes behind the features as the core takes them, if there are any."""
+        return None
+
     def _doubles(self, block: Block) -> FloatArray:
         return read(block, self.name).numbers().astype(np.float64, copy=False)
 
@@ -52,17 +56,19 @@ class OwnRows(Features):
 
 @dataclass(frozen=True)
 class Indicators(Features):
-    """For `Delta`: one column for each of the distinct rows."""
+    """For a kernel of classes: `table` has a row of features for each."""
 
-    classes: Block
+    classes: Classes
+    kernel: Kernel
+    table: FloatArray
 
     are_classes: ClassVar[bool] = True
 
     def of(self, block: Block) -> FloatArray:
-        codes = row_classes(self.name, stacked(self.classes, block)).codes()[self.width :]
-        indicators = super().of(block)
-        indicators[np.arange(len(block)), codes] = 1.0
-        return indicators
+        return self.table[self.classes.codes(self.name, block)]
+
+    def counts(self) -> Any:
+        return self.classes.for_core(self.name, self.kernel)
 
 
 @dataclass(frozen=True)
@@ -97,8 +103,10 @@ def natural_features(variable: Variable) -> Features | None:
     name = variable.source.name
     if variable.is_own_factor:
         return OwnRows(name, variable.source.width, variable.kernel)
-    if isinstance(variable.kernel, Delta) and variable.classes is not None:
-        return Indicators(name, len(variable.classes), variable.classes)
+    if variable.has_classes and (classes := variable.classes) is not None:
+        size = len(classes.rows)
+        table = _kernalign.class_features(classes.for_core(name, variable.kernel))
+        return Indicators(name, size, classes, variable.kernel, table.reshape(size, size))
     return None
 
 

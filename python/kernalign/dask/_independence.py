@@ -9,18 +9,20 @@ import numpy as np
 
 from .. import _kernalign
 from .._errors import InvalidInputError, NumericalError
-from .._independence import Ranks, checked_options, default_kernel, tested
+from .._independence import Ranks, checked_options, ensure_not_kernel_matrix, shared_options, tested
 from .._input import ensure_same_row_order, read
-from .._kernels import Delta, Kernel, KernelLike
+from .._kernels import Kernel, KernelLike
 from .._operands import PRECOMPUTED, KernelChoice, kernel_pair
 from .._parameters import DEFAULT_MAX_MEMORY
 from .._results import HSICTestResult
+from .._scores import cka
+from ._auto import resolved, too_many_classes
 from ._features import Features, Fourier, natural_features, slices
 from ._landmarks import Gathered, Pool, may_be_exact
 from ._median import median, rows_for_median
-from ._sources import Block, Source, each_block, ensure_same_rows, leading, source
-from ._tasks import fetch, shared, task, total
-from ._variables import MAX_INDICATORS, Reader, Survey, Variable, spread, with_bandwidth
+from ._sources import Block, Source, complete_rows, each_block, ensure_same_rows, leading, source
+from ._tasks import fetch, shared, task, total, worker_memory
+from ._variables import Reader, Survey, Variable, spread, with_bandwidth
 
 # The trace that features may leave, as a share of ‖HKH‖, and how many passes may try for that. The
 # share bounds the error of the statistic, relative to √(HSIC(K, K)·HSIC(L, L)).
@@ -28,6 +30,8 @@ EXACT = (1e-10, 6)
 APPROXIMATE = (1e-3, 2)
 # The leading rows and columns that tell a kernel matrix from square samples.
 CORNER = 64
+# Joining the chunks on one worker holds the rows twice, and the test needs room too.
+COPIES = 4
 
 
 def hsic_test(
@@ -37,39 +41,45 @@ def hsic_test(
     kernel: KernelChoice = None,
     method: str = "auto",
     rank: Ranks = None,
-    null: str = "spectral",
-    n_permutations: int = 999,
-    unbiased: bool = True,
+    null: str = "auto",
+    n_permutations: int | None = None,
+    unbiased: bool | None = None,
     groups: Any = None,
+    nan_policy: str = "raise",
     max_memory: float = DEFAULT_MAX_MEMORY,
     rng: Any = None,
     progress: bool | None = None,
 ) -> HSICTestResult:
     """`kernalign.hsic_test` of Dask arrays, with the spectral null, in time linear in n.
 
-    All blocks share one set of features, whose co-moments give the statistic and the p-value. Up to
-    5,000 rows, one worker runs the test in memory instead.
+    All blocks share one set of features, whose co-moments give the statistic and the p-value. One
+    worker runs the test in memory instead up to 5,000 rows; and up to 100,000, if they fit there
+    and features would not be exact or the spectral null is invalid.
 
     Args:
         x: Samples as rows, chunked in any way.
         y: Likewise, for the same rows. Either may be a NumPy array.
-        kernel: One kernel or a pair. By default numbers get `RBF` with their own median, and
-            strings and booleans get `Delta`.
-        method: `"exact"` needs kernels that factor to rounding error, as those of one column do.
-            `"auto"` is exact there, and else `"nystrom"`. `"rff"` takes Fourier features.
-        rank: The most features of an approximation: one number or a pair. Linear, cosine and delta
-            kernels are never approximated.
-        null: Only `"spectral"`: a permutation would move all the data between workers.
-        n_permutations: Used only up to 5,000 rows, where the spectral null is invalid.
-        unbiased: Use the U-statistic, which needs four rows.
+        kernel: One kernel or a pair. By default `Auto`.
+        method: Beyond one worker, `"exact"` needs kernels that factor to rounding error, as those
+            of one column do. `"auto"` is exact there, and else `"nystrom"`. `"rff"` takes Fourier
+            features.
+        rank: The most features of an approximation: one number or a pair. Linear and cosine kernels
+            and those of classes are never approximated.
+        null: `"auto"` or `"spectral"`. Beyond 5,000 rows, permutations cannot be asked for, since
+            each would move all the data between workers.
+        n_permutations: Used only where one worker permutes.
+        unbiased: Whether to use the U-statistic. By default it is used unless values are so rare
+            that it could not see them meet.
         groups: Only `None`, since groups need permutations.
+        nan_policy: `"raise"` refuses missing values, and `"omit"` drops the rows that have any.
         max_memory: The most bytes that one worker takes for a lone column's median, or for a test
             in memory.
         rng: What `numpy.random.default_rng` takes.
         progress: `None` shows a bar after 2 s on a terminal or in a notebook; `False` never does.
 
     Raises:
-        NumericalError: If a few rows dominate, so that the spectral null is invalid.
+        NumericalError: If a few rows dominate, so that the spectral null is invalid, and one
+            worker cannot permute them.
 
     Examples:
         >>> import dask.array as da
@@ -79,36 +89,37 @@ def hsic_test(
         >>> result.method, result.pvalue < 1e-100
         ('exact', True)
     """
-    options = checked_options(method, rank, null, n_permutations, unbiased, None, max_memory, rng)
-    if groups is not None or not options["spectral"]:
+    options = checked_options(method, rank, null, n_permutations, max_memory)
+    options |= shared_options(unbiased, nan_policy, rng)
+    _kernalign.check_test_options(options)
+    sources = [source(x, "x", missing=options["omit"]), source(y, "y", missing=options["omit"])]
+    ensure_same_row_order(x, y, ("x", "y"))
+    ensure_same_rows(*sources)
+    sources = complete_rows(sources, progress) if options["omit"] else sources
+    is_small = sources[0].n <= _kernalign.WHOLE_TEST_ROWS
+    permutes = null == "permutation" or (null == "auto" and n_permutations is not None)
+    if groups is not None or (permutes and not is_small):
         raise InvalidInputError(
             f"{'a permutation null' if groups is None else 'a test within groups'} would shuffle "
             'all rows between workers many times; use null="spectral" without groups, or '
             "kernalign.hsic_test on rows that fit in memory"
         )
-    # The core checks the options against each other; a trivial test has it do so before any pass.
-    tested(np.zeros(4), np.zeros(4), "delta", options, False)
-    sources = source(x, "x"), source(y, "y")
-    ensure_same_row_order(x, y, ("x", "y"))
-    ensure_same_rows(*sources)
     pair = [_variable(*each, progress) for each in zip(sources, kernel_pair(kernel), strict=True)]
-    if sources[0].n > _kernalign.WHOLE_TEST_ROWS:
-        return _test_by_features(pair, options)
-    in_memory = partial(tested, kernel=list(map(_used, pair)), options=options, progress=False)
-    result: HSICTestResult = fetch(task("test", in_memory, *(each.whole() for each in sources)))
+    size = COPIES * sum(each.n * each.row_bytes for each in sources)
+    fits = sources[0].n <= _kernalign.EXACT_TEST_ROWS and size <= min(max_memory, worker_memory())
+    result = None if is_small else _test_by_features(pair, options, fits)
+    if result is None:
+        kernels = list(map(_used, pair))
+        in_memory = partial(tested, kernel=kernels, options=options, groups=None, progress=False)
+        result = fetch(task("test", in_memory, *(each.whole() for each in sources)))
     return result
 
 
 def _variable(of: Source, kernel: KernelLike | None, progress: bool | None) -> Variable:
-    if kernel is not None:
-        return Variable.of(of, kernel, progress)
-    table, boolean = of.outline(progress)
-    if table.is_categorical() or boolean:
-        return Variable(of, Delta(), progress)
-    if of.n == of.width:
+    if kernel is None and of.n == of.width:
         name = of.name
-        leading(of, CORNER, lambda corner: default_kernel(read(corner, name)), CORNER)
-    return Variable.of(of, "rbf", progress)
+        leading(of, CORNER, lambda corner: ensure_not_kernel_matrix(read(corner, name)), CORNER)
+    return Variable.of(of, "auto" if kernel is None else kernel, progress)
 
 
 def _used(variable: Variable) -> Kernel | str:
@@ -127,16 +138,13 @@ class _Side:
     def of(cls, variable: Variable, side: int, options: dict[str, Any]) -> "_Side":
         name, n = variable.source.name, variable.source.n
         sizes = [_kernalign.SPECTRUM_ROWS]
-        if not (variable.is_own_factor or isinstance(variable.kernel, Delta)):
+        if not (variable.is_own_factor or variable.has_classes):
             fourier = options["method"] == "rff"
             sizes.append(_kernalign.CENTRE_ROWS if fourier else _kernalign.WHOLE_TEST_ROWS)
         wanted = [rows_for_median(variable, options["max_memory"]), *(spread(s, n) for s in sizes)]
         survey, features = Survey.of(variable, wanted), natural_features(variable)
-        if features is None and isinstance(variable.kernel, Delta):
-            raise InvalidInputError(
-                f"{name} has more than {MAX_INDICATORS} distinct values, which is too many classes "
-                "for a test by features; merge rare classes, or give measurements another kernel"
-            )
+        if features is None and variable.has_classes:
+            raise too_many_classes(name)
         if features is None and _kernalign.is_constant(survey.summary):
             return cls(variable, survey, Features(name, 1))
         if variable.kernel._uses_median and (found := median(variable, survey)) is not None:
@@ -157,14 +165,22 @@ def _draw_fourier(reader: Reader, rank: int, stream: tuple[int, int], rows: Bloc
     return Fourier(reader.name, rank, arrays)
 
 
-def _test_by_features(pair: list[Variable], options: dict[str, Any]) -> HSICTestResult:
-    n, method, gathered = pair[0].source.n, options["method"], None
-    for variable in pair:
+def _test_by_features(
+    given: list[Variable], options: dict[str, Any], fits: bool
+) -> HSICTestResult | None:
+    """`None` if one worker should run the test in memory, which it can only if the data `fits`."""
+    n, method, gathered = given[0].source.n, options["method"], None
+    for variable in given:
         rows_for_median(variable, options["max_memory"])  # Refuses before any pass.
+    pair, kernels = zip(*(resolved(each, options["max_memory"]) for each in given), strict=True)
+    if fits and any(each.has_classes and each.classes is None for each in pair):
+        return None
     sides = [_Side.of(variable, side, options) for side, variable in enumerate(pair)]
     if method in ("auto", "exact"):
         # The seed is fixed: it affects the result only below the tolerance.
         gathered = _gather(sides, [_kernalign.EXACT_RANK] * 2, 0, EXACT)
+        if gathered is None and fits:
+            return None
         if gathered is None and method == "exact":
             raise InvalidInputError(
                 f"an exact test of {n:,} rows needs kernels that factor to rounding error with "
@@ -175,18 +191,49 @@ def _test_by_features(pair: list[Variable], options: dict[str, Any]) -> HSICTest
         ranks = [rank or _kernalign.default_rank(n, False) for rank in options["ranks"]]
         gathered = _gather(sides, ranks, options["seed"], APPROXIMATE)
         assert gathered is not None
-    statistic, pvalue = _spectral_outcome(sides, gathered, options["unbiased"])
+    if (outcome := _spectral_outcome(sides, gathered, options["unbiased"])) is None:
+        if fits:
+            return None
+        raise NumericalError(
+            "the spectral null is invalid here, because a few rows dominate the kernels, as with "
+            "outliers or very rare values; use a bounded kernel such as RBF, merge rare classes, "
+            "or run the permutation test of kernalign.hsic_test in memory"
+        )
+    # Only the sides know a median, and only `kernels` that there were categories.
+    x_used, y_used = (
+        _used(side.variable) if kernel == variable.kernel else kernel
+        for side, variable, kernel in zip(sides, pair, kernels, strict=True)
+    )
+    x_error, y_error = map(_left_out, sides, gathered.errors)
     return HSICTestResult(
-        statistic=pair[0].scale * pair[1].scale * statistic,
-        pvalue=pvalue,
+        statistic=pair[0].scale * pair[1].scale * outcome[0],
+        cka=outcome[1],
+        pvalue=outcome[2],
         null_distribution=None,
         method=method,
         null="spectral",
-        unbiased=options["unbiased"],
-        kernels=(_used(sides[0].variable), _used(sides[1].variable)),
+        unbiased=options["unbiased"] is not False,
+        kernels=(x_used, y_used),
         ranks=(gathered.maps[0].width, gathered.maps[1].width),
         n_samples=n,
+        error=None if method == "exact" else (x_error, y_error),
     )
+
+
+def _left_out(side: _Side, trace_share: float) -> float:
+    if not isinstance(features := side.features, Fourier):
+        return trace_share
+    rows, kernel = spread(_kernalign.SPECTRUM_ROWS, side.variable.source.n), side.variable.kernel
+
+    def unreproduced(block: Block) -> float:
+        is_constant = (block == block[0]).all()
+        return (
+            0.0
+            if is_constant
+            else 1 - cka(block, features.of(block), kernel=(kernel, "linear")) ** 2
+        )
+
+    return float(fetch(task("error", unreproduced, side.survey.rows(rows))))
 
 
 def _gather(
@@ -211,7 +258,10 @@ def _gather(
     return None if short and goal == EXACT else gathered
 
 
-def _spectral_outcome(sides: list[_Side], gathered: Gathered, unbiased: bool) -> Sequence[float]:
+def _spectral_outcome(
+    sides: list[_Side], gathered: Gathered, unbiased: bool | None
+) -> Sequence[float] | None:
+    """The statistic, its CKA and the p-value; `None` where the spectral null is invalid."""
     pair, maps = [side.variable for side in sides], shared(gathered.maps)
     parts = each_block("diagonals", _marks, [each.source for each in pair], maps, gathered.moments)
     marks = total(parts, lambda a, b: np.hstack([a, b]), pair[0].progress)
@@ -221,12 +271,6 @@ def _spectral_outcome(sides: list[_Side], gathered: Gathered, unbiased: bool) ->
     outcome: Sequence[float] | None = fetch(
         task("test", finish, maps, gathered.moments, marks, *samples)
     )
-    if outcome is None:
-        raise NumericalError(
-            "the spectral null is invalid here, because a few rows dominate the kernels, as with "
-            "outliers or very rare values; use a bounded kernel such as RBF, merge rare classes, "
-            "or run the permutation test of kernalign.hsic_test in memory"
-        )
     return outcome
 
 
@@ -241,7 +285,7 @@ def _marks(first_row: int, x: Block, y: Block, maps: list[Features], moments: An
 
 
 def _finish(
-    unbiased: bool, maps: list[Features], moments: Any, marks: Any, x: Block, y: Block
-) -> tuple[float, float] | None:
-    samples, classes = [maps[0].samples(x), maps[1].samples(y)], [m.are_classes for m in maps]
+    unbiased: bool | None, maps: list[Features], moments: Any, marks: Any, x: Block, y: Block
+) -> Sequence[float] | None:
+    samples, classes = [maps[0].samples(x), maps[1].samples(y)], [m.counts() for m in maps]
     return _kernalign.spectral_test(moments, samples, marks.tolist(), classes, unbiased)

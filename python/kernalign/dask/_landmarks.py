@@ -27,8 +27,8 @@ POOL_TOLERANCE, HOPELESS = 1e-13, 1e-11
 RECRUITS = 1000
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 
-# The trace left over, and the priorities and values of the rows drawn.
-Leftover: TypeAlias = tuple[float, NDArray[np.float64], Block]
+# The trace left over and that explained, and the priorities and values of the rows drawn.
+Leftover: TypeAlias = tuple[NDArray[np.float64], NDArray[np.float64], Block]
 
 
 @dataclass(frozen=True)
@@ -67,19 +67,22 @@ def may_be_exact(features: Features) -> bool:
 
 @dataclass(frozen=True)
 class Gathered:
-    """The outcome of a pass. `leftovers` are shares of each side's ‖HKH‖."""
+    """The outcome of a pass. What is left of each trace is in `leftovers` as a share of ‖HKH‖, and in
+    `errors` as a share of that trace.
+    """
 
     maps: list[Features]
     moments: Task
     leftovers: list[float]
+    errors: list[float]
     _found: Task
 
     @classmethod
     def of(cls, pair: Sequence[Variable], maps: list[Features]) -> "Gathered":
         parts = each_block("features", _gather, [each.source for each in pair], shared(maps))
         found = total(parts, _merge, pair[0].progress)
-        leftovers = fetch(task("leftovers", _shares, found))
-        return cls(maps, task("moments", lambda found: found[0], found), leftovers, found)
+        leftovers, errors = fetch(task("leftovers", _shares, found))
+        return cls(maps, task("moments", lambda found: found[0], found), leftovers, errors, found)
 
     def enlarged(self, pool: Pool, side: int) -> Pool:
         """The pool of one side, with the rows that this pass drew."""
@@ -98,22 +101,22 @@ def _gather(first_row: int, x: Block, y: Block, maps: list[Features]) -> Any:
                 features = each.of(block)
                 pair.append((each.name, features, as_kernel("linear")._core))
                 left = each.unexplained(block, features)
-                leftovers.append(_draw(left, np.asarray(block), first_row + rows.start))
+                leftovers.append(_draw(left, features, np.asarray(block), first_row + rows.start))
             else:
                 pair.append(each.samples(block))
-                leftovers.append((0.0, np.empty(0), np.empty((0, 0))))
+                leftovers.append((np.zeros(2), np.empty(0), np.empty((0, 0))))
         part = _kernalign.co_moments(pair, True), leftovers
         found = part if found is None else _merge(found, part)
     return found
 
 
-def _draw(left: NDArray[np.float64], block: Block, first_row: int) -> Leftover:
+def _draw(left: NDArray[np.float64], features: Block, block: Block, first_row: int) -> Leftover:
     """Priority sampling, by numbers that belong to the rows and so do not depend on the chunks."""
     uniform = 1.0 - np.arange(first_row, first_row + len(block)) * GOLDEN_RATIO % 1.0
-    return _foremost(float(left.sum()), left / uniform, block)
+    return _foremost(np.array([left.sum(), np.vdot(features, features)]), left / uniform, block)
 
 
-def _foremost(left: float, priorities: NDArray[np.float64], rows: Block) -> Leftover:
+def _foremost(left: NDArray[np.float64], priorities: NDArray[np.float64], rows: Block) -> Leftover:
     if len(rows) <= RECRUITS:
         return left, priorities, rows.copy()
     kept = np.sort(np.argpartition(-priorities, RECRUITS)[:RECRUITS])
@@ -128,7 +131,8 @@ def _merge(a: Any, b: Any) -> Any:
     return merged(a[0], b[0]), leftovers
 
 
-def _shares(found: Any) -> list[float]:
-    norms, lefts = _kernalign.co_moments_norms(found[0]), [each[0] for each in found[1]]
-    tiny = float(np.finfo(np.float64).tiny)
-    return [left / max(norm, tiny) for left, norm in zip(lefts, norms, strict=True)]
+def _shares(found: Any) -> tuple[list[float], list[float]]:
+    left, explained = np.array([each[0] for each in found[1]]).T
+    wholes = np.array([_kernalign.co_moments_norms(found[0]), left + explained])
+    of_norm, of_trace = left / np.maximum(wholes, np.finfo(np.float64).tiny)
+    return of_norm.tolist(), of_trace.tolist()

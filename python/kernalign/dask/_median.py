@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from .. import _kernalign
 from ._sources import Block, each_block
-from ._tasks import fetch, task, total, worker_memory
+from ._tasks import Task, fetch, task, total, worker_memory
 from ._variables import Reader, Survey, Variable, spread, stacked
 
 # For each value of a lone column: its chunk, the joined column, a sorted copy and search bounds.
@@ -33,20 +33,31 @@ def rows_for_median(variable: Variable, budget: float) -> NDArray[np.intp]:
 
 def median(variable: Variable, survey: Survey) -> float | None:
     """`None` if all rows are equal."""
-    source, reader = variable.source, variable.reader
     if _kernalign.is_constant(survey.summary):
         return None
-    if source.width == 1:
-        rows = source.whole()
-    else:
-        rows = survey.rows(spread(_kernalign.MEDIAN_ROWS, source.n))
-    found: float | None = fetch(task("median", partial(_median_of, reader), rows))
-    if found is None:
-        common = task("common", lambda rows: rows[:1], rows)
-        parts = each_block("rare", _differing, [source], common)
-        rare = total(parts, stacked, variable.progress)
-        found = fetch(task("median", partial(_median_from_common, reader), common, rare))
+    rows = variable.source.whole() if variable.source.width == 1 else stand_in(variable, survey)
+    found: float | None = fetch(task("median", partial(_median_of, variable.reader), rows))
     return found
+
+
+def stand_in(variable: Variable, survey: Survey, *, by_column: bool = False) -> Task:
+    """A few rows, from which the core takes the same median as from all of them.
+
+    They are the rows that it samples, and what it reads besides where those are all equal or, with
+    `by_column`, where they are equal in one column.
+    """
+    source = variable.source
+    sample = survey.rows(spread(_kernalign.MEDIAN_ROWS, source.n))
+    tied = fetch(task("ties", lambda rows: (rows == rows[0]).all(axis=0), sample))
+    is_missed = by_column and (tied & (survey.summary["spread"] > 0)).any()
+    if source.n <= _kernalign.MEDIAN_ROWS or not (tied.all() or is_missed):
+        return sample
+    first, keep = (
+        task("first", lambda rows: rows[:1], sample),
+        _differing if tied.all() else _extremes,
+    )
+    others = total(each_block("rare", keep, [source], first), stacked, variable.progress)
+    return task("stand-in", _interleaved, sample, others)
 
 
 def _median_of(reader: Reader, block: Block) -> float | None:
@@ -59,11 +70,14 @@ def _differing(first_row: int, block: Block, common: Block) -> Block:
     return rare
 
 
-def _median_from_common(reader: Reader, common: Block, rare: Block) -> float | None:
-    """The rule's fallback needs only the rare rows, and the common one wherever it looks first."""
-    n = len(rare) + _kernalign.MEDIAN_ROWS
-    is_rare = np.ones(n, bool)
-    is_rare[spread(_kernalign.MEDIAN_ROWS, n)] = False
-    rows = np.repeat(common, n, axis=0)
-    rows[is_rare] = rare
-    return _median_of(reader, rows)
+def _extremes(first_row: int, block: Block, first: Block) -> Block:
+    return np.stack([block.min(axis=0), block.max(axis=0)])
+
+
+def _interleaved(sample: Block, others: Block) -> Block:
+    """The sample where the core looks first, and the others between."""
+    rows = np.empty((len(sample) + len(others), sample.shape[1]), sample.dtype)
+    is_sampled = np.zeros(len(rows), bool)
+    is_sampled[spread(len(sample), len(rows))] = True
+    rows[is_sampled], rows[~is_sampled] = sample, others
+    return rows

@@ -5,8 +5,8 @@ from typing import Any
 
 from .. import _kernalign
 from .._input import ensure_same_row_order
-from .._kernels import Delta
 from .._operands import KernelChoice, kernel_pair
+from ._auto import as_features, resolved
 from ._features import Features, OwnRows, merged, natural_features, slices
 from ._sources import Block, each_block, ensure_same_rows, source
 from ._tasks import fetch, shared, task, total
@@ -71,12 +71,13 @@ def _variables(
     ensure_same_row_order(a, b, ("a", "b"))
     ensure_same_rows(*sources)
     _kernalign.check_score((bool(unbiased), False), sources[0].n)
-    return [Variable.of(*each, progress) for each in zip(sources, kernels, strict=True)]
+    given = (Variable.of(*each, progress) for each in zip(sources, kernels, strict=True))
+    return [resolved(each)[0] for each in given]
 
 
 def _score(pair: list[Variable], kind: tuple[bool, bool]) -> float:
     """Chooses the route. `kind` tells whether the score is unbiased, and whether normalised."""
-    if all(each.is_own_factor or isinstance(each.kernel, Delta) for each in pair):
+    if all(each.is_own_factor or each.has_classes for each in pair):
         maps = [found for each in pair if (found := natural_features(each)) is not None]
         # With more columns than rows, tiles cost less than co-moments.
         if len(maps) == 2 and maps[0].width + maps[1].width <= max(
@@ -85,7 +86,7 @@ def _score(pair: list[Variable], kind: tuple[bool, bool]) -> float:
             score = _score_by_co_moments(pair, maps, kind)
             if score is not None:
                 return score
-    return score_by_tiles(pair, kind)
+    return score_by_tiles(list(map(as_features, pair)), kind)
 
 
 def _score_by_co_moments(

@@ -4,14 +4,14 @@ from functools import partial
 from typing import Any
 
 import dask
+import dask.array as da
 import numpy as np
-from numpy.typing import NDArray
 
-from .._input import encode_labels, ensure_same_row_order, read, read_labels
-from .._operands import KernelChoice, kernel_pair
-from .._parameters import seed_from
+from .._independence import shared_options
+from .._input import ensure_same_row_order, read
+from .._kernels import Kernel, KernelLike
 from .._screen_result import ScreenResult
-from .._screening import column_tests, corrected, resolution
+from .._screening import ScreenKernels, Tests, column_tests, corrected, kernel_choices, resolution
 from ._sources import Block, Source, chunk_bytes, cut, ensure_same_rows, on_blocks, source
 from ._tasks import Task, fetch, shared, total
 
@@ -24,10 +24,12 @@ def hsic_screen(
     x: Any,
     y: Any,
     *,
-    kernel: KernelChoice = None,
+    kernel: ScreenKernels = None,
     correction: str | None = "fdr_bh",
     alpha: float = 0.05,
+    unbiased: bool | None = None,
     groups: Any = None,
+    nan_policy: str = "raise",
     rng: Any = None,
     progress: bool | None = None,
 ) -> ScreenResult:
@@ -45,17 +47,23 @@ def hsic_screen(
         >>> np.flatnonzero(kd.hsic_screen(x, x[:, 3] ** 2 + x[:, 7], rng=0).selected)
         array([3, 7])
     """
-    columns, kernels = source(x, "x"), kernel_pair(kernel)
-    work = partial(_block, kernels, resolution(correction, alpha, columns.width), seed_from(rng))
+    options = shared_options(unbiased, nan_policy, rng)
+    columns = source(x, "x", missing=options["omit"])
+    kernels, for_y = kernel_choices(kernel, columns.width)
+    options["resolution"] = resolution(correction, alpha, columns.width)
     inputs = [_whole(y, "y", columns), _whole(groups, "groups", columns)]
     ensure_same_row_order(y, groups, ("y", "groups"))
     fitting = chunk_bytes() // (columns.n * columns.row_bytes // columns.width)
     most = min(fitting, max(MIN_COLUMNS, -(-columns.width // USUAL_BLOCKS)))
     widths = [piece for width in _stripes(columns, most) for piece in cut(width, most)]
     blocks = columns.array.rechunk((-1, tuple(widths)))
-    parts = on_blocks("screen", work, ["x", "y", "groups"], [blocks], inputs)
-    tests = fetch(total(parts, lambda a, b: np.hstack([a, b]), progress))
-    return corrected(range(columns.width), list(np.array(tests)), correction, alpha)
+    # Each block finds its own kernels by the numbers of its columns.
+    numbers = da.arange(columns.width, chunks=(tuple(widths),))[None, :]
+    work, inputs = partial(_block, for_y, options), [shared(kernels), *inputs]
+    parts = on_blocks("screen", work, ["x", "y", "groups"], [blocks, numbers], inputs)
+    return corrected(
+        range(columns.width), fetch(total(parts, _joined, progress)), correction, alpha
+    )
 
 
 def _stripes(columns: Source, most: int) -> list[int]:
@@ -73,7 +81,21 @@ def _whole(value: Any, name: str, x: Source) -> Task:
 
 
 def _block(
-    kernel: KernelChoice, least: float, seed: int, first_row: int, x: Block, y: Any, groups: Any
-) -> NDArray[np.float64]:
-    labels = None if groups is None else encode_labels(read_labels(groups, "groups"))
-    return np.array(column_tests(read(x, "x"), y, kernel, (least, labels, seed), False))
+    for_y: KernelLike | None,
+    options: dict[str, Any],
+    first_row: int,
+    x: Block,
+    numbers: Block,
+    kernels: list[Kernel],
+    y: Any,
+    groups: Any,
+) -> Tests:
+    own = [kernels[number] for number in numbers[0]], for_y
+    return column_tests(read(x, "x", missing=options["omit"]), y, own, options, groups, False)
+
+
+def _joined(a: Tests, b: Tests) -> Tests:
+    joined = {key: a[key] + b[key] for key in a if isinstance(a[key], list)}
+    joined |= {key: np.hstack([a[key], b[key]]) for key in a if isinstance(a[key], np.ndarray)}
+    # A block whose columns omit rows has left the kernel of y as it was asked for.
+    return (b if b["n_samples"].min() < a["n_samples"].min() else a) | joined

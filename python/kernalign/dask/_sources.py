@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,8 +12,8 @@ import numpy as np
 from dask.utils import parse_bytes
 from numpy.typing import NDArray
 
-from .._errors import DimensionMismatchError, InvalidInputError
-from .._input import Table, encode_labels, read
+from .._errors import DimensionMismatchError, InsufficientDataError, InvalidInputError
+from .._input import Table, encode_columns, encode_labels, read
 from .._operands import Prepared
 from ._failures import Failure
 from ._mapped import MappedFile, is_mapped
@@ -72,10 +72,10 @@ def _column_types(name: str, first_row: int, block: Block) -> tuple[set[int], bo
     return set(table.categorical), all(map(table.is_boolean, range(table.shape[1])))
 
 
-def source(value: Any, name: str, dates: bool = False) -> Source:
+def source(value: Any, name: str, dates: bool = False, missing: bool = False) -> Source:
     """A Dask array, a chunked store such as a Zarr array, a memory map, or an array in memory.
 
-    With `dates`, the values are labels, and may be dates.
+    With `dates`, the values are labels, and may be dates. With `missing`, some may be missing.
     """
     if isinstance(value, Prepared):
         raise InvalidInputError(
@@ -95,11 +95,13 @@ def source(value: Any, name: str, dates: bool = False) -> Source:
     elif _is_store(value):
         value = da.from_array(value, value.chunks or "auto", new_key(name))
     elif not (are_dates or isinstance(getattr(value, "chunks", None), tuple)):
-        table = read(value, name)
+        table = read(value, name, missing=missing)
         if table.names is not None:
             raise InvalidInputError(f"{name} is a frame in memory; convert it with .to_numpy()")
         values: Any = table.array
-        if table.is_vector:
+        if table.gaps:
+            values = np.asarray(value, object)
+        elif table.is_vector:
             values = _spelled_codes(table) if table.categorical and not dates else table.column(0)
         are_dates = values.dtype.kind in "mM"
         value = da.from_array(values, chunks=-1, name=new_key(name))
@@ -137,6 +139,27 @@ def ensure_same_rows(first: Source, other: Source, need: str | None = None) -> N
     if other.n != first.n:
         need = need or f"{other.name} needs as many rows as {first.name}"
         raise DimensionMismatchError(f"{need}: expected {first.n}, got {other.n}", first.n, other.n)
+
+
+def complete_rows(sources: Sequence[Source], progress: bool | None) -> list[Source]:
+    """Without the rows that have a missing value in any of them."""
+    names = [each.name for each in sources]
+    parts = each_block("missing", partial(_are_complete, names), sources)
+    kept = fetch(total(parts, lambda a, b: np.hstack([a, b]), progress))
+    if not kept.any():
+        raise InsufficientDataError("every row has a missing value; drop the emptiest columns")
+    return (
+        [replace(each, array=each.array[kept]) for each in sources]
+        if not kept.all()
+        else [*sources]
+    )
+
+
+def _are_complete(names: Sequence[str], first_row: int, *blocks: Block) -> NDArray[np.bool_]:
+    tables = (read(block, name, missing=True) for name, block in zip(names, blocks, strict=True))
+    gaps = [np.isnan(encode_columns(table)[0][0]).any(axis=1) for table in tables]
+    complete: NDArray[np.bool_] = ~np.logical_or.reduce(gaps)
+    return complete
 
 
 def chunk_bytes() -> int:

@@ -12,13 +12,30 @@ from .. import _kernalign
 from .._cached import cached
 from .._errors import InvalidInputError
 from .._input import FloatArray, encode_labels, encode_rows, read
-from .._kernels import Cosine, Delta, Kernel, KernelLike, Linear, as_kernel
+from .._kernels import TYPED, Cosine, Delta, Kernel, KernelLike, Linear, Ordinal, as_kernel
 from .._operands import is_precomputed, kernel_and_rows, sign_of_measurements
 from ._sources import Block, Source, each_block
 from ._tasks import Task, fetch, shared, task, total
 
 # Up to this many classes become one indicator column each.
 MAX_INDICATORS = 1024
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The distinct rows of a variable, and how often each occurs."""
+
+    rows: Block
+    counts: NDArray[np.int64]
+
+    def codes(self, name: str, block: Block) -> NDArray[np.int64]:
+        """The place of each row of a block among these."""
+        return row_classes(name, stacked(self.rows, block)).codes()[len(self.rows) :]
+
+    def for_core(self, name: str, kernel: Kernel) -> Any:
+        is_read = isinstance(kernel, Ordinal)
+        values = read(self.rows, name).numbers()[:, 0] if is_read else np.zeros(len(self.rows))
+        return kernel._core, values.tolist(), self.counts.tolist(), name
 
 
 @dataclass(frozen=True)
@@ -29,7 +46,9 @@ class Reader:
     kernel: Kernel
 
     def samples(self, block: Block) -> tuple[str, FloatArray, _kernalign.Kernel]:
-        [rows] = kernel_and_rows(self.kernel, read(block, self.name))[1]
+        # A kernel that tells types apart has been resolved, and its columns are numbers by now.
+        plain = "rbf" if isinstance(self.kernel, TYPED) else self.kernel
+        [rows] = kernel_and_rows(plain, read(block, self.name))[1]
         return self.name, rows, self.kernel._core
 
 
@@ -47,7 +66,7 @@ class Variable:
         if kernel is None or is_precomputed(kernel):
             return cls(source, Delta(), progress, target=True)._checked_target()
         kernel = as_kernel(kernel)
-        if not isinstance(kernel, Delta) and source.outline(progress)[0].is_categorical():
+        if not isinstance(kernel, (Delta, *TYPED)) and source.outline(progress)[0].is_categorical():
             kernel = Delta()
         return cls(source, kernel, progress)
 
@@ -63,7 +82,7 @@ class Variable:
             return self
         sign: str | None = "very many distinct values"
         if self.classes is not None:
-            table = read(self.classes, name)
+            table = read(self.classes.rows, name)
             sign = sign_of_measurements(table, encode_labels(table))
         if sign:
             raise InvalidInputError(
@@ -86,13 +105,26 @@ class Variable:
         """Whether the rows are the kernel's features."""
         return isinstance(self.kernel, Linear | Cosine)
 
+    @property
+    def has_classes(self) -> bool:
+        """Whether its kernel depends only on which distinct row each row is."""
+        return isinstance(self.kernel, Delta | Ordinal)
+
     @cached
-    def classes(self) -> Block | None:
-        """The distinct rows, by one pass; `None` if they are too many for indicators."""
-        name = self.source.name
-        parts = each_block("classes", lambda _, block: _distinct(name, block), [self.source])
-        found = fetch(total(parts, lambda a, b: _distinct(name, stacked(a, b)), self.progress))
-        return None if len(found) > MAX_INDICATORS else found
+    def classes(self) -> Classes | None:
+        return classes_of(self.source, self.progress)
+
+
+def classes_of(source: Source, progress: bool | None) -> Classes | None:
+    """By one pass; `None` if they are too many for indicators."""
+    name = source.name
+    parts = each_block("classes", lambda _, block: _distinct(name, block), [source])
+
+    def merge(a: Classes, b: Classes) -> Classes:
+        return _distinct(name, stacked(a.rows, b.rows), stacked(a.counts, b.counts))
+
+    found: Classes = fetch(total(parts, merge, progress))
+    return None if len(found.rows) > MAX_INDICATORS else found
 
 
 def stacked(*blocks: Block) -> Block:
@@ -104,8 +136,10 @@ def row_classes(name: str, block: Block) -> _kernalign.Labels:
     return _kernalign.distinct_rows(encode_rows(read(block, name))[0], name)
 
 
-def _distinct(name: str, block: Block) -> Block:
-    return block[_kernalign.first_rows(row_classes(name, block))[: MAX_INDICATORS + 1]]
+def _distinct(name: str, block: Block, weights: Block | None = None) -> Classes:
+    labels = row_classes(name, block)
+    counts = np.bincount(labels.codes(), weights)[: MAX_INDICATORS + 1].astype(np.int64)
+    return Classes(block[_kernalign.first_rows(labels)[: MAX_INDICATORS + 1]], counts)
 
 
 def spread(size: int, n: int) -> NDArray[np.intp]:

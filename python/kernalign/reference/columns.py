@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 
 class Column(NamedTuple):
-    """`kind` is "number", "time", "rank" or "category". Only categories may be other than floats."""
+    """`kind` is "number", "time", "rank" or "category". All but categories are floats."""
 
     values: NDArray[Any]
     kind: str

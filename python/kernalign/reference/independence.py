@@ -79,7 +79,7 @@ def hsic_test_nystrom(
 
 
 def is_unbiased(k: Floats, l: Floats) -> bool:
-    """Whether the default estimator is the U-statistic: unless it could not see rare values meet."""
+    """Whether the default estimator is the U-statistic: unless rare values make it blind."""
 
     def rare_rows(matrix: Floats) -> int:
         return n - int(np.unique(matrix, axis=0, return_counts=True)[1].max())

@@ -11,6 +11,7 @@ use pyo3::prelude::*;
 
 import_exception!(kernalign._errors, InvalidInputError);
 import_exception!(kernalign._errors, InvalidCellError);
+import_exception!(kernalign._errors, UntestableError);
 import_exception!(kernalign._errors, NonSquareMatrixError);
 import_exception!(kernalign._errors, DimensionMismatchError);
 import_exception!(kernalign._errors, NumericalError);
@@ -27,6 +28,9 @@ pub fn to_python(error: Error) -> PyErr {
         Error::NonFinite { name, row, col, is_nan } => {
             let what = if is_nan { "NaN or a missing value" } else { "infinity" };
             InvalidCellError::new_err((name, what, row, col))
+        }
+        Error::Untestable { name, col, complaint } => {
+            UntestableError::new_err((name, col, complaint))
         }
         Error::NonSquareMatrix { .. } => NonSquareMatrixError::new_err(message),
         Error::DimensionMismatch { expected, got, .. } => {

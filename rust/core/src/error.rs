@@ -21,6 +21,16 @@ pub enum Error {
         /// Whether it is a NaN.
         is_nan: bool,
     },
+    /// A variable of a test that could show no dependence, whatever the other one is.
+    #[error("{}{name} {complaint}", col.map_or(String::new(), |col| format!("column {col} of ")))]
+    Untestable {
+        /// The argument.
+        name: String,
+        /// The column, if it is one of several.
+        col: Option<usize>,
+        /// What is wrong with it, and what to do.
+        complaint: String,
+    },
     /// A kernel matrix with different numbers of rows and columns.
     #[error("{name} is {rows} × {cols}, but a kernel matrix is square")]
     NonSquareMatrix {

@@ -42,8 +42,8 @@ fn each_null_value_is_the_statistic_of_its_permutation() {
         let (k, l) = (whole(x, x_kernel), whole(y, y_kernel));
         for (unbiased, groups) in [(true, None), (false, Some(&groups))] {
             let options = TestOptions {
-                permutations: 3,
-                unbiased,
+                permutations: Some(3),
+                unbiased: Some(unbiased),
                 groups,
                 seed: 7,
                 ..TestOptions::default()
@@ -74,8 +74,13 @@ fn every_method_and_null_finds_a_parabola_and_not_noise() {
     for method in [Method::Exact, Method::Nystrom, Method::Fourier] {
         for null in [Null::Permutation, Null::Spectral] {
             let ranks = [(method != Method::Exact).then_some(20); 2];
-            let options =
-                TestOptions { method, null, ranks, permutations: 99, ..TestOptions::default() };
+            let options = TestOptions {
+                method,
+                null,
+                ranks,
+                permutations: Some(99),
+                ..TestOptions::default()
+            };
             let result = hsic_test(&x, &y, &options).unwrap();
             assert_eq!((result.method, result.null), (method, null));
             assert!(result.pvalue <= 0.01);
@@ -89,7 +94,7 @@ fn bad_options_are_errors() {
     let x = values(5 * N, 1.0);
     let (x, usual) = (Gram::samples(rows(&x), &RBF).unwrap(), TestOptions::default);
     for options in [
-        TestOptions { permutations: 0, ..usual() },
+        TestOptions { permutations: Some(0), ..usual() },
         TestOptions { ranks: [Some(0), None], ..usual() },
         TestOptions { max_memory: f64::NAN, ..usual() },
     ] {

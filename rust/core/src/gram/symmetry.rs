@@ -37,7 +37,7 @@ impl Gram<'_> {
     /// Whether the matrix is finite, and symmetric up to rounding.
     pub fn is_symmetric(&self) -> Result<bool> {
         match self.ensure_symmetric("") {
-            Err(Error::InvalidInput(_)) => Ok(false),
+            Err(Error::InvalidInput(_) | Error::NonFinite { .. }) => Ok(false),
             outcome => outcome.map(|()| true),
         }
     }

@@ -70,23 +70,22 @@ impl Untestable {
         kernel: Option<&Kernel>,
         groups: Option<&Labels>,
     ) -> Result<()> {
-        let (name, found) = (gram.name, Self::of(gram, kernel, groups)?);
-        let (subject, advice) = match found {
+        let found = Self::of(gram, kernel, groups)?;
+        let (col, advice) = match found {
             Some(Self::Identifier(column)) => (
-                column.map_or(name.into(), |col| format!("column {col} of {name}")),
+                column,
                 "drop it if it is an identifier, or convert it to numbers if it holds measurements",
             ),
             Some(Self::ConstantWithinGroups) => (
-                name.into(),
+                None,
                 "groups shuffles rows only within a group, so to compare the groups, reduce the \
                  data to one row for each and drop groups",
             ),
             _ => return Ok(()),
         };
         let reason = found.map_or("", Self::reason);
-        Err(Error::InvalidInput(format!(
-            "{subject} {reason}, so it can show no dependence; {advice}"
-        )))
+        let complaint = format!("{reason}, so it can show no dependence; {advice}");
+        Err(Error::Untestable { name: gram.name.into(), col, complaint })
     }
 }
 
