@@ -61,10 +61,11 @@ def assert_same_test(got, expected):
         assert type(ours) is type(theirs)
         assert getattr(ours, "bandwidth", 0) == close(getattr(theirs, "bandwidth", 0), 1e-12)
     assert got.statistic == close(expected.statistic)
+    assert got.cka == close(expected.cka)
     assert got.pvalue == close(expected.pvalue)
 
 
 def assert_same_screen(got, expected):
     assert got.features == expected.features
-    for name in ("statistic", "cka", "log_pvalue", "adjusted_pvalue", "selected"):
+    for name in ("statistic", "cka", "log_pvalue", "adjusted_pvalue", "selected", "n_samples"):
         np.testing.assert_array_equal(getattr(got, name), getattr(expected, name))

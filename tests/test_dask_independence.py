@@ -22,6 +22,8 @@ pytestmark = pytest.mark.usefixtures("in_this_thread")
 
 # Just too many rows for the test in memory on one worker.
 N = 6000
+# Too little for one worker to hold that many rows.
+BEYOND_ONE_WORKER = {"max_memory": 1e5}
 
 
 def weakly_dependent(rng, n, widths):
@@ -76,13 +78,15 @@ def test_the_corrections_for_steps_and_rare_values(rng, shares, unbiased):
 
 def test_nystrom_features_approach_the_exact_test(rng):
     x, y = weakly_dependent(rng, N, (4, 3))
-    got, exact = kd.hsic_test(*chunked(x, y), rng=0), ka.hsic(x, y, kernel="rbf", unbiased=True)
+    got = kd.hsic_test(*chunked(x, y), rng=0, **BEYOND_ONE_WORKER)
+    exact = ka.hsic(x, y, kernel="auto", unbiased=True)
     assert (got.method, got.ranks) == ("nystrom", (155, 155))
     assert got.statistic == close(exact, 1e-4)
-    in_memory = ka.hsic_test(x, y, null="spectral", rng=0)
+    in_memory = ka.hsic_test(x, y, method="nystrom", rng=0)
     assert np.log(got.pvalue) == close(np.log(in_memory.pvalue), 1e-3)
+    assert got.error[0] == close(in_memory.error[0], 0.5)
     # One seed gives one result, whatever the chunks.
-    assert_same_test(kd.hsic_test(da.from_array(x, (700, 4)), y, rng=0), got)
+    assert_same_test(kd.hsic_test(da.from_array(x, (700, 4)), y, rng=0, **BEYOND_ONE_WORKER), got)
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "distance"])
@@ -102,11 +106,90 @@ def test_a_constant_has_a_pvalue_of_one(rng):
     assert (got.statistic, got.pvalue, got.kernels[0]) == (0, 1, expected.kernels[0])
 
 
-def test_an_invalid_spectral_null_is_refused():
-    x, y = np.arange(N) < 2, np.arange(N) % 300 == 0
-    assert ka.hsic_test(x, y, null="spectral", unbiased=False, n_permutations=9).null != "spectral"
+@pytest.mark.parametrize("rare", [1, 2])
+def test_without_a_spectral_null_one_worker_permutes_if_it_can(rare):
+    x, y = np.arange(N) < rare, np.arange(N) % 300 == 0
+    got, expected = both_tests(x, y, null="auto")
+    assert (got.null, got.unbiased) == ("permutation", False)
+    assert_same_test(got, expected)
     with pytest.raises(ka.NumericalError, match="spectral null is invalid"):
-        kd.hsic_test(*chunked(x, y), unbiased=False)
+        kd.hsic_test(*chunked(x, y), **BEYOND_ONE_WORKER)
+
+
+def test_rows_that_fit_on_one_worker_are_tested_exactly(rng):
+    got, expected = both_tests(*weakly_dependent(rng, N, (6, 3)), null="auto")
+    assert got.method == "exact"
+    assert_same_test(got, expected)
+
+
+def variable_of_kind(kind, rng):
+    unseen = np.isin(range(N), np.setdiff1d(range(N), ka._kernalign.spread_rows(1000, N))[::50])
+    names = rng.choice(["a", "b", "c"], N, p=[0.6, 0.39, 0.01])
+    return {
+        "levels": lambda: rng.poisson(3, N),
+        "late fractions": lambda: np.where(np.arange(N) < N - 9, rng.poisson(3, N), 0.5),
+        "classes": lambda: names,
+        "units": lambda: np.c_[rng.integers(3, size=N), 1e4 * rng.normal(size=N)],
+        "a rare column": lambda: np.c_[rng.normal(size=N), 1e-3 * unseen],
+        "rare rows": lambda: np.c_[unseen, -50.0 * unseen],
+        "mixed": lambda: np.array([rng.normal(size=N).tolist(), names.tolist()], object).T,
+        "days": lambda: np.datetime64("2024-01-01") + rng.integers(10, size=N),
+    }[kind]()
+
+
+KINDS = [
+    "levels",
+    "late fractions",
+    "classes",
+    "units",
+    "a rare column",
+    "rare rows",
+    "mixed",
+    "days",
+]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_automatic_kernel_is_that_in_memory(kind, rng):
+    x, y = variable_of_kind(kind, rng), rng.normal(size=N)
+    got, expected = kd.hsic_test(*chunked(x, y)), ka.hsic_test(x, y)
+    assert None not in got.ranks
+    assert got.kernels[0] == expected.kernels[0] or got.kernels[0].bandwidth == close(
+        expected.kernels[0].bandwidth
+    )
+    assert (got.statistic, got.cka) == (close(expected.statistic, 1e-6), close(expected.cka, 1e-6))
+    assert got.pvalue == close(expected.pvalue, 0.02)
+    score = kd.cka(*chunked(x[:1500], y[:1500]), kernel="auto")
+    assert score == close(ka.cka(x[:1500], y[:1500], kernel="auto"))
+
+
+def test_an_ordered_series_keeps_its_order(rng):
+    codes, y = rng.integers(4, size=300), rng.normal(size=300)
+    x = pd.Series(pd.Categorical.from_codes(codes, list("dacb"), ordered=True))
+    assert_same_test(kd.hsic_test(x, ragged(y, 0.3), rng=0), ka.hsic_test(x, y, rng=0))
+    assert_same_screen(kd.hsic_screen(x, ragged(y, 0.3), rng=0), ka.hsic_screen(x, y, rng=0))
+
+
+@pytest.mark.parametrize("n", [400, 2 * N])
+def test_missing_rows_are_omitted(n, rng):
+    x, y = weakly_dependent(rng, n, (1, 1))
+    x[rng.random(n) < 0.1], y[::7] = np.nan, np.nan
+    assert_same_test(*both_tests(x, y, null="auto", nan_policy="omit"))
+
+
+def test_a_screen_omits_skips_and_reports_as_in_memory(rng):
+    x, y = rng.normal(size=(120, 40)), rng.normal(size=120)
+    x[:9, 33], x[:, 21], x[:, 11] = np.nan, 1, x[:, 11].round()
+    options = {"nan_policy": "omit", "rng": 0}
+    got, expected = (
+        kd.hsic_screen(da.from_array(x, (-1, 10)), y, **options),
+        ka.hsic_screen(x, y, **options),
+    )
+    assert_same_screen(got, expected)
+    assert (got.skipped, got.kernels) == ({21: "is constant"}, expected.kernels)
+    assert_same_screen(
+        kd.hsic_screen(da.from_array(x, (-1, 10)), y, kernel=got.kernels, **options), got
+    )
 
 
 @pytest.mark.parametrize("method", ["auto", "nystrom"])
@@ -118,6 +201,7 @@ def test_few_rows_are_tested_in_memory(rng, method):
     ("options", "message"),
     [
         ({"null": "permutation"}, "permutation null would shuffle"),
+        ({"n_permutations": 99}, "permutation null would shuffle"),
         ({"groups": np.arange(N) % 2}, "within groups would shuffle"),
         ({"method": "exact"}, 'use method="nystrom"'),
         ({"kernel": "delta"}, "too many classes"),
@@ -125,11 +209,11 @@ def test_few_rows_are_tested_in_memory(rng, method):
 )
 def test_refusals(rng, options, message):
     with pytest.raises(ka.InvalidInputError, match=message):
-        kd.hsic_test(*chunked(*dependent(rng, N)), **options)
+        kd.hsic_test(*chunked(*dependent(rng, N)), **options, **BEYOND_ONE_WORKER)
 
 
 def test_a_median_that_cannot_fit_is_refused_at_once():
-    x = da.zeros(10**9, chunks=10**7)
+    x = da.linspace(0, 1, 10**9, chunks=10**6)
     with pytest.raises(MemoryError, match="give the bandwidth as a number"):
         kd.hsic_test(x, x)
 

@@ -111,7 +111,7 @@ def test_one_seed_gives_one_pvalue_by_every_route(kind, groups, unbiased, rng):
         "outliers": (np.r_[x[2:], 1e9, -40], np.r_[1e200, y[1:]]),
         "classes": (x, y > 1),
     }[kind]
-    k, l = ka.kernel_matrix(x), ka.kernel_matrix(y, kernel="delta" if y.dtype == bool else "rbf")
+    k, l = (ka.kernel_matrix(each, kernel="auto") for each in (x, y))
     options = {"n_permutations": 520, "unbiased": unbiased, "groups": groups, "rng": 5}
     dense = ka.hsic_test(k, l, kernel="precomputed", **options)
     scale = np.sqrt(ka.hsic(k, k, unbiased=unbiased) * ka.hsic(l, l, unbiased=unbiased))
@@ -230,8 +230,7 @@ def test_a_constant_is_independent_of_everything(method, unbiased, null):
 
 
 @each_estimator
-def test_identifiers_and_lone_events_carry_no_evidence(unbiased):
-    assert ka.hsic_test(np.arange(N).astype(str), X, unbiased=unbiased, rng=0).pvalue == 1
+def test_lone_events_that_do_not_meet_carry_no_evidence(unbiased):
     assert ka.hsic_test(np.arange(N) == 0, np.arange(N) == 1, unbiased=unbiased, rng=0).pvalue == 1
 
 
@@ -254,9 +253,10 @@ def test_factors_made_with_one_seed_do_not_look_dependent(landmarks, rng):
 
 
 def test_the_result_says_what_was_used():
-    result = ka.hsic_test(X, WORDS, n_permutations=7, rng=0)
+    result = ka.hsic_test(X, WORDS, kernel="rbf", n_permutations=7, rng=0)
     assert result.kernels == (ka.RBF(ka.median_bandwidth(X)), ka.Delta())
     assert result.statistic == close(ka.hsic(X, WORDS, kernel="rbf", unbiased=True))
+    assert result.cka == close(ka.cka(X, WORDS, kernel="rbf", unbiased=True))
     assert (result.method, result.ranks, result.n_samples) == ("exact", (None, 3), N)
     copy = pickle.loads(pickle.dumps(result))
     assert repr(copy) == repr(result)
@@ -270,7 +270,8 @@ def test_the_result_says_what_was_used():
 
 
 @pytest.mark.parametrize(
-    ("n", "columns", "method"), [(5000, 5, "exact"), (5001, 5, "nystrom"), (20_000, 1, "exact")]
+    ("n", "columns", "method"),
+    [(20_000, 5, "exact"), (250_000, 3, "nystrom"), (250_000, 1, "exact")],
 )
 def test_the_automatic_method(n, columns, method):
     x, y = dependent_samples(n, columns, 1)
@@ -328,14 +329,14 @@ def test_results_have_the_same_bits_at_any_thread_count():
         ({"kernel": "gauss"}, "kernel"),
         ({"kernel": "polynomial", "method": "rff"}, "Nyström"),
         ({"groups": GROUPS[1:]}, "one label per row"),
-        ({"groups": np.arange(N)}, "group of its own"),
+        ({"groups": np.arange(N)}, "group of their own"),
         ({"groups": np.r_[np.nan, GROUPS[1:]]}, "groups"),
         ({"x": X[1:]}, "rows"),
         ({"x": X[:3], "y": Y[:3]}, "at least 4"),
         ({"y": np.r_[Y[1:, 0], np.inf]}, f"y contains infinity at row {N - 1}"),
         ({"x": X @ X.T}, "precomputed"),
         ({"x": ka.KernelMatrix(np.triu(X @ X.T))}, "symmetric"),
-        ({"x": pd.DataFrame({"size": X[:, 0], "animal": WORDS})}, "animal"),
+        ({"x": pd.DataFrame({"size": X[:, 0], "animal": WORDS}), "kernel": "rbf"}, "animal"),
         ({"x": pd.Series(X[:, 0]), "y": pd.Series(Y[:, 0])[::-1]}, "order"),
     ],
 )
@@ -348,7 +349,7 @@ def test_bad_arguments(options, message):
     ("n", "options", "message"),
     [
         (2000, {"method": "exact", "max_memory": 1e6}, 'method="nystrom"'),
-        (100_000, {"method": "exact"}, 'method="nystrom"'),
+        (100_000, {"method": "exact", "null": "permutation"}, 'method="nystrom"'),
         (2000, {"method": "nystrom", "max_memory": 1e5}, "lower the rank"),
         (100, {"method": "rff", "rank": 10**12}, "lower the rank"),
         (100, {"n_permutations": 10**14}, "cannot be allocated"),

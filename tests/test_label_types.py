@@ -52,7 +52,7 @@ def test_with_the_delta_kernel(name):
 
 
 def test_float_categories_get_delta_by_default():
-    assert ka.hsic_test(X, OTHERS["float categories"]).kernels[1] == ka.Delta()
+    assert ka.hsic_test(X, OTHERS["float categories"]).kernels[1] == ka.Delta(balanced=True)
 
 
 @pytest.mark.parametrize("name", ["pandas", "time zone", "durations"])

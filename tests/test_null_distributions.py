@@ -4,7 +4,7 @@ import kernalign as ka
 import numpy as np
 import pytest
 from kernalign import reference
-from scipy.stats import binom, hypergeom, multivariate_hypergeom
+from scipy.stats import binom, hypergeom, kstest, multivariate_hypergeom, norm
 from simulations import independence as simulations
 
 each_estimator = pytest.mark.parametrize("unbiased", [True, False])
@@ -48,6 +48,52 @@ def test_the_spectral_tail_against_permutations(kind, n, unbiased, rng):
     assert 15 < at_3 < 75
 
 
+@pytest.mark.parametrize(
+    ("x_kind", "y_kind", "n"),
+    [
+        ("counts", "normal", 200),
+        ("Zipf classes", "half ones", 300),
+        ("a class of two rows", "normal", 200),
+        ("a class of 2% among tiny ones", "normal", 1500),
+        ("two tight clusters", "10% ones", 60),
+        ("a number and a class", "normal", 120),
+    ],
+)
+def test_the_spectral_tail_of_awkward_designs(x_kind, y_kind, n, rng):
+    x, y = (simulations.VARIABLES[kind](rng, n) for kind in (x_kind, y_kind))
+    at_2, at_3 = simulations.tail_counts(x, y, [1e-2, 1e-3], 40_000)
+    assert at_2 < 500
+    assert at_3 < 60
+
+
+@pytest.mark.parametrize("share", [0.01, 0.02, 0.05])
+def test_a_few_identical_rows_among_wide_ones_make_the_tail_heavy(share, rng):
+    """Against the chi-squares of all the eigenvalues, where the outcome lifts just those rows."""
+    x, same = rng.normal(size=(1500, 500)), rng.permutation(1500) < 1500 * share
+    x[same] = x[same][0]
+    values = np.linalg.eigvalsh(reference.center(ka.kernel_matrix(x)))
+    values -= values.mean()
+    y = rng.normal(size=1500)
+    y[same] += 3.6 / same.sum() ** 0.5 - y[same].mean()
+    result = spectral(x, y, kernel=("rbf", "linear"))
+    leading, rest = (
+        values[-1] / np.linalg.norm(values),
+        np.linalg.norm(values[:-1]) / np.linalg.norm(values),
+    )
+    squares = np.linspace(0, 9, 9001)[:, None] ** 2
+    tails = norm.sf((1500 * result.cka - leading * (squares - 1)) / (2**0.5 * rest))
+    expected = np.average(tails, weights=np.exp(-squares / 2))
+    assert result.null == "spectral"
+    assert expected / 1.2 < result.pvalue < 2.5 * expected < 0.1
+
+
+def test_a_hundred_classes_of_repeated_sizes_have_a_spectrum(rng):
+    y = np.random.default_rng(30).integers(0, 100, 1000).astype(str)
+    for kernel in None, "rbf":
+        pvalues = ka.hsic_screen(rng.normal(size=(1000, 200)), y, kernel=kernel).pvalue
+        assert kstest(pvalues, "uniform").pvalue > 0.001
+
+
 @each_estimator
 @pytest.mark.parametrize("kernel", ["delta", "rbf"])
 @pytest.mark.parametrize(
@@ -81,9 +127,10 @@ def test_the_spectral_tail_of_three_values_against_the_exact_one(counts, kernel)
 @pytest.mark.parametrize("columns", [1, 6])
 def test_with_many_rows_it_is_the_weighted_chi_square(columns, unbiased, rng):
     x, y = rng.normal(size=(2, 400, columns))
-    expected = reference.hsic_test(x, y, null="spectral", unbiased=unbiased, rng=0).pvalue
+    options = {"kernel": "rbf", "unbiased": unbiased}
+    expected = reference.hsic_test(x, y, null="spectral", rng=0, **options).pvalue
     for pair in (x, y), (ka.KernelMatrix(ka.kernel_matrix(x)), ka.nystrom_factor(y, rank=400)):
-        assert spectral(*pair, unbiased=unbiased).pvalue == pytest.approx(expected, abs=0.03)
+        assert spectral(*pair, **options).pvalue == pytest.approx(expected, abs=0.03)
 
 
 @each_estimator

@@ -16,6 +16,8 @@ from sklearn.feature_selection import SelectFdr, SelectKBest
 from support import assert_close, close
 from threadpoolctl import threadpool_limits
 
+BALANCED = ka.Delta(balanced=True)
+
 
 def data(n=200, columns=6, seed=0):
     rng = np.random.default_rng(seed)
@@ -120,7 +122,7 @@ def test_corrections(correction):
 def test_constant_columns_and_more_columns_than_rows():
     x, y = data(n=30, columns=5000)
     x[:, 123], x[:, 124] = 0.1, np.arange(30) == 7
-    result = ka.hsic_screen(x, y, rng=0)
+    result = ka.hsic_screen(x, y, unbiased=True, rng=0)
     for column in 123, 124:
         assert (result.pvalue[column], result.statistic[column], result.cka[column]) == (1, 0, 0)
     assert np.isfinite(result.log_pvalue).all()
@@ -146,7 +148,7 @@ def test_each_column_of_a_mixed_frame_gets_its_own_kernel(library):
         frame = frame.cast({"category": pl.Categorical})
     result = ka.hsic_screen(frame, y)
     assert result.features == ("number", "text", "flag", "whole", "category")
-    kernels = ["rbf", "delta", "delta", "rbf", "delta"]
+    kernels = ["rbf", BALANCED, BALANCED, "ordinal", BALANCED]
     expected = [
         column_scores(values[:, None], y, (kernel, "rbf"))[0, 0]
         for values, kernel in zip([x[:, 0], codes, x[:, 0] > 1, codes, codes], kernels, strict=True)
@@ -211,7 +213,7 @@ def test_score_functions_drive_the_selectors():
     classes = np.digitize(y, [0, 1, 2]) * 7 % 5
     assert SelectKBest(hsic_classif, k=1).fit(x, classes).get_support(indices=True).tolist() == [0]
     assert SelectFdr(hsic_regression).fit(x, y).get_support(indices=True).tolist() == [0]
-    assert_close(hsic_classif(x, classes)[0], column_scores(x, classes, ("rbf", "delta"))[1])
+    assert_close(hsic_classif(x, classes)[0], column_scores(x, classes, ("rbf", BALANCED))[1])
 
 
 @pytest.mark.parametrize("row", [0, 1, 499_999])
@@ -219,7 +221,7 @@ def test_one_odd_row_among_many_is_nothing_without_the_diagonal(row, rng):
     x, y = np.zeros(500_000), rng.normal(size=500_000)
     x[row] = 3.0
     assert ka.hsic(x, y, kernel="linear", unbiased=True) == 0
-    assert ka.hsic_screen(x, y > 0).pvalue == [1]
+    assert ka.hsic_screen(x, y > 0, unbiased=True).pvalue == [1]
     expected = 9 * (y[row] - y.mean()) ** 2 / len(y) ** 2
     biased = ka.hsic_test(x, y, kernel="linear", unbiased=False, null="spectral", n_permutations=9)
     assert biased.statistic == close(expected, rel=1e-8)

@@ -2,12 +2,14 @@
 
 import sys
 
-from simulations import factors, independence, screening
+from simulations import factors, independence, screening, textbook
 
 TABLES = {
     "size": independence.size_table,
     "tail": independence.tail_table,
     "power": independence.power_table,
+    "textbook": textbook.textbook_table,
+    "trend": textbook.trend_table,
     "rank": independence.rank_table,
     "cost": independence.cost_table,
     "factor-error": factors.error_table,

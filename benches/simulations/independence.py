@@ -8,6 +8,7 @@ from typing import Any
 
 import kernalign as ka
 import numpy as np
+import pandas as pd
 from kernalign.parity.independence import drawn_orders
 
 Draw = Callable[[np.random.Generator, int], Any]
@@ -26,6 +27,23 @@ VARIABLES: dict[str, Draw] = {
     "5 columns": lambda rng, n: rng.normal(size=(n, 5)),
     "wide": lambda rng, n: rng.normal(size=(n, 100)),
     "narrow": lambda rng, n: rng.normal(size=n),
+    "counts": lambda rng, n: rng.poisson(1, n),
+    "Zipf classes": lambda rng, n: rng.zipf(1.5, n).astype(str),
+    "a class of 2% among tiny ones": lambda rng, n: np.where(
+        rng.random(n) < 0.02, -1, rng.integers(n, size=n)
+    ).astype(str),
+    "a class of two rows": lambda rng, n: np.where(np.arange(n) < 2, 2, np.arange(n) % 2).astype(
+        str
+    ),
+    "10% ones": lambda rng, n: np.arange(n) < n / 10,
+    "half ones": lambda rng, n: np.arange(n) < n / 2,
+    "two tight clusters": lambda rng, n: np.arange(n) % 2 + 0.02 * rng.normal(size=n),
+    "a number and a class": lambda rng, n: pd.DataFrame(
+        {"x": rng.normal(size=n), "c": rng.integers(3, size=n).astype(str)}
+    ),
+    "768 columns, 2% identical": lambda rng, n: rng.normal(size=(n, 768))[
+        np.where(rng.permutation(n) < 0.02 * n, 0, np.arange(n))
+    ],
 }
 KERNELS = {"narrow": ka.RBF(0.15)}
 SIZE_KINDS = ("normal", "heavy-tailed", "tied", "categorical", "sparse")
@@ -44,6 +62,13 @@ TAIL_CASES = (
     ("30% non-zero", "30% non-zero", 300),
     ("sparse", "normal", 200),
     ("2% ones", "normal", 500),
+    ("counts", "normal", 200),
+    ("Zipf classes", "half ones", 300),
+    ("a class of two rows", "normal", 200),
+    ("a class of 2% among tiny ones", "normal", 5000),
+    ("two tight clusters", "10% ones", 60),
+    ("a number and a class", "normal", 120),
+    ("768 columns, 2% identical", "half ones", 2000),
     ("sparse", "sparse", 200),
 )
 TAIL_LEVELS = (1e-2, 1e-3, 1e-4, 1e-5)
@@ -180,9 +205,9 @@ def rank_table() -> Iterator[list[str]]:
 def cost_table() -> Iterator[list[str]]:
     """One run each, on independent normal data. It needs an idle machine."""
     choices = {
+        "default": {},
         "199 permutations": {"n_permutations": 199},
         "spectral": {"null": "spectral"},
-        "exact, spectral": {"null": "spectral", "method": "exact"},
     }
     yield ["x and y", *choices]
     for shape in (1000, 1), (1000, 10), (5000, 10), (20_000, 10), (200_000, 1):

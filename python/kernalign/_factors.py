@@ -175,7 +175,7 @@ def nystrom_factor(
     )
     arrays: tuple[NDArray[Any], ...] = (triangle,)
     if table is not None and isinstance(used, Kernel):
-        used = used._with_bandwidth(median)
+        used = used._with_bandwidth(median)._with_types(None)
         arrays += (_take_rows(table, chosen) if isinstance(used, Delta) else rows[chosen],)
     indices = np.array(chosen, dtype=np.intp)
     return KernelFactor(

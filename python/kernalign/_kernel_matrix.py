@@ -133,7 +133,7 @@ class KernelMatrix(Prepared, Stored):
     def center(self) -> Self:
         """HKH: each entry less its row and column means, plus the grand mean."""
         data = self._operand[1]
-        if isinstance(data, np.ndarray) and np.isfortran(data):  # Read in the order of memory.
+        if isinstance(data, np.ndarray) and data.flags.fnc:  # Read in the order of memory.
             return self._of(("dense", _kernalign.write_gram(("dense", data.T), True).T))
         return self._of(("dense", _kernalign.write_gram(self._operand, True)))
 

@@ -64,15 +64,17 @@ class Kernel(Stored):
 
     def _with_types(self, types: Sequence[str] | None) -> Self:
         """An equal kernel, whose core knows the types of the columns."""
+        if types == vars(self).get("_types"):
+            return self
         typed = copy(self)
-        vars(typed)["_core"] = self._core.with_types(types or ())
+        vars(typed).update(_core=self._core.with_types(types or ()), _types=types)
         return typed
 
     def _resolved(self, found: _kernalign._Description | None) -> Kernel:
         """The kernel that the core used in the place of this one, from its description."""
         name, bandwidth = found or ("", None)
         if not isinstance(self, Auto):
-            return self._with_bandwidth(bandwidth) if self._uses_median else self
+            return self._with_bandwidth(bandwidth) if self._uses_median else self._with_types(None)
         if name == "balanced":
             return Delta(balanced=True)
         return _defaults().get(name, self)._with_bandwidth(bandwidth)
@@ -266,7 +268,7 @@ class Mixed(Kernel):
 
     Attributes:
         bandwidth: σ: a number, one number per column, or `"median"`. For the median, each column
-            that is not of unordered categories is first divided by its own median distance.
+            that is not of unordered categories is first divided by a robust scale of its own.
 
     Examples:
         >>> import kernalign as ka

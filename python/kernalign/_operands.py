@@ -15,6 +15,7 @@ from ._input import (
     encode_rows,
     ensure_same_row_order,
     has_fractions,
+    is_plain,
     read,
 )
 from ._kernalign import Labels, is_plain_square
@@ -70,6 +71,9 @@ def operand(
     if isinstance(value, Prepared):
         as_kernel(kernel)  # Unused, but a misspelt name is still an error.
         return value._operand
+    # On small arrays, reading in general would cost more than the score.
+    if is_plain(value) and not isinstance(used := as_kernel(kernel), TYPED):
+        return used._core, value
     return samples_operand(kernel, read(value, name))[1]
 
 

@@ -37,6 +37,10 @@ def examples():
         "polynomial": ka.Polynomial(3, 0.5, 2.0),
         "delta": ka.Delta(),
         "distance": ka.Distance(),
+        "balanced": ka.Delta(balanced=True),
+        "mixed": ka.Mixed((1.0, 2.0, 3.0)),
+        "ordinal": ka.Ordinal(2.0),
+        "auto": ka.Auto(),
         "dense": ka.KernelMatrix(square.astype("float32")),
         "identity": ka.KernelMatrix.identity(20),
         "target": ka.KernelMatrix.from_labels(LABELS),
@@ -71,7 +75,8 @@ def uses(value):
     """The results of putting it to work, on a copy where that would change it."""
     value, x = copy.deepcopy(value), X
     if isinstance(value, ka.Kernel):
-        yield ka.kernel_matrix(X[:3], X[:4], kernel=value)
+        x = X[:, 0].round() if isinstance(value, ka.Ordinal) else X
+        yield ka.kernel_matrix(x[:3], x[:4], kernel=value)
     if isinstance(value, ka.KernelMatrix | ka.KernelFactor):
         yield ka.kta(value, LABELS)
     if isinstance(value, ka.KernelFactor):

@@ -30,6 +30,12 @@ def resolved(variable: Variable, budget: float = DEFAULT_MAX_MEMORY) -> tuple[Va
     kernel, source = variable.kernel, variable.source
     if not isinstance(kernel, TYPED):
         return variable, kernel
+    if are_times := source.array.dtype.kind in "mM":
+        origin = leading(source, 1, np.asarray)
+        source = _mapped(
+            source, lambda block: (block - origin) / np.timedelta64(1, "s"), source.width
+        )
+        variable = replace(variable, source=source)
     table, boolean = source.outline(variable.progress)
     if source.width > 1 and isinstance(kernel, Ordinal):
         raise InvalidInputError(f"the ordinal kernel takes one column of {source.name}")
@@ -37,7 +43,7 @@ def resolved(variable: Variable, budget: float = DEFAULT_MAX_MEMORY) -> tuple[Va
         return _mixed(variable, list(table.categorical))
     if table.categorical or (boolean and isinstance(kernel, Auto)):
         return replace(variable, kernel=BALANCED), BALANCED
-    if isinstance(kernel, Auto) and not _has_few_levels(variable):
+    if isinstance(kernel, Auto) and (are_times or not _has_few_levels(variable)):
         return replace(variable, kernel=RBF()), RBF()
     if isinstance(kernel, Auto) or kernel._uses_median:
         plain = replace(variable, kernel=RBF())

@@ -20,9 +20,9 @@ from ._auto import resolved, too_many_classes
 from ._features import Features, Fourier, natural_features, slices
 from ._landmarks import Gathered, Pool, may_be_exact
 from ._median import median, rows_for_median
-from ._sources import Block, Source, complete_rows, each_block, ensure_same_rows, leading, source
+from ._sources import Block, Source, complete_rows, each_block, ensure_same_rows, leading
 from ._tasks import fetch, shared, task, total, worker_memory
-from ._variables import Reader, Survey, Variable, spread, with_bandwidth
+from ._variables import Reader, Survey, Variable, source_for, spread, with_bandwidth
 
 # The trace that features may leave, as a share of ‖HKH‖, and how many passes may try for that. The
 # share bounds the error of the statistic, relative to √(HSIC(K, K)·HSIC(L, L)).
@@ -92,7 +92,11 @@ def hsic_test(
     options = checked_options(method, rank, null, n_permutations, max_memory)
     options |= shared_options(unbiased, nan_policy, rng)
     _kernalign.check_test_options(options)
-    sources = [source(x, "x", missing=options["omit"]), source(y, "y", missing=options["omit"])]
+    asked = kernel_pair(kernel)
+    sources = [
+        source_for(value, name, each or "auto", options["omit"])
+        for value, name, each in zip((x, y), "xy", asked, strict=True)
+    ]
     ensure_same_row_order(x, y, ("x", "y"))
     ensure_same_rows(*sources)
     sources = complete_rows(sources, progress) if options["omit"] else sources
@@ -104,7 +108,7 @@ def hsic_test(
             'all rows between workers many times; use null="spectral" without groups, or '
             "kernalign.hsic_test on rows that fit in memory"
         )
-    pair = [_variable(*each, progress) for each in zip(sources, kernel_pair(kernel), strict=True)]
+    pair = [_variable(*each, progress) for each in zip(sources, asked, strict=True)]
     size = COPIES * sum(each.n * each.row_bytes for each in sources)
     fits = sources[0].n <= _kernalign.EXACT_TEST_ROWS and size <= min(max_memory, worker_memory())
     result = None if is_small else _test_by_features(pair, options, fits)
@@ -170,9 +174,9 @@ def _test_by_features(
 ) -> HSICTestResult | None:
     """`None` if one worker should run the test in memory, which it can only if the data `fits`."""
     n, method, gathered = given[0].source.n, options["method"], None
-    for variable in given:
-        rows_for_median(variable, options["max_memory"])  # Refuses before any pass.
     pair, kernels = zip(*(resolved(each, options["max_memory"]) for each in given), strict=True)
+    for variable in pair:
+        rows_for_median(variable, options["max_memory"])  # Refuses before the long passes.
     if fits and any(each.has_classes and each.classes is None for each in pair):
         return None
     sides = [_Side.of(variable, side, options) for side, variable in enumerate(pair)]

@@ -67,8 +67,9 @@ def may_be_exact(features: Features) -> bool:
 
 @dataclass(frozen=True)
 class Gathered:
-    """The outcome of a pass. What is left of each trace is in `leftovers` as a share of ‖HKH‖, and in
-    `errors` as a share of that trace.
+    """The outcome of a pass.
+
+    What is left of each trace is in `leftovers` as a share of ‖HKH‖, and in `errors` of that trace.
     """
 
     maps: list[Features]
@@ -134,5 +135,6 @@ def _merge(a: Any, b: Any) -> Any:
 def _shares(found: Any) -> tuple[list[float], list[float]]:
     left, explained = np.array([each[0] for each in found[1]]).T
     wholes = np.array([_kernalign.co_moments_norms(found[0]), left + explained])
-    of_norm, of_trace = left / np.maximum(wholes, np.finfo(np.float64).tiny)
+    with np.errstate(over="ignore"):
+        of_norm, of_trace = left / np.maximum(wholes, np.finfo(np.float64).tiny)
     return of_norm.tolist(), of_trace.tolist()

@@ -8,10 +8,10 @@ from .._input import ensure_same_row_order
 from .._operands import KernelChoice, kernel_pair
 from ._auto import as_features, resolved
 from ._features import Features, OwnRows, merged, natural_features, slices
-from ._sources import Block, each_block, ensure_same_rows, source
+from ._sources import Block, each_block, ensure_same_rows
 from ._tasks import fetch, shared, task, total
 from ._tiles import score_by_tiles
-from ._variables import MAX_INDICATORS, Variable
+from ._variables import MAX_INDICATORS, Variable, source_for
 
 
 def cka(
@@ -67,7 +67,8 @@ def hsic(
 def _variables(
     a: Any, b: Any, kernel: KernelChoice, unbiased: bool, progress: bool | None
 ) -> list[Variable]:
-    sources, kernels = (source(a, "a"), source(b, "b")), kernel_pair(kernel)
+    kernels = kernel_pair(kernel)
+    sources = source_for(a, "a", kernels[0]), source_for(b, "b", kernels[1])
     ensure_same_row_order(a, b, ("a", "b"))
     ensure_same_rows(*sources)
     _kernalign.check_score((bool(unbiased), False), sources[0].n)

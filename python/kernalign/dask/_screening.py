@@ -14,6 +14,7 @@ from .._screen_result import ScreenResult
 from .._screening import ScreenKernels, Tests, column_tests, corrected, kernel_choices, resolution
 from ._sources import Block, Source, chunk_bytes, cut, ensure_same_rows, on_blocks, source
 from ._tasks import Task, fetch, shared, total
+from ._variables import source_for
 
 # Each task prepares y anew, which costs about as much as one column.
 MIN_COLUMNS = 8
@@ -50,6 +51,8 @@ def hsic_screen(
     options = shared_options(unbiased, nan_policy, rng)
     columns = source(x, "x", missing=options["omit"])
     kernels, for_y = kernel_choices(kernel, columns.width)
+    # Only a lone column can be an ordered categorical.
+    columns = source_for(x, "x", kernels[0], options["omit"]) if columns.width == 1 else columns
     options["resolution"] = resolution(correction, alpha, columns.width)
     inputs = [_whole(y, "y", columns), _whole(groups, "groups", columns)]
     ensure_same_row_order(y, groups, ("y", "groups"))

@@ -72,10 +72,13 @@ def _column_types(name: str, first_row: int, block: Block) -> tuple[set[int], bo
     return set(table.categorical), all(map(table.is_boolean, range(table.shape[1])))
 
 
-def source(value: Any, name: str, dates: bool = False, missing: bool = False) -> Source:
+def source(
+    value: Any, name: str, dates: bool = False, missing: bool = False, ranks: bool = False
+) -> Source:
     """A Dask array, a chunked store such as a Zarr array, a memory map, or an array in memory.
 
     With `dates`, the values are labels, and may be dates. With `missing`, some may be missing.
+    With `ranks`, an ordered categorical is read as its codes.
     """
     if isinstance(value, Prepared):
         raise InvalidInputError(
@@ -99,7 +102,9 @@ def source(value: Any, name: str, dates: bool = False, missing: bool = False) ->
         if table.names is not None:
             raise InvalidInputError(f"{name} is a frame in memory; convert it with .to_numpy()")
         values: Any = table.array
-        if table.gaps:
+        if ranks and table.ranks:
+            values = encode_columns(table)[0][0][:, 0]
+        elif table.gaps:
             values = np.asarray(value, object)
         elif table.is_vector:
             values = _spelled_codes(table) if table.categorical and not dates else table.column(0)

@@ -14,7 +14,7 @@ from .._errors import InvalidInputError
 from .._input import FloatArray, encode_labels, encode_rows, read
 from .._kernels import TYPED, Cosine, Delta, Kernel, KernelLike, Linear, Ordinal, as_kernel
 from .._operands import is_precomputed, kernel_and_rows, sign_of_measurements
-from ._sources import Block, Source, each_block
+from ._sources import Block, Source, each_block, source
 from ._tasks import Task, fetch, shared, task, total
 
 # Up to this many classes become one indicator column each.
@@ -50,6 +50,14 @@ class Reader:
         plain = "rbf" if isinstance(self.kernel, TYPED) else self.kernel
         [rows] = kernel_and_rows(plain, read(block, self.name))[1]
         return self.name, rows, self.kernel._core
+
+
+def source_for(value: Any, name: str, kernel: KernelLike | None, missing: bool = False) -> Source:
+    """The argument as `kernel` reads it."""
+    keeps_order = not (kernel is None or is_precomputed(kernel)) and isinstance(
+        as_kernel(kernel), TYPED
+    )
+    return source(value, name, missing=missing, ranks=keeps_order)
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ RowNorms = Callable[[Floats], Floats]
 MEDIAN_ROWS = 1000
 LABEL_TOLERANCE = 1e-10
 MAX_LEVELS = 20
+QUANTILES = 24
 
 
 def median_bandwidth(x: ArrayLike) -> float:
@@ -145,11 +146,16 @@ def _mixed_matrix(x: list[Column], y: list[Column], kernel: Mixed) -> Floats:
 
 
 def _scale(column: Column, rows: list[int]) -> float:
-    """The median distance among `rows`; if they are equal, the farthest value from the first."""
+    """The median distance between quantiles of `rows`; where they tie, one of wider reach."""
     if column.kind == "category":
         return 1.0
-    median = _median_distance(column.values[rows, None], _l2_norms)
-    return median or float(np.abs(column.values - column.values[0]).max()) or 1.0
+    values, count = np.sort(column.values[rows]), min(len(rows), QUANTILES)
+    ranks = (2 * np.arange(count) + 1) * len(rows) // (2 * count)
+    quantiles = np.where(2 * np.arange(count) < count, values[ranks], values[::-1][ranks[::-1]])
+    for gaps in np.abs(quantiles[:, None] - quantiles), np.abs(values - quantiles[0]):
+        if gaps.any():
+            return float(np.median(gaps[gaps > 0]))
+    return float(np.abs(column.values - column.values[0]).max()) or 1.0
 
 
 def as_samples(x: ArrayLike) -> Floats:

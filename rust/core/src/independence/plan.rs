@@ -19,7 +19,7 @@ pub(super) const DEFAULT_FOURIER_RANK: usize = 200;
 const MAX_DETOUR_CYCLES: f64 = 2e11;
 /// The automatic method is exact up to this cost, about ten seconds, and with the spectral null also
 /// up to this many rows.
-const AFFORDABLE_CYCLES: f64 = 5e10;
+const AFFORDABLE_CYCLES: f64 = 2e10;
 pub(super) const AFFORDABLE_SPECTRAL_ROWS: usize = 100_000;
 /// A factor that leaves out more than this share of a kernel costs much of the power. An exact test
 /// is then worth up to the second cost, some minutes.

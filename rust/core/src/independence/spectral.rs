@@ -24,6 +24,8 @@ const MAX_SKEWNESS: f64 = 0.2;
 const SLIGHT_SKEWNESS: f64 = 0.02;
 /// The skewness that raises the tail at 1e-5 as much as a unit of excess kurtosis from single rows.
 const ROW_KURTOSIS_WEIGHT: f64 = 0.5;
+/// Steps of the correlation below this many standard deviations move the tail at 1e-4 by under a third.
+const SLIGHT_STEP: f64 = 0.15;
 /// A null narrower than this share of its mean is lost in the rounding of the biased statistic, as
 /// when a kernel matrix is nearly the identity.
 const MIN_SPREAD: f64 = 1e-9;
@@ -68,10 +70,8 @@ pub(super) fn log_pvalue(
     // In units of the product of the U-centred norms. The diagonals add to the biased statistic a
     // term that is uncorrelated with the rest.
     let [of_x, of_y] = &mut spectra;
-    let step = match of_y.step(grams[1], y)? {
-        0.0 => 0.0,
-        step => step * of_x.step(grams[0], x)? / n.sqrt(),
-    };
+    let step = of_y.step(grams[1], y, 0.0)? / n.sqrt();
+    let step = step * of_x.step(grams[0], x, SLIGHT_STEP / step)?;
     let unit = |side: &Outline| side.unbiased_norm.sqrt();
     let (mut mean, mut variance) = (0.0, 2.0 / (n * (n - 3.0)));
     if !unbiased {

@@ -1,19 +1,23 @@
 //! The kernel that suits some samples, from the types and the values of their columns.
 
 use super::median::{MAX_ROWS, median_distance, median_of_scaled};
-use super::median_1d::median_difference;
+use super::median_1d::{from_sort_key, sort_key};
+use super::middle::middle_of;
 use super::{Bandwidth, Kernel, Measure};
 use crate::error::{Error, Result, ensure_equal};
 use crate::exec::Job;
 use crate::features::{Summary, spread_rows};
-use crate::matrix::{Matrix, nth_block};
+use crate::matrix::Matrix;
 
 /// Whole numbers with more distinct values than this are measurements.
 pub(crate) const MAX_LEVELS: usize = 20;
-/// The median of one column takes about this long for each row.
-const MEDIAN_ROW_CYCLES: f64 = 100.0;
+/// The scale of a column comes from this many quantiles. All its distances would take ten times as
+/// long, which is longer than a test of wide data.
+const QUANTILES: usize = 24;
+/// Sorting a column takes about this long for each row.
+const SORT_ROW_CYCLES: f64 = 40.0;
 /// Neighbouring columns of a row-major matrix share cache lines.
-const TASK_COLUMNS: usize = 8;
+const TASK_COLUMNS: usize = 32;
 
 /// What the values of a column stand for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -113,22 +117,63 @@ fn mixed_bandwidths(x: Matrix<'_>, types: &[ColumnType]) -> Result<Vec<f64>> {
     if summary.largest_spread() == 0.0 {
         return Ok(vec![1.0; x.cols]);
     }
-    let rows = spread_rows(MAX_ROWS, x.rows);
-    let scale = |col: usize| {
-        if types.get(col) == Some(&ColumnType::Category) || summary.spread[col] == 0.0 {
-            return Ok(1.0);
-        }
-        let values: Vec<f64> = rows.iter().map(|&row| x.get(row, col)).collect();
-        match values.iter().all(|&value| value == values[0]) {
-            true => Ok(summary.spread[col]),
-            false => median_difference(values),
-        }
-    };
-    let cycles = MEDIAN_ROW_CYCLES * (rows.len() * x.cols) as f64;
-    let parts = Job { tasks: x.cols.div_ceil(TASK_COLUMNS), cycles }.collect(|(), task| {
-        nth_block(task, TASK_COLUMNS, x.cols).map(scale).collect::<Result<Vec<_>>>()
-    })?;
-    let scales = parts.concat();
+    if x.cols == 1 && categorical.is_none() {
+        return Ok(median_distance(x, &summary, Measure::SquaredL2)?.into_iter().collect());
+    }
+    let (rows, mut scales) = (spread_rows(MAX_ROWS, x.rows), vec![1.0; x.cols]);
+    let cycles = SORT_ROW_CYCLES * (rows.len() * x.cols) as f64;
+    Job::each_mut(
+        scales.chunks_mut(TASK_COLUMNS),
+        cycles,
+        |scratch: &mut Scratch, task, scales| {
+            for (col, scale) in (task * TASK_COLUMNS..).zip(scales) {
+                if types.get(col) != Some(&ColumnType::Category) && summary.spread[col] > 0.0 {
+                    let values = rows.iter().map(|&row| x.get(row, col));
+                    *scale = scratch.robust_scale(values).unwrap_or(summary.spread[col]);
+                }
+            }
+            Ok(())
+        },
+    )?;
     let median = median_of_scaled(x, &summary, &scales, categorical)?;
     Ok(scales.into_iter().map(|scale| scale * median).collect())
+}
+
+#[derive(Default)]
+struct Scratch {
+    keys: Vec<i64>,
+    /// As bits, which order as the distances do.
+    distances: Vec<u64>,
+}
+
+impl Scratch {
+    /// The median of the non-zero distances between the quantiles of `values`; where those are all
+    /// equal, between them and the other values. It is 1 for zeros and ones, and `None` for a constant.
+    fn robust_scale(&mut self, values: impl Iterator<Item = f64>) -> Option<f64> {
+        let Self { keys, distances } = self;
+        keys.clear();
+        keys.extend(values.map(sort_key));
+        keys.sort_unstable();
+        let (n, count) = (keys.len(), keys.len().min(QUANTILES));
+        // Counted from the nearer end, so that the sign of the column does not matter.
+        let rank = |i: usize| (2 * i + 1) * n / (2 * count);
+        let mut quantiles = [0.0; QUANTILES];
+        for (i, quantile) in quantiles[..count].iter_mut().enumerate() {
+            let rank = if 2 * i < count { rank(i) } else { n - 1 - rank(count - 1 - i) };
+            *quantile = from_sort_key(keys[rank]);
+        }
+        distances.clear();
+        for (i, low) in quantiles[..count].iter().enumerate() {
+            distances
+                .extend(quantiles[i + 1..count].iter().map(|high| (high - low).abs().to_bits()));
+        }
+        distances.retain(|&bits| bits != 0);
+        if distances.is_empty() {
+            let apart = keys.iter().map(|&key| (from_sort_key(key) - quantiles[0]).abs().to_bits());
+            distances.extend(apart.filter(|&bits| bits != 0));
+        }
+        let last = distances.len().checked_sub(1)?;
+        let [low, high] = middle_of(distances, last / 2, last.div_ceil(2));
+        Some(low.midpoint(high))
+    }
 }

@@ -13,15 +13,24 @@ const BLOCK: usize = 16;
 /// Those that one task cuts.
 const TASK_VALUES: usize = 1 << 14;
 
+/// A whole number in the order of the floats, since those sort fastest.
+pub(super) fn sort_key(value: f64) -> i64 {
+    flip_negative(value.to_bits() as i64)
+}
+
+pub(super) fn from_sort_key(key: i64) -> f64 {
+    f64::from_bits(flip_negative(key) as u64)
+}
+
+fn flip_negative(bits: i64) -> i64 {
+    bits ^ ((bits >> 63) & i64::MAX)
+}
+
 /// The median of the non-zero differences between `values`, which are finite and not all equal.
 pub(super) fn median_difference(values: Vec<f64>) -> Result<f64> {
-    // Whole numbers sort fastest. This map keeps the order of floats, and is its own inverse.
-    let ordered = |bits: i64| bits ^ ((bits >> 63) & i64::MAX);
-    let mut keys: Vec<i64> =
-        values.into_iter().map(|value| ordered(value.to_bits() as i64)).collect();
+    let mut keys: Vec<i64> = values.into_iter().map(sort_key).collect();
     sort_by(&mut keys, i64::cmp)?;
-    let values: Vec<f64> =
-        keys.into_iter().map(|key| f64::from_bits(ordered(key) as u64)).collect();
+    let values: Vec<f64> = keys.into_iter().map(from_sort_key).collect();
     let n = values.len();
     let (start, end, spare) = ((1..=n).collect(), vec![n; n], vec![0; n]);
     let (count, bounds) = (n * (n - 1) / 2, [0.0, f64::INFINITY]);

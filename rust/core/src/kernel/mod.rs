@@ -70,7 +70,7 @@ pub enum Kernel {
     /// [`Self::BalancedDelta`], each divided by the norm of its centred matrix.
     Ordinal(Bandwidth),
     /// [`Self::Rbf`] of columns of these types, in which two different categories are 1 apart. Its
-    /// median is taken after each other column is divided by its own median distance.
+    /// median is taken after each other column is divided by a robust scale of its own.
     Mixed(Vec<ColumnType>, Bandwidth),
     /// The kernel that suits columns of these types, whatever their units: see [`Self::resolved`].
     /// Without types, all columns are numbers.

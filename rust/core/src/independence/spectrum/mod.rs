@@ -27,7 +27,7 @@ const DOMINANT: f64 = 0.9;
 const FEW_VALUES: usize = 3;
 /// With this share, it may also be two tight clusters, which so many rows will show.
 const NEARLY_ALL: f64 = 0.97;
-const CLUSTER_ROWS: usize = 128;
+const CLUSTER_ROWS: usize = 64;
 /// The kurtosis less the squared skewness is 1 for two values, and 1.8 for uniform ones.
 const TWO_CLUSTERS: f64 = 1.35;
 
@@ -166,15 +166,15 @@ impl Spectrum {
         };
         let Some(mut spectrum) = Self::of(source, outline)? else { return Ok(None) };
         spectrum.estimate(gram, outline)?;
-        spectrum.step(gram, outline)?;
+        spectrum.step(gram, outline, 0.0)?;
         Ok(Some(spectrum))
     }
 
     /// For nearly one feature with few values or two tight clusters, their spacing in standard
-    /// deviations; else 0.
-    pub fn step(&mut self, gram: &Gram<'_>, outline: &Outline) -> Result<f64> {
-        if let Some(known) = self.step {
-            return Ok(known);
+    /// deviations; else 0. It does not look for clusters that would be closer than `least`.
+    pub fn step(&mut self, gram: &Gram<'_>, outline: &Outline, least: f64) -> Result<f64> {
+        if self.step.is_some() || 4.0 + self.row_variance < least * least {
+            return Ok(self.step.unwrap_or(0.0));
         }
         let sample = Sample::of(gram, outline, &spread_rows(CLUSTER_ROWS, gram.n()), |_, _| ())?;
         Ok(*self.step.insert(sample.own_moments().step()))
