@@ -208,7 +208,7 @@ def test_a_factor_of_numbers_maps_new_rows():
 def test_other_factors_serve_their_own_rows_only(name):
     factor = ka.nystrom_factor(VARIABLES[name], kernel="auto", rng=0)
     assert ka.cka(factor, VARIABLES[name], kernel="auto") == close(1)
-    with pytest.raises(ka.InvalidInputError, match="new (ones|rows)"):
+    with pytest.raises(ka.InvalidInputError, match=r"new (ones|rows)"):
         factor.transform(VARIABLES[name])
 
 

@@ -98,7 +98,7 @@ def test_a_column_with_a_gap(kind, expected, column, hold):
     [matrix], types = encode_columns(table)
     values = matrix[:, -1]
     assert (types and types[-1]) == kind
-    assert table.has_times == (kind == "time")
+    assert bool(table.times) == (kind == "time")
     if expected is None:
         assert_array_equal(np.isnan(values), [0, 1, 0, 0])
         assert values[0] == values[3] != values[2]

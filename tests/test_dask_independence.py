@@ -134,6 +134,12 @@ def variable_of_kind(kind, rng):
         "rare rows": lambda: np.c_[unseen, -50.0 * unseen],
         "mixed": lambda: np.array([rng.normal(size=N).tolist(), names.tolist()], object).T,
         "days": lambda: np.datetime64("2024-01-01") + rng.integers(10, size=N),
+        "months": lambda: np.datetime64("2024-01") + rng.integers(30, size=N),
+        "date objects": lambda: (np.datetime64("2024-01-01") + rng.integers(99, size=N)).astype(
+            object
+        ),
+        "huge": lambda: 4 * 10**18 + 7 * rng.integers(999, size=N),
+        "four ones": lambda: np.arange(N) < 4,
     }[kind]()
 
 
@@ -146,6 +152,10 @@ KINDS = [
     "rare rows",
     "mixed",
     "days",
+    "months",
+    "date objects",
+    "huge",
+    "four ones",
 ]
 
 

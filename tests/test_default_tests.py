@@ -47,6 +47,22 @@ def test_power_and_size_beside_the_textbook_test(name):
     assert 80 * textbook.rejections(name, 0, 80)[0] <= binom.isf(0.001, 80, 0.05)
 
 
+@pytest.mark.parametrize(
+    "shape",
+    [lambda z: np.exp(2 * z), lambda z: (z > 0.67) + 0.01 * z, lambda z: np.where(z > 1.8, 1e6, z)],
+    ids=["skewed", "two clusters", "outliers"],
+)
+def test_the_shape_of_other_columns_does_not_hide_one(shape):
+    def beside(shape):
+        def draw(rng):
+            signal, noise = rng.normal(size=(2, 100))
+            return np.c_[signal, shape(rng.normal(size=(100, 3)))], 0.45 * signal + noise
+
+        return draw
+
+    assert power(beside(shape), 150) >= 0.75 * power(beside(np.asarray), 150) > 0.5
+
+
 def test_rare_values_that_meet_once_are_seen():
     x, y = ROWS < 2, (ROWS >= 1) & (ROWS < 3)
     exact = fisher_exact([[1, 1], [1, 997]]).pvalue
@@ -62,11 +78,14 @@ def test_rare_values_that_meet_once_are_seen():
     [
         (ROWS < 40, ROWS % 25 == 0, False),
         (ROWS < 50, ROWS % 25 == 0, True),
-        (ROWS < 3, ROWS % 2 == 0, True),
+        (ROWS < 6, ROWS % 2 == 0, True),
+        (ROWS < 5, ROWS % 2 == 0, False),
+        (ROWS < 20, np.where(ROWS % 333 == 0, -1, ROWS % 9).astype(str), False),
+        (ROWS < 20, (ROWS % 300).astype(str), True),
         (ROWS == 3, np.sin(ROWS), False),
         (np.sin(ROWS) * (ROWS < 9), np.cos(ROWS) * (ROWS % 99 == 0), False),
         (np.where(ROWS < 5, ROWS + 2, ROWS % 2).astype(str), np.exp(3 * np.sin(ROWS)), True),
-        (np.where(ROWS == 0, 1e6, np.sin(ROWS)), ROWS < 5, True),
+        (np.where(ROWS == 0, 1e6, np.sin(ROWS)), ROWS < 9, True),
     ],
 )
 def test_the_estimator_depends_on_each_variable_alone(x, y, unbiased, rng):
@@ -129,6 +148,7 @@ def test_an_identifier_is_named():
         (frame[["key"]], "column 'key' of x"),
         (frame["key"], "column 'key' of x"),
         (ROWS.astype(str), "x"),
+        (np.where(ROWS < 30, "?", ROWS.astype(str)), "x"),
     ):
         with pytest.raises(
             ka.InvalidInputError, match=f"^{subject} is categorical and has no rep"
@@ -144,7 +164,7 @@ def test_a_screen_lists_what_it_could_not_test(rng):
     frame = pd.DataFrame({"key": ROWS.astype(str), "one": 1.0, "site": site, "x": np.sin(ROWS)})
     result = ka.hsic_screen(frame, frame["x"] + rng.normal(size=1000), groups=site, rng=0)
     assert result.skipped == {
-        "key": "is categorical and has no repeated value",
+        "key": "is categorical and has no repeated value, or hardly any",
         "one": "is constant",
         "site": "is constant within every group",
     }
@@ -155,11 +175,12 @@ def test_a_screen_lists_what_it_could_not_test(rng):
 @pytest.mark.parametrize("test", [ka.hsic_test, ka.hsic_screen])
 def test_groups_that_leave_nothing_to_shuffle(test, rng):
     x, y = rng.normal(size=(2, 400))
-    with pytest.raises(ka.InvalidInputError, match="398 of the 400 rows .* bins"):
+    with pytest.raises(ka.InvalidInputError, match=r"398 of the 400 rows .* bins"):
         test(x, y, groups=np.minimum(np.arange(400), 398))
+    assert test(x, x, groups=np.minimum(np.arange(400), 250), rng=0).pvalue < 0.01
     site = np.arange(400) // 20
     for outcome in y[site], (site % 2).astype(str), ka.KernelMatrix(ka.kernel_matrix(y[site])):
-        with pytest.raises(ka.InvalidInputError, match="y is constant within every group.*one row"):
+        with pytest.raises(ka.InvalidInputError, match=r"y is constant within every .*one row"):
             test(x, outcome, groups=site)
 
 
@@ -201,7 +222,15 @@ def test_a_selector_finds_a_sparse_copy_of_the_outcome(alpha, rng):
     assert SelectFdr(hsic_classif, alpha=alpha).fit(x, x[:, 7]).get_support()[7]
 
 
-@pytest.mark.parametrize("y", [np.sin(ROWS), ROWS * 3, np.c_[ROWS % 2, np.sin(ROWS)]])
+@pytest.mark.parametrize(
+    "y",
+    [
+        np.sin(ROWS),
+        ROWS * 3,
+        (200 * np.exp(2 * np.sin(ROWS))).round(),
+        np.c_[ROWS % 2, np.sin(ROWS)],
+    ],
+)
 def test_a_continuous_outcome_is_no_classes(y):
     with pytest.raises(ka.InvalidInputError, match="looks continuous"):
         hsic_classif(np.c_[ROWS, ROWS], y)

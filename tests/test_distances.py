@@ -46,9 +46,10 @@ def test_halved_distances_test_as_the_points_do(kernel, power, null, rng):
     [
         squareform(pdist(X)),
         1 - np.corrcoef(X),
+        squareform(pdist(X)) + 2e-3 * np.eye(80),
         pairwise_distances(X.astype("float32"), X.astype("float32"), "cosine"),
     ],
-    ids=["exact", "rounded", "float32"],
+    ids=["exact", "rounded", "root of rounding", "float32"],
 )
 def test_distances_are_refused_as_a_kernel_matrix(d):
     for call in (

@@ -99,6 +99,8 @@ def test_columns_with_too_few_rows_are_skipped():
     result = ka.hsic_screen(frame, Y, nan_policy="omit")
     assert result.skipped == dict.fromkeys(["none", "three", "text"], "has too few complete rows")
     assert result.n_samples.tolist() == [N, 0, 3, 0]
+    one_sided = ka.hsic_screen(np.where(Y > 0, Y, np.nan), Y > 0, nan_policy="omit")
+    assert one_sided.skipped == {0: "has values only where the outcome cannot be tested"}
     with pytest.raises(ka.InsufficientDataError, match="only 0 of the 240"):
         ka.hsic_test(frame, Y, nan_policy="omit")
 

@@ -133,3 +133,15 @@ def test_times_without_a_difference(other, message):
 def test_a_far_date_beside_nanoseconds_does_not_wrap_round():
     with pytest.raises(ka.InvalidInputError, match="too long a time"):
         ka.kernel_matrix([dt.date(9999, 1, 1), pd.Timestamp(1, unit="ns")])
+
+
+def test_harmless_rounding_of_whole_numbers_is_no_error(rng):
+    x, y = 17 * 10**17 + rng.integers(10**17, size=50), rng.normal(size=50)
+    assert ka.hsic(x, y, kernel="linear") == ka.hsic(x.astype(float), y, kernel="linear")
+
+
+@pytest.mark.parametrize("kernel", ["linear", "distance"])
+def test_a_test_takes_times_under_any_kernel_that_centring_frees_of_its_origin(kernel, rng):
+    days, y = rng.integers(400, size=50), rng.normal(size=50)
+    result = ka.hsic_test(np.datetime64("2024-01-01") + days, y, kernel=kernel)
+    assert result.cka == pytest.approx(ka.cka(days, y, kernel=kernel, unbiased=True), rel=1e-9)

@@ -102,6 +102,16 @@ SPEED = [
         target=2,
         slow_peers=True,
     ),
+    # A default test should cost no more than two scores.
+    *(
+        SpeedCase(
+            f"hsic_test-default-20000x10-{dtype}",
+            lambda dtype=dtype: tuple(each.astype(dtype) for each in samples(20_000, 10)),
+            lambda x, y: ka.hsic_test(x, y).pvalue <= 0.05,
+            {"one RBF cka": lambda x, y: ka.cka(x, y, kernel="rbf", unbiased=True) > 1e-3},
+        )
+        for dtype in ("float64", "float32")
+    ),
     SpeedCase(
         "hsic_test-hyppo-500x5-199",
         partial(warmed_pair, 500, 5),

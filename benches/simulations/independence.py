@@ -131,9 +131,8 @@ def tail_counts(
 
     if spectral(slice(None)).null != "spectral":
         return None
-    ranked = np.argsort(
-        -ka.hsic_test(x, y, n_permutations=draws, rng=0, **options).null_distribution
-    )
+    shuffled = ka.hsic_test(x, y, method="exact", n_permutations=draws, rng=0, **options)
+    ranked = np.argsort(-shuffled.null_distribution)
 
     def pvalue(draw: int) -> float:
         return spectral(drawn_orders(len(x), 0, 1, skip=int(draw))[0]).pvalue
@@ -166,10 +165,10 @@ def size_table() -> Iterator[list[str]]:
 
 def tail_table() -> Iterator[list[str]]:
     """Rejections as a multiple of the nominal rate, for the unbiased and the biased estimator."""
-    draws = 1_000_000
     yield ["x", "y", "rows", *(f"{level:g}" for level in TAIL_LEVELS)]
     for x_kind, y_kind, n in TAIL_CASES:
         rng, kernel = np.random.default_rng(0), KERNELS.get(x_kind)
+        draws = 1_000_000 if n < 1000 else 300_000
         x, y = VARIABLES[x_kind](rng, n), VARIABLES[y_kind](rng, n)
         both = [
             tail_counts(x, y, TAIL_LEVELS, draws, kernel=kernel, unbiased=unbiased)

@@ -14,6 +14,7 @@ from ._errors import (
     NonSquareMatrixError,
     NumericalError,
     SingularMatrixError,
+    UntestableError,
 )
 from ._factors import KernelFactor, nystrom_factor, rff_features
 from ._independence import hsic_test, hsic_test_nystrom
@@ -95,6 +96,7 @@ __all__ = [
     "ScreenResult",
     "SingularMatrixError",
     "TuningResult",
+    "UntestableError",
     "__version__",
     "alignment_stats",
     "centered_kernel_alignment",

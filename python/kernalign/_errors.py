@@ -65,7 +65,19 @@ class InvalidCellError(InvalidInputError):
 
 
 class UntestableError(InvalidInputError):
-    """A variable of a test, or one of its columns, that could show no dependence."""
+    """A variable of a test, or one of its columns, that could show no dependence.
+
+    Attributes:
+        argument: The variable.
+        column: The position of the column, if it is one of several.
+        column_name: Its name in a frame, and else `None`.
+
+    Examples:
+        >>> import kernalign as ka
+        >>> ka.hsic_test(["a", "b", "c", "d"], [1, 2, 3, 4])
+        Traceback (most recent call last):
+        kernalign._errors.UntestableError: x is categorical and has no repeated value, ...
+    """
 
     def __init__(self, argument: str, column: int | None, complaint: str) -> None:
         super().__init__(argument, column, complaint)

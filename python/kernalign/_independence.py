@@ -81,7 +81,7 @@ def hsic_test(
         progress: `None` shows a bar after 2 s on a terminal or in a notebook; `False` never does.
 
     Raises:
-        InvalidInputError: If a variable can show no dependence: its categories never repeat, or it
+        UntestableError: If a variable can show no dependence: its categories hardly repeat, or it
             is constant within every group.
         MemoryError: At once, if the test cannot fit in `max_memory`.
 
@@ -120,6 +120,8 @@ def checked_options(
 
 def shared_options(unbiased: bool | None, nan_policy: str, rng: Any) -> dict[str, Any]:
     """Likewise, those that a screen has too."""
+    if isinstance(unbiased, str):
+        raise InvalidInputError(f"unbiased must be True, False or None, not {unbiased!r}")
     return {
         "unbiased": None if unbiased is None else bool(unbiased),
         "omit": one_of(nan_policy, "nan_policy", ("raise", "omit")) == "omit",
@@ -191,7 +193,7 @@ def variable(
     table = read(value, name, missing=omit)
     if kernel is None:
         ensure_not_kernel_matrix(table)
-    return samples_operand("auto" if kernel is None else kernel, table)
+    return samples_operand("auto" if kernel is None else kernel, table, centred=True)
 
 
 def ensure_not_kernel_matrix(table: Table) -> None:

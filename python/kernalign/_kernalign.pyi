@@ -190,7 +190,7 @@ def spectral_test(
     marks: Sequence[Sequence[float]],
     classes: Sequence[_Classes | None],
     unbiased: bool | None,
-) -> list[float] | None: ...
+) -> tuple[list[float], bool] | None: ...
 
 _KernelFn: TypeAlias = Callable[[NDArray[np.float64]], _Operand | str]
 _Found: TypeAlias = tuple[float, list[float], list[float], bool, int]

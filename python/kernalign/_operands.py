@@ -19,12 +19,28 @@ from ._input import (
     read,
 )
 from ._kernalign import Labels, is_plain_square
-from ._kernels import RBF, TYPED, Delta, Kernel, KernelLike, Laplacian, Matern, Ordinal, as_kernel
+from ._kernels import (
+    RBF,
+    TYPED,
+    Delta,
+    Distance,
+    Kernel,
+    KernelLike,
+    Laplacian,
+    Linear,
+    Matern,
+    Ordinal,
+    as_kernel,
+)
 
 if TYPE_CHECKING:
     from ._kernalign import _Operand, _Pair
 
 KernelChoice: TypeAlias = KernelLike | Sequence[KernelLike | None] | None
+
+# The kernels that do not change with the origin, and those that do not once they are centred.
+_DIFFERENCES = RBF, Laplacian, Matern
+_CENTRED_DIFFERENCES = *_DIFFERENCES, Linear, Distance
 
 BALANCED = Delta(balanced=True)
 PRECOMPUTED = "precomputed"
@@ -77,8 +93,10 @@ def operand(
     return samples_operand(kernel, read(value, name))[1]
 
 
-def samples_operand(kernel: KernelLike, table: Table) -> tuple[Kernel, _Operand]:
-    """The kernel that applies to these samples, and its matrix."""
+def samples_operand(
+    kernel: KernelLike, table: Table, centred: bool = False
+) -> tuple[Kernel, _Operand]:
+    """The kernel that applies to these samples, and its matrix, which may be only for centring."""
     used = as_kernel(kernel)
     if isinstance(used, TYPED):
         used, [rows] = _typed_rows(used, [table])
@@ -89,7 +107,7 @@ def samples_operand(kernel: KernelLike, table: Table) -> tuple[Kernel, _Operand]
         used, [rows] = kernel_and_rows(used, table)
         rows = table.with_gaps(rows)
     else:
-        [rows] = _numbers(used, [table], True)
+        [rows] = _numbers(used, [table], _CENTRED_DIFFERENCES if centred else _DIFFERENCES)
     return used, (used._core, rows)
 
 
@@ -105,13 +123,13 @@ def kernel_and_rows(
     kernel = as_kernel(kernel)
     if isinstance(kernel, TYPED):
         if not (shift or tables[-1].categorical):
-            _numbers(kernel, tables, False)
+            _numbers(kernel, tables, ())
         return _typed_rows(kernel, tables, resolve=True)
     if isinstance(kernel, Delta):
         return kernel, encode_rows(*tables)
     if all(map(Table.is_categorical, tables)):
         return as_kernel("delta"), encode_rows(*tables)
-    return kernel, _numbers(kernel, tables, shift)
+    return kernel, _numbers(kernel, tables, _DIFFERENCES if shift else ())
 
 
 def _typed_rows(
@@ -132,12 +150,14 @@ def for_types(kernel: Kernel, types: Sequence[str] | None) -> Kernel:
     return kernel._with_types(types) if isinstance(kernel, TYPED) else kernel
 
 
-def _numbers(kernel: Kernel, tables: Sequence[Table], shift: bool) -> list[FloatArray]:
+def _numbers(
+    kernel: Kernel, tables: Sequence[Table], shifting: tuple[type[Kernel], ...]
+) -> list[FloatArray]:
+    """Under the kinds in `shifting`, times and huge whole numbers get an origin of their own."""
     try:
         return list(map(Table.numbers, tables))
     except InvalidInputError:
-        sees_differences = isinstance(kernel, (RBF, Laplacian, Matern))
-        if not (shift and sees_differences) or any(table.categorical for table in tables):
+        if not isinstance(kernel, shifting) or any(table.categorical for table in tables):
             raise
     return encode_columns(*tables)[0]
 

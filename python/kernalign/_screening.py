@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -112,7 +112,7 @@ def column_tests(
     )
     cores = [kernel._core for kernel in applied]
     tests = _kernalign.hsic_screen(
-        samples[1], cores, outcome, options | {"groups": labels}, progress
+        cast("FloatArray", samples[1]), cores, outcome, options | {"groups": labels}, progress
     )
     tests["error"] = np.maximum(tests["error"], left_out(y, 0.0))
     return tests | {"applied": applied, "y_kernel": resolved(y_used, tests["y_kernel"])}

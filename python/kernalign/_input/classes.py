@@ -37,9 +37,11 @@ def ensure_class_sizes(table: Table, sizes: NDArray[Any], *, is_batch: bool = Fa
         return
     is_many, is_fractional = count > MAX_CLASSES, has_fractions(table)
     singles = 0 if is_batch else np.count_nonzero(sizes == 1)
+    # Rounded measurements repeat, but seldom.
+    is_thin = rows < 3 * count and 4 * singles > count
     if is_many and is_fractional:
         cause = f"{count} distinct values, some with fractions"
-    elif (is_many or is_fractional) and 2 * singles > rows:
+    elif ((is_many or is_fractional) and 2 * singles > rows) or (is_many and is_thin):
         cause = f"{rows:.15g} values, of which {singles} occur only once"
     else:
         return

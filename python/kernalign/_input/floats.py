@@ -12,6 +12,8 @@ FloatArray: TypeAlias = NDArray[np.floating[Any]]
 CORE_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 # From here on, float64 lacks some whole numbers.
 HUGE = 2.0**53
+# Rounding by this share of a column's median deviation changes no result that matters.
+HARMLESS = 1e-9
 
 
 def as_floats(array: NDArray[Any], name: str) -> FloatArray:
@@ -37,14 +39,18 @@ def has_huge(floats: FloatArray) -> bool:
 
 
 def rounded_columns(array: NDArray[Any], floats: FloatArray) -> list[int]:
-    """The columns in which `floats` has changed a whole number of `array`."""
+    """The columns in which `floats` has changed whole numbers of `array` by enough to matter."""
     if array.dtype.kind not in "iuO" or array.itemsize < 8 or not has_huge(floats):
         return []
-    huge = (np.abs(floats) >= HUGE) & np.isfinite(floats)
-    return [
-        index
-        for index, rows in enumerate(huge.T)
-        if any(
-            int(a) != int(b) for a, b in zip(array[rows, index], floats[rows, index], strict=True)
-        )
-    ]
+    return [j for j in range(array.shape[1]) if _is_rounded(array[:, j], floats[:, j])]
+
+
+def _is_rounded(values: NDArray[Any], floats: FloatArray) -> bool:
+    finite = np.isfinite(floats)
+    huge = finite & (np.abs(floats) >= HUGE)
+    if not huge.any():
+        return False
+    usual = np.median(np.abs(floats[finite] - np.median(floats[finite])))
+    if np.spacing(np.abs(floats[huge]).max()) <= HARMLESS * usual:
+        return False
+    return any(int(a) != int(b) for a, b in zip(values[huge], floats[huge], strict=True))

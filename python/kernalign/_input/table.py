@@ -118,10 +118,6 @@ class Table:
             gaps={j: each.gaps for j, each in enumerate(columns) if each.gaps is not None},
         )
 
-    @property
-    def has_times(self) -> bool:
-        return len(self.times) > 0
-
     def heading(self, index: int) -> Hashable:
         return int(index) if self.names is None else self.names[index]
 
@@ -155,8 +151,8 @@ class Table:
         if 0 < len(self.categorical) < self.shape[1]:
             raise InvalidInputError(
                 f"{self.name} mixes numbers with the categorical columns "
-                f"{self._categorical_names()}; encode or drop those, or compare whole rows with "
-                'kernel="delta"'
+                f"{self._categorical_names()}; encode or drop those, or use "
+                'kernel="auto", which takes any mix'
             )
         return len(self.categorical) > 0
 

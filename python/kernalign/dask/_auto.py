@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
 from .. import _kernalign
 from .._errors import InvalidInputError
-from .._input import FloatArray, read
+from .._input import FloatArray, encode_columns, read
+from .._input.floats import HUGE
 from .._kernels import RBF, TYPED, Auto, Kernel, Mixed, Ordinal, as_kernel
 from .._operands import BALANCED, for_types
 from .._parameters import DEFAULT_MAX_MEMORY
@@ -30,12 +33,8 @@ def resolved(variable: Variable, budget: float = DEFAULT_MAX_MEMORY) -> tuple[Va
     kernel, source = variable.kernel, variable.source
     if not isinstance(kernel, TYPED):
         return variable, kernel
-    if are_times := source.array.dtype.kind in "mM":
-        origin = leading(source, 1, np.asarray)
-        source = _mapped(
-            source, lambda block: (block - origin) / np.timedelta64(1, "s"), source.width
-        )
-        variable = replace(variable, source=source)
+    source, are_times = _from_first_row(source)
+    variable = replace(variable, source=source)
     table, boolean = source.outline(variable.progress)
     if source.width > 1 and isinstance(kernel, Ordinal):
         raise InvalidInputError(f"the ordinal kernel takes one column of {source.name}")
@@ -65,8 +64,31 @@ def as_features(variable: Variable) -> Variable:
 def too_many_classes(name: str) -> InvalidInputError:
     return InvalidInputError(
         f"{name} has more than {MAX_INDICATORS} distinct values, which is too many classes for "
-        "features on Dask; merge rare classes, or give measurements another kernel"
+        "features on Dask; drop an identifier, merge rare classes, or give measurements another "
+        "kernel"
     )
+
+
+def _from_first_row(source: Source) -> tuple[Source, bool]:
+    """With times and huge whole numbers counted from the first row; and whether it has times."""
+    if source.array.dtype.kind not in "iumMO":
+        return source, False
+    first = leading(source, 1, np.asarray)
+    table = read(first, source.name, missing=True)
+    if not (table.times or any(isinstance(v, Integral) and abs(int(v)) >= HUGE for v in first[0])):
+        return source, False
+    dtype = object if table.categorical else np.float64
+    differences = partial(_differences, source.name, first, dtype)
+    return _mapped(source, differences, source.width, dtype), bool(table.times)
+
+
+def _differences(name: str, first: Block, dtype: Any, block: Block) -> Block:
+    table = read(np.concatenate([first, block]), name, missing=True)
+    [rows], _ = encode_columns(table)
+    differences: Block = (rows[1:] - rows[0]).astype(dtype)
+    for index in table.categorical:
+        differences[:, index] = block[:, index]
+    return differences
 
 
 def _has_few_levels(variable: Variable) -> bool:
@@ -137,11 +159,13 @@ def _one_hot(sizes: list[int], categorical: list[int], block: Block) -> FloatArr
     return np.hstack(columns, dtype=np.float64)
 
 
-def _mapped(source: Source, encode: Callable[[Block], FloatArray], width: int) -> Source:
+def _mapped(
+    source: Source, encode: Callable[[Block], Block], width: int, dtype: Any = float
+) -> Source:
     """Lazily, in blocks of whole rows that stay within the size of a chunk."""
     most = max(chunk_bytes() // (8 * width), 1)
     heights = tuple(piece for rows in source.array.chunks[0] if rows for piece in cut(rows, most))
     array = source.array.rechunk((heights, -1)).map_blocks(
-        encode, chunks=(heights, (width,)), meta=np.empty((0, 0)), name=new_key("encode")
+        encode, chunks=(heights, (width,)), meta=np.empty((0, 0), dtype), name=new_key("encode")
     )
     return Source(source.name, array, False)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from ._median import median, rows_for_median
 from ._sources import Block, Source, complete_rows, each_block, ensure_same_rows, leading
 from ._tasks import fetch, shared, task, total, worker_memory
 from ._variables import Reader, Survey, Variable, source_for, spread, with_bandwidth
+
+# The statistic, its CKA and the p-value, and whether they are unbiased.
+Outcome: TypeAlias = tuple[list[float], bool]
 
 # The trace that features may leave, as a share of ‖HKH‖, and how many passes may try for that. The
 # share bounds the error of the statistic, relative to √(HSIC(K, K)·HSIC(L, L)).
@@ -98,7 +101,7 @@ def hsic_test(
         for value, name, each in zip((x, y), "xy", asked, strict=True)
     ]
     ensure_same_row_order(x, y, ("x", "y"))
-    ensure_same_rows(*sources)
+    ensure_same_rows(sources[0], sources[1])
     sources = complete_rows(sources, progress) if options["omit"] else sources
     is_small = sources[0].n <= _kernalign.WHOLE_TEST_ROWS
     permutes = null == "permutation" or (null == "auto" and n_permutations is not None)
@@ -208,15 +211,16 @@ def _test_by_features(
         _used(side.variable) if kernel == variable.kernel else kernel
         for side, variable, kernel in zip(sides, pair, kernels, strict=True)
     )
+    (statistic, strength, pvalue), unbiased = outcome
     x_error, y_error = map(_left_out, sides, gathered.errors)
     return HSICTestResult(
-        statistic=pair[0].scale * pair[1].scale * outcome[0],
-        cka=outcome[1],
-        pvalue=outcome[2],
+        statistic=pair[0].scale * pair[1].scale * statistic,
+        cka=strength,
+        pvalue=pvalue,
         null_distribution=None,
         method=method,
         null="spectral",
-        unbiased=options["unbiased"] is not False,
+        unbiased=unbiased,
         kernels=(x_used, y_used),
         ranks=(gathered.maps[0].width, gathered.maps[1].width),
         n_samples=n,
@@ -264,17 +268,15 @@ def _gather(
 
 def _spectral_outcome(
     sides: list[_Side], gathered: Gathered, unbiased: bool | None
-) -> Sequence[float] | None:
-    """The statistic, its CKA and the p-value; `None` where the spectral null is invalid."""
+) -> Outcome | None:
+    """`None` where the spectral null is invalid."""
     pair, maps = [side.variable for side in sides], shared(gathered.maps)
     parts = each_block("diagonals", _marks, [each.source for each in pair], maps, gathered.moments)
     marks = total(parts, lambda a, b: np.hstack([a, b]), pair[0].progress)
     rows = spread(_kernalign.SPECTRUM_ROWS, pair[0].source.n)
     samples = [side.survey.rows(rows) for side in sides]
     finish = partial(_finish, unbiased)
-    outcome: Sequence[float] | None = fetch(
-        task("test", finish, maps, gathered.moments, marks, *samples)
-    )
+    outcome: Outcome | None = fetch(task("test", finish, maps, gathered.moments, marks, *samples))
     return outcome
 
 
@@ -290,6 +292,6 @@ def _marks(first_row: int, x: Block, y: Block, maps: list[Features], moments: An
 
 def _finish(
     unbiased: bool | None, maps: list[Features], moments: Any, marks: Any, x: Block, y: Block
-) -> Sequence[float] | None:
+) -> Outcome | None:
     samples, classes = [maps[0].samples(x), maps[1].samples(y)], [m.counts() for m in maps]
     return _kernalign.spectral_test(moments, samples, marks.tolist(), classes, unbiased)

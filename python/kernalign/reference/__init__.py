@@ -12,11 +12,10 @@ Examples:
 from kernalign.reference.discriminants import LdaModel, QdaModel
 from kernalign.reference.factors import nystrom_factor, rff_features
 from kernalign.reference.independence import hsic_test, hsic_test_nystrom
-from kernalign.reference.kernels import from_labels, kernel_matrix, median_bandwidth
+from kernalign.reference.kernels import center, from_labels, kernel_matrix, median_bandwidth
 from kernalign.reference.layers import cka_matrix, minibatch_cka
 from kernalign.reference.scores import (
     alignment_stats,
-    center,
     centered_kernel_alignment,
     cka,
     hsic,

@@ -50,11 +50,13 @@ def _of_series(series: nw.Series[Any]) -> Column:
 
 
 def _of_array(values: NDArray[Any]) -> Column:
+    if hasattr(values[0], "start_time"):  # A pandas Period.
+        values = np.array([period.start_time for period in values])
     first = values[0]
     if values.dtype == object and isinstance(first, date | timedelta):
         values = values.astype("datetime64[us]" if isinstance(first, date) else "timedelta64[us]")
     if values.dtype.kind in "mM":
         return Column((values - np.zeros((), values.dtype)) / np.timedelta64(1, "s"), "time")
-    if isinstance(first, str | bytes | bool | np.bool_):
+    if isinstance(first, bool | np.bool_) or any(isinstance(v, str | bytes) for v in values):
         return Column(values, "category")
     return Column(values.astype(np.float64), "number")

@@ -48,7 +48,8 @@ def hsic_test(
     (k, x_kernel, x_rank), (l, y_kernel, y_rank) = (
         _represent(*side, method, generator) for side in zip((x, y), kernels, ranks, strict=True)
     )
-    statistics, unbiased = None, is_unbiased(k, l) if unbiased is None else unbiased
+    classes = [isinstance(each, Delta | Ordinal) for each in (x_kernel, y_kernel)]
+    statistics, unbiased = None, is_unbiased(k, l, classes) if unbiased is None else unbiased
     is_large = len(k) > PERMUTED_ROWS and n_permutations is None
     if groups is None and (null == "spectral" or (null == "auto" and is_large)):
         pvalue = spectral_pvalue(k, l, unbiased, generator)
@@ -78,15 +79,20 @@ def hsic_test_nystrom(
     return hsic_test(x, y, method=method, unbiased=unbiased, **options)
 
 
-def is_unbiased(k: Floats, l: Floats) -> bool:
+def is_unbiased(k: Floats, l: Floats, classes: list[bool]) -> bool:
     """Whether the default estimator is the U-statistic: unless rare values make it blind."""
 
-    def rare_rows(matrix: Floats) -> int:
-        return n - int(np.unique(matrix, axis=0, return_counts=True)[1].max())
+    def is_blind(own: Any, other: Any, are_classes: bool) -> bool:
+        rare = rare_rows(own)
+        small = other[(other <= most) & (4 * rare * other < n)].sum() * are_classes
+        return 1 <= rare <= 5 or any(0 < rare * its < 2 * n for its in (rare_rows(other), small))
 
-    n = len(k)
-    fewer, more = sorted(map(rare_rows, (k, l)))
-    return 1 not in (fewer, more) and not (0 < fewer * more < 2 * n and more <= n // 5)
+    def rare_rows(sizes: Any) -> int:
+        return rare if (rare := n - int(sizes.max())) <= most else 0
+
+    n, most = len(k), max(len(k) // 5, 1)
+    a, b = (np.unique(matrix, axis=0, return_counts=True)[1] for matrix in (k, l))
+    return not (is_blind(a, b, classes[1]) or is_blind(b, a, classes[0]))
 
 
 def permutation_test(

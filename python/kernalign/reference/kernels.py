@@ -146,15 +146,15 @@ def _mixed_matrix(x: list[Column], y: list[Column], kernel: Mixed) -> Floats:
 
 
 def _scale(column: Column, rows: list[int]) -> float:
-    """The median distance between quantiles of `rows`; where they tie, one of wider reach."""
+    """The 80th percentile of the distances between quantiles of `rows`, unless those all tie."""
     if column.kind == "category":
         return 1.0
     values, count = np.sort(column.values[rows]), min(len(rows), QUANTILES)
     ranks = (2 * np.arange(count) + 1) * len(rows) // (2 * count)
     quantiles = np.where(2 * np.arange(count) < count, values[ranks], values[::-1][ranks[::-1]])
-    for gaps in np.abs(quantiles[:, None] - quantiles), np.abs(values - quantiles[0]):
+    for gaps in np.triu(quantiles - quantiles[:, None]), np.abs(values - quantiles[0]):
         if gaps.any():
-            return float(np.median(gaps[gaps > 0]))
+            return float(np.sort(gaps[gaps > 0])[4 * np.count_nonzero(gaps) // 5])
     return float(np.abs(column.values - column.values[0]).max()) or 1.0
 
 

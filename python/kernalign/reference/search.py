@@ -20,10 +20,11 @@ from kernalign.reference.kernels import (
     _l2_norms,
     _median_distance,
     as_samples,
+    center,
     from_labels,
     kernel_matrix,
 )
-from kernalign.reference.scores import _matrix, _u_center, center, cka, kta
+from kernalign.reference.scores import _matrix, _u_center, cka, kta
 
 KernelFn = Callable[[Floats], Any]
 

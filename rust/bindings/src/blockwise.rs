@@ -245,7 +245,7 @@ fn class_features<'py>(py: Python<'py>, classes: Classes<'py>) -> PyResult<Vecto
     Ok(classes.get()?.features().map_err(to_python)?.into_pyarray(py))
 }
 
-/// Returns the statistic, its CKA and the p-value, unless the spectral null is invalid.
+/// Returns the statistic, its CKA, the p-value and the estimator, unless the spectral null is invalid.
 #[pyfunction]
 fn spectral_test(
     py: Python<'_>,
@@ -254,7 +254,7 @@ fn spectral_test(
     marks: [Vec<f64>; 2],
     classes: [Option<Classes<'_>>; 2],
     unbiased: Option<bool>,
-) -> PyResult<Option<[f64; 3]>> {
+) -> PyResult<Option<([f64; 3], bool)>> {
     let (whole, [x, y]) = (moments(whole)?, samples.each_ref().map(Samples::get));
     let [of_x, of_y] = classes.map(|side| side.map(Classes::get).transpose());
     let (of_x, of_y) = (of_x?, of_y?);

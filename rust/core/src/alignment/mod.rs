@@ -179,7 +179,7 @@ pub(crate) fn ensure_pair(a: &Gram<'_>, b: &Gram<'_>, unbiased: bool) -> Result<
     ensure_enough_rows(a.n(), unbiased)
 }
 
-pub(crate) fn ensure_enough_rows(n: usize, unbiased: bool) -> Result<()> {
+fn ensure_enough_rows(n: usize, unbiased: bool) -> Result<()> {
     if unbiased && n < 4 {
         return Err(Error::InsufficientData(format!(
             "the unbiased estimator needs at least 4 rows, not {n}; use the biased one"

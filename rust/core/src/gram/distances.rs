@@ -7,8 +7,10 @@ use crate::kernel::{Bandwidth, Kernel, Measure, Profile, Recipe, median_of_entri
 use crate::matrix::{Matrix, with_values};
 use crate::scalar::Real;
 
-/// Distances computed in `f32` may miss zero by this share of the largest.
+/// Distances computed in `f32` may fall below zero by this share of the largest.
 const ROUNDING: f64 = 1e-5;
+/// On the diagonal they may be the root of such an error.
+const DIAGONAL_ROUNDING: f64 = 1e-2;
 /// The rows that one task writes.
 const BAND: usize = 64;
 
@@ -32,6 +34,7 @@ pub fn kernel_from_distances_into<T: Real>(
     out: &mut [T],
 ) -> Result<()> {
     let (d, n) = (distances.in_memory_order(), distances.rows);
+    ensure_equal(n, distances.cols, || format!("{} must be square, or condensed", d.name))?;
     Gram::dense(distances)?
         .ensure_symmetric("the distance between two rows is the same both ways")?;
     ensure_equal(n * n, out.len(), || "the output needs one value per entry".into())?;
@@ -85,8 +88,9 @@ fn no_function_of_distance() -> Error {
 /// The first entry of a square matrix that is off zero on the diagonal, or negative, beyond rounding.
 fn first_non_distance(d: Matrix<'_>) -> Option<(usize, usize)> {
     // By the triangle inequality, any row holds half of the largest distance.
-    let slack = ROUNDING * (0..d.cols).map(|col| d.get(0, col)).fold(0.0, f64::max);
-    let diagonal = (0..d.rows).find(|&row| d.get(row, row).abs() > slack).map(|row| (row, row));
+    let largest = (0..d.cols).map(|col| d.get(0, col)).fold(0.0, f64::max);
+    let (slack, own_slack) = (ROUNDING * largest, DIAGONAL_ROUNDING * largest);
+    let diagonal = (0..d.rows).find(|&row| d.get(row, row).abs() > own_slack).map(|row| (row, row));
     let negative = |row: usize| {
         with_values!(d, data => data[row * d.row_stride..][..d.cols]
             .iter()
@@ -99,10 +103,8 @@ fn first_non_distance(d: Matrix<'_>) -> Option<(usize, usize)> {
 /// Fails if a square matrix holds distances. As a kernel matrix, they would reverse every score.
 pub(super) fn ensure_no_distances(matrix: Matrix<'_>) -> Result<()> {
     let (d, n) = (matrix.in_memory_order(), matrix.rows);
-    // This settles nearly every kernel matrix at once.
-    let is_similar = n == 1 || (d.get(0, 0) > 0.0 && d.get(0, 0) >= d.get(0, 1));
     let has_positive = || (0..n * n).any(|at| d.get(at / n, at % n) > 0.0);
-    if is_similar || first_non_distance(d).is_some() || !has_positive() {
+    if first_non_distance(d).is_some() || !has_positive() {
         return Ok(());
     }
     matrix.ensure_finite()?;

@@ -1,5 +1,6 @@
 //! The spectral test, from the merged co-moments of features that all blocks share.
 
+use super::Rarity;
 use super::plan::{AFFORDABLE_SPECTRAL_ROWS, DEFAULT_FOURIER_RANK, Plan};
 use super::spectral::log_pvalue;
 use super::spectrum::{SAMPLE_ROWS, Spectrum, first_values};
@@ -88,8 +89,8 @@ impl ClassCounts {
     }
 }
 
-/// The statistic, its CKA and its p-value; `None` where the spectral null is invalid, or where the
-/// default estimator would not be the unbiased one.
+/// The statistic, its CKA and its p-value, and whether they are unbiased; `None` where the spectral null
+/// is invalid. The default estimator knows of rare values only from `classes`.
 ///
 /// `samples` are the features of the [`SPECTRUM_ROWS`], with the kernel of the co-moments; `marks`
 /// are the [`diagonal_marks`] of all blocks in turn; `classes` are those of the sides whose features
@@ -100,23 +101,21 @@ pub fn spectral_test(
     marks: [&[f64]; 2],
     classes: [Option<&ClassCounts>; 2],
     unbiased: Option<bool>,
-) -> Result<Option<[f64; 3]>> {
+) -> Result<Option<([f64; 3], bool)>> {
     let are_classes = classes.map(|side| side.is_some());
-    let found = whole.observed(unbiased != Some(false), are_classes, marks)?;
+    // Rare values on both sides have no spectral null anyway.
+    let allows = |of: &&ClassCounts| Rarity::of_classes(&of.counts).allows_unbiased();
+    let unbiased = unbiased.unwrap_or_else(|| classes.iter().flatten().all(allows));
+    let found = whole.observed(unbiased, are_classes, marks)?;
     let Some(observed @ Observed { outlines: Some(outlines), .. }) = &found else {
         return Ok(None);
     };
-    // The other cases of rare values have no spectral null anyway.
-    if unbiased.is_none()
-        && outlines.iter().any(|side| side.unbiased_norm == 0.0 && side.trace > 0.0)
-    {
-        return Ok(None);
-    }
     let spectrum = |side: usize| {
         let of = classes[side].filter(|_| outlines[side].unbiased_norm > 0.0);
         of.map(|of| Spectrum::of_classes(&of.counts, &of.kernel, &outlines[side])).transpose()
     };
     let known = [spectrum(0)?, spectrum(1)?];
     let log_pvalue = log_pvalue(samples, observed, known.each_ref().map(Option::as_ref))?;
-    Ok(log_pvalue.map(|log_pvalue| [observed.statistic, observed.cka(), log_pvalue.exp()]))
+    Ok(log_pvalue
+        .map(|log_pvalue| ([observed.statistic, observed.cka(), log_pvalue.exp()], unbiased)))
 }

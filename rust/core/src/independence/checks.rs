@@ -3,14 +3,16 @@
 use super::{Method, TestOptions};
 use crate::error::{Error, Result, ensure_equal};
 use crate::gram::Gram;
-use crate::kernel::{ColumnType, Kernel};
+use crate::kernel::{ClassKernel, ColumnType, Kernel};
 use crate::labels::Labels;
 use crate::memory::ensure_fits;
 
 /// The U-statistic needs this many rows.
 pub(crate) const MIN_ROWS: usize = 4;
-/// Where most rows are alone in their group, at least this many must not be.
-const MIN_GROUPED_ROWS: usize = 100;
+/// Where most rows are alone in their group, the rows must outnumber the groups by a tenth, kept within these.
+const FREE_ROWS: [usize; 2] = [5, 50];
+/// Categories of which no more than one row in this many has an equal are taken for identifiers.
+const ROWS_PER_REPEAT: usize = 10;
 
 /// Why a variable cannot show any dependence.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,10 +20,12 @@ const MIN_GROUPED_ROWS: usize = 100;
 pub enum Untestable {
     /// All its rows are equal.
     Constant,
-    /// It is categorical, and no value occurs twice. For one of several columns, this is its place.
+    /// It is categorical, and hardly any value occurs twice. For one of several columns, this is its place.
     Identifier(Option<usize>),
     /// It differs only between the groups, and rows are shuffled only within them.
     ConstantWithinGroups,
+    /// It has values only in rows among which the outcome could not be tested.
+    OutcomeUntestable,
     /// Without the missing values, too few rows are left, or too few that share a group.
     TooFewRows,
 }
@@ -31,8 +35,9 @@ impl Untestable {
     pub fn reason(self) -> &'static str {
         match self {
             Self::Constant => "is constant",
-            Self::Identifier(_) => "is categorical and has no repeated value",
+            Self::Identifier(_) => "is categorical and has no repeated value, or hardly any",
             Self::ConstantWithinGroups => "is constant within every group",
+            Self::OutcomeUntestable => "has values only where the outcome cannot be tested",
             Self::TooFewRows => "has too few complete rows",
         }
     }
@@ -47,12 +52,19 @@ impl Untestable {
         if (1..n).all(|row| gram.rows_are_equal(0, row)) {
             return Ok(Some(Self::Constant));
         }
-        if gram.factor().is_some() && gram.classes().is_some_and(|of| of.0.counts().len() == n) {
+        let are_unique = |labels: &Labels| ROWS_PER_REPEAT * (n - alone(labels)) <= n;
+        let is_identifier = match gram.classes() {
+            Some((labels, ClassKernel::Balanced(_))) => are_unique(labels),
+            // This one is never a default, so a few repeats may be just what is looked for.
+            Some((labels, ClassKernel::Flat { .. })) => alone(labels) == n,
+            _ => false,
+        };
+        if is_identifier {
             return Ok(Some(Self::Identifier(None)));
         }
         if let (Some(x), Some(Kernel::Mixed(types, _))) = (gram.samples_read(), kernel) {
             for col in (0..types.len()).filter(|&col| types[col] == ColumnType::Category) {
-                if Labels::from_rows(&[x.block(0..n, col..col + 1)])?.counts().len() == n {
+                if are_unique(&Labels::from_rows(&[x.block(0..n, col..col + 1)])?) {
                     return Ok(Some(Self::Identifier(Some(col))));
                 }
             }
@@ -116,11 +128,19 @@ impl TestOptions<'_> {
     }
 }
 
+/// The rows that have a class of their own.
+fn alone(labels: &Labels) -> usize {
+    labels.counts().iter().filter(|&&count| count == 1).count()
+}
+
 /// Fails if so many rows are alone in their group that shuffling hardly changes the data.
 pub(crate) fn ensure_shuffles(groups: Option<&Labels>) -> Result<()> {
     let Some(groups) = groups else { return Ok(()) };
-    let (n, alone) = (groups.codes().len(), groups.counts().iter().filter(|&&m| m == 1).count());
-    if n == 1 || 2 * alone <= n || n - alone >= MIN_GROUPED_ROWS {
+    let (n, alone) = (groups.codes().len(), alone(groups));
+    if n == 1
+        || 2 * alone <= n
+        || n - groups.counts().len() >= (n / 10).clamp(FREE_ROWS[0], FREE_ROWS[1])
+    {
         return Ok(());
     }
     Err(Error::InvalidInput(format!(

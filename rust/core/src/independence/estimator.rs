@@ -8,30 +8,65 @@ use crate::gram::Gram;
 
 /// Values are rare if no more than one row in this many differs from the commonest.
 const ROWS_PER_RARE: usize = 5;
+/// With up to this many rare rows, the diagonal is too much of their evidence to leave out.
+const FEW_ROWS: usize = 5;
 /// From this many expected rows with a rare value on both sides, both statistics see an excess.
 const EXPECTED_OVERLAP: usize = 2;
+/// A class is rare beside a variable whose rare rows would meet it less than once in so many times.
+const TRIES_PER_MEETING: usize = 4;
 
-/// How many rows of one variable differ from its commonest row, if they are few.
-#[derive(Clone, Copy)]
-pub(crate) struct Rarity(Option<usize>);
+/// Which rows of one variable are rare.
+pub(crate) struct Rarity {
+    n: usize,
+    /// The rows that differ from the commonest, if they are few; else 0.
+    rows: usize,
+    /// The sizes of its small classes, ascending.
+    classes: Vec<usize>,
+}
 
 impl Rarity {
     pub fn of(gram: &Gram<'_>) -> Self {
-        Self(rare_rows(gram, (gram.n() / ROWS_PER_RARE).max(1)))
-    }
-
-    /// Whether the unbiased statistic suits this variable and `other`.
-    pub fn allows_unbiased(self, other: &Gram<'_>) -> bool {
-        match self.0 {
-            // Without its diagonal, nothing is left of a lone rare row.
-            None | Some(0) => rare_rows(other, 1) != Some(1),
-            Some(1) => false,
-            Some(own) => {
-                let expects_enough = |its| own.saturating_mul(its) >= EXPECTED_OVERLAP * other.n();
-                Self::of(other).0.is_none_or(|its| its == 0 || expects_enough(its))
+        match gram.classes() {
+            Some((labels, _)) => Self::of_classes(labels.counts()),
+            None => {
+                let rows = rare_rows(gram, most_rare(gram.n())).unwrap_or(0);
+                Self { n: gram.n(), rows, classes: Vec::new() }
             }
         }
     }
+
+    pub fn of_classes(counts: &[usize]) -> Self {
+        let n = counts.iter().sum();
+        let rows = n - counts.iter().max().unwrap_or(&0);
+        let mut classes: Vec<usize> =
+            counts.iter().copied().filter(|&m| m <= most_rare(n)).collect();
+        classes.sort_unstable();
+        Self { n, rows: if rows <= most_rare(n) { rows } else { 0 }, classes }
+    }
+
+    /// Whether the unbiased statistic suits this variable against any without rare values.
+    pub fn allows_unbiased(&self) -> bool {
+        !(1..=FEW_ROWS).contains(&self.rows)
+    }
+
+    /// Whether it suits this variable against `other`.
+    pub fn allows_unbiased_with(&self, other: &Self) -> bool {
+        [(self, other), (other, self)]
+            .iter()
+            .all(|(a, b)| a.allows_unbiased() && !a.seldom_meets(b))
+    }
+
+    fn seldom_meets(&self, other: &Self) -> bool {
+        let is_rare = |&&size: &&usize| TRIES_PER_MEETING * self.rows.saturating_mul(size) < self.n;
+        let is_seldom =
+            |its| (1..EXPECTED_OVERLAP * self.n).contains(&self.rows.saturating_mul(its));
+        self.rows > 0
+            && (is_seldom(other.rows) || is_seldom(other.classes.iter().take_while(is_rare).sum()))
+    }
+}
+
+fn most_rare(n: usize) -> usize {
+    (n / ROWS_PER_RARE).max(1)
 }
 
 /// The number of rows that differ from the commonest, if it is `most` or fewer, which is under half.

@@ -221,7 +221,8 @@ fn test_complete([x, y]: [&Variable<'_>; 2], options: &TestOptions<'_>) -> Resul
     ensure_shuffles(options.groups)?;
     let ((x, of_x), (y, of_y)) = (prepare(x, options.groups)?, prepare(y, options.groups)?);
     ensure_pair(&x, &y, options.is_unbiased())?;
-    let unbiased = options.unbiased.or_else(|| Some(Rarity::of(&y).allows_unbiased(&x)));
+    let unbiased =
+        options.unbiased.or_else(|| Some(Rarity::of(&y).allows_unbiased_with(&Rarity::of(&x))));
     let options = &TestOptions { unbiased, ..options.clone() };
     let (n, mut grams) = (x.n(), [x, y]);
     if options.method == Method::Nystrom {

@@ -2,7 +2,6 @@
 
 use super::median::{MAX_ROWS, median_distance, median_of_scaled};
 use super::median_1d::{from_sort_key, sort_key};
-use super::middle::middle_of;
 use super::{Bandwidth, Kernel, Measure};
 use crate::error::{Error, Result, ensure_equal};
 use crate::exec::Job;
@@ -147,7 +146,7 @@ struct Scratch {
 }
 
 impl Scratch {
-    /// The median of the non-zero distances between the quantiles of `values`; where those are all
+    /// The 80th percentile of the non-zero distances between the quantiles of `values`; where those are all
     /// equal, between them and the other values. It is 1 for zeros and ones, and `None` for a constant.
     fn robust_scale(&mut self, values: impl Iterator<Item = f64>) -> Option<f64> {
         let Self { keys, distances } = self;
@@ -172,8 +171,9 @@ impl Scratch {
             let apart = keys.iter().map(|&key| (from_sort_key(key) - quantiles[0]).abs().to_bits());
             distances.extend(apart.filter(|&bits| bits != 0));
         }
-        let last = distances.len().checked_sub(1)?;
-        let [low, high] = middle_of(distances, last / 2, last.div_ceil(2));
-        Some(low.midpoint(high))
+        // The median would lie within the bulk of a skewed column, or within one of two clusters, and
+        // the other rows would then swamp every other column. This still ignores a tenth of outliers.
+        let rank = 4 * distances.len() / 5;
+        (!distances.is_empty()).then(|| f64::from_bits(*distances.select_nth_unstable(rank).1))
     }
 }

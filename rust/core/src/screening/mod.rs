@@ -6,7 +6,6 @@ mod outcome;
 pub use correction::Correction;
 use outcome::Outcome;
 
-use crate::alignment::ensure_enough_rows;
 use crate::error::{Error, Result, ensure_equal};
 use crate::exec::{Job, checkpoint};
 use crate::independence::{
@@ -103,7 +102,10 @@ pub fn hsic_screen<'a>(
         return Err(Error::InvalidInput("the resolution must lie between 0 and 1".into()));
     }
     ensure_equal(x.rows, y.n(), || format!("{} needs as many rows as {}", y.name(), x.name))?;
-    ensure_enough_rows(x.rows, true)?;
+    if x.rows < MIN_ROWS {
+        let message = format!("a screen needs at least {MIN_ROWS} rows, not {}; give more", x.rows);
+        return Err(Error::InsufficientData(message));
+    }
     options.for_tests().check(x.rows)?;
     // The rows that the outcome has.
     let mut rows: Vec<usize> = (0..x.rows).collect();
@@ -168,7 +170,7 @@ fn test_incomplete(
         (Selection::default(), ScreenOptions { groups: groups.as_ref(), ..*options });
     let (gram, used) = y.select(&rows, &mut store)?.resolve()?;
     if Untestable::of(&gram, used.as_ref(), options.groups)?.is_some() {
-        return Ok(Screened::skipped(Untestable::TooFewRows, kernel.clone(), rows.len()));
+        return Ok(Screened::skipped(Untestable::OutcomeUntestable, kernel.clone(), rows.len()));
     }
     let reduced = Outcome::reduce(gram.in_precision(Precision::Double), options.seed, 1)?;
     let values: Vec<f64> = rows.iter().map(|&row| column.get(row, 0)).collect();

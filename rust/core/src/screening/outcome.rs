@@ -93,7 +93,10 @@ impl<'s> Outcome<'s> {
         if let Some(reason) = Untestable::of(&gram, Some(&kernel), self.test.groups)? {
             return Ok(Screened::skipped(reason, kernel, column.rows));
         }
-        let unbiased = self.test.unbiased.unwrap_or_else(|| self.rarity.allows_unbiased(&gram));
+        let unbiased = self
+            .test
+            .unbiased
+            .unwrap_or_else(|| self.rarity.allows_unbiased_with(&Rarity::of(&gram)));
         let sides = [Self::reduce(gram, self.test.seed, 0)?, self.y.clone()];
         let error = sides[0].error.max(sides[1].error);
         let (observed, log_pvalue) = self.log_pvalue(sides, unbiased)?;

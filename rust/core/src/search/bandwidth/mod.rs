@@ -108,7 +108,7 @@ impl<'a> BandwidthSearch<'a> {
     ) -> Result<Self> {
         let Recipe::Radial { measure, factor, bandwidth: given, profile } = kernel.recipe()? else {
             return Err(Error::InvalidInput(
-                "this kernel has no bandwidth to tune; use an RBF, Laplacian or Matérn kernel"
+                "this kernel has no bandwidth that can be tuned; use an RBF, Laplacian or Matérn kernel"
                     .into(),
             ));
         };
