@@ -1,8 +1,10 @@
 import dataclasses
 import io
 import pickle
+import re
 import sys
 from html.parser import HTMLParser
+from itertools import pairwise
 
 import kernalign as ka
 import numpy as np
@@ -11,8 +13,9 @@ import polars as pl
 import pytest
 from kernalign import reference
 from kernalign.parity.scores import KERNELS
+from matplotlib import pyplot
 from matplotlib.figure import Figure
-from support import TOLERANCE, each_dtype, network, run_python
+from support import ROOT, TOLERANCE, each_dtype, network, run_python
 
 each_estimator = pytest.mark.parametrize("unbiased", [False, True])
 ODD_NAMES = ["a$_{b", "$x^$", "<b>", "a &amp; b"]
@@ -63,7 +66,7 @@ def test_single_columns_go_through_exact_factors(unbiased):
 def test_factors_are_layers():
     x, y = network(80, (4, 3))
     factor = ka.nystrom_factor(x, rank=10, rng=0)
-    expected = reference.cka(factor.features, y, kernel="linear")
+    expected = reference.cka(factor.features, y, kernel="linear", unbiased=True)
     np.testing.assert_allclose(ka.cka_matrix([factor], [y]).values, expected, rtol=1e-10)
 
 
@@ -113,7 +116,7 @@ def test_layers_as_users_hold_them(tmp_path):
         pl.DataFrame(x),
         ka.KernelMatrix(x @ x.T),
     ]
-    result = ka.cka_matrix(iter(held), {"y": y})
+    result = ka.cka_matrix(iter(held), {"y": y}, unbiased=False)
     assert (result.rows, result.columns) == (tuple(range(len(held))), ("y",))
     np.testing.assert_allclose(result.values, reference.cka(x, y, kernel="linear"), rtol=1e-12)
 
@@ -121,11 +124,47 @@ def test_layers_as_users_hold_them(tmp_path):
 def test_a_pair_of_kernels_and_labels():
     x, y = network(60, (5, 3))
     labels = np.where(y[:, 0] > y[:, 0].mean(), "high", "low")
-    result = ka.cka_matrix([x @ x.T], [y, labels], kernel=("precomputed", "rbf"))
+    result = ka.cka_matrix([x @ x.T], [y, labels], kernel=("precomputed", "rbf"), unbiased=False)
     expected = [reference.cka(x, z, kernel=("linear", "rbf")) for z in (y, labels)]
     np.testing.assert_allclose(result.values[0], expected, rtol=1e-10)
-    own = ka.cka_matrix([x], kernel=("linear", "rbf")).values
+    own = ka.cka_matrix([x], kernel=("linear", "rbf"), unbiased=False).values
     np.testing.assert_allclose(own, reference.cka(x, x, kernel=("linear", "rbf")), rtol=1e-10)
+
+
+def test_unrelated_wide_layers_score_about_zero(rng):
+    a, b = (list(rng.normal(size=(3, 64, 100))) for _ in "ab")
+    result, biased = ka.cka_matrix(a, b), ka.cka_matrix(a, b, unbiased=False)
+    expected = [[reference.cka(x, y, kernel="linear", unbiased=True) for y in b] for x in a]
+    np.testing.assert_allclose(result.values, expected, atol=1e-12)
+    assert np.abs(result.values).max() < 0.06 < 0.55 < biased.values.min()
+    assert (result.unbiased, biased.unbiased, result.minibatch) == (True, False, False)
+    assert "3 unbiased scores" in repr(result)
+    assert "3 biased scores" in repr(biased)
+
+
+@pytest.mark.parametrize("numbers", [[0, 1, 2, 3], [7, 0, 100, 3]])
+def test_classes_score_the_same_in_any_numbering(numbers, rng):
+    classes = np.arange(80) % 4
+    x, labels = rng.normal(size=(80, 5)) + np.eye(4, 5)[classes], np.take(numbers, classes)
+    expected = reference.cka(x, np.eye(4)[classes], kernel="linear", unbiased=True)
+    for result in (
+        ka.cka_matrix([x], [labels], kernel=("linear", "delta")),
+        ka.cka_matrix([x], [labels], kernel=("linear", "precomputed")),
+        ka.cka_matrix([x], [ka.KernelMatrix.from_labels(labels)]),
+    ):
+        assert result[0, 0] == pytest.approx(expected, rel=1e-10)
+
+
+def test_scores_are_found_by_name():
+    x, y, z = network(20, (3, 4, 5))
+    result = ka.cka_matrix({"x": x, 0: y}, {1: x, 0: z, ("y", 2): y})
+    assert result[0, 0] == pytest.approx(reference.cka(y, z, kernel="linear", unbiased=True))
+    assert (result["x", 1], result[0, ("y", 2)]) == pytest.approx((1, 1))
+    np.testing.assert_array_equal(result["x", :], result.values[0])
+    np.testing.assert_array_equal(result[:, 0], result.values[:, 1])
+    for key, message in [((1, 1), r"rows, which are \['x', 0\]"), ("x", "each network")]:
+        with pytest.raises(KeyError, match=message):
+            result[key]
 
 
 X = network(6, (6,))[0]
@@ -143,7 +182,7 @@ WITH_NAN = np.where(np.arange(36).reshape(6, 6) == 15, np.nan, X)
         ([X, WITH_NAN], None, {}, r"layers_a\[1\] contains NaN.* row 2, column 3"),
         ([np.ma.masked_invalid(WITH_NAN).reshape(6, 2, 3)], None, {}, "masked.* row 2, column 3"),
         ([np.empty((0, 2, 3))], None, {}, "is empty"),
-        ([X[:3]], None, {"unbiased": True}, "at least 4 rows"),
+        ([X[:3]], None, {}, "at least 4 rows"),
         ([X], None, {"kernel": "precomputed"}, "not symmetric"),
         ([pd.DataFrame(X)], [pd.DataFrame(X)[::-1]], {}, "different orders"),
     ],
@@ -181,7 +220,8 @@ def test_memory_is_that_of_tiles():
 @pytest.fixture
 def odd():
     x, *others = network(20, (3, 4, 5, 6))
-    return ka.cka_matrix(dict(zip(ODD_NAMES, [x, *others], strict=True)), {"$\\q$": x, 7: 0 * x})
+    layers = dict(zip(ODD_NAMES, [x, *others], strict=True))
+    return ka.cka_matrix(layers, {"$\\q$": x, 7: 0 * x}, names=("$\\a$", "<i>"))
 
 
 def test_the_result_pickles_and_converts(odd):
@@ -194,11 +234,19 @@ def test_the_result_pickles_and_converts(odd):
         odd.rows = ()
 
 
+def test_an_old_pickle_claims_nothing_that_it_did_not_record():
+    stored = pickle.loads((ROOT / "tests/host/pickles/format-1.pickle").read_bytes())
+    old = pickle.loads(stored["layers"][0])
+    assert (old.unbiased, old.minibatch, old.names) == (None, None, None)
+    assert "biased" not in repr(old)
+
+
 def test_the_heat_map_shows_names_as_typed(odd):
     ax = odd.plot(Figure().subplots(), cmap="viridis")
     ax.figure.savefig(io.BytesIO(), format="png")  # Fails on a name that is read as a formula.
     assert [label.get_text() for label in ax.get_yticklabels()] == ODD_NAMES
     assert [label.get_text() for label in ax.get_xticklabels()] == ["$\\q$", "7"]
+    assert (ax.get_ylabel(), ax.get_xlabel()) == odd.names
     np.testing.assert_array_equal(ax.images[0].get_array().filled(np.nan), odd.values)
 
 
@@ -207,17 +255,49 @@ def test_the_notebook_table_shows_names_as_typed(odd):
     parser.handle_data = texts.append
     parser.feed(odd._repr_html_())
     assert {*ODD_NAMES, "$\\q$", f"{odd.values[2, 0]:.3f}", "nan"} <= set(texts)
+    assert texts[0].endswith("rows: $\\a$; columns: <i>")
 
 
-def test_large_results_are_shown_in_part():
-    result = ka.cka_matrix(network(10, (2,) * 120))
-    assert "14 × 14 shown" in repr(result)
-    assert result._repr_html_().count("<td") == 50 * 50
-    ticks = result.plot(Figure().subplots()).get_yticklabels()
-    assert [(tick.get_position()[1], tick.get_text()) for tick in ticks[-2:]] == [
-        (114, "114"),
-        (117, "117"),
-    ]
+def deep(count):
+    names = (f"model.encoder.layer.{index}.attention.output" for index in range(count))
+    layers = dict(zip(names, network(10, (2,) * count), strict=True))
+    return ka.cka_matrix(layers, names=("student", "teacher"))
+
+
+@pytest.mark.parametrize("width", [80, 100])
+@pytest.mark.parametrize("count", [3, 12, 200])
+def test_the_printed_result_fits_a_terminal(count, width, monkeypatch):
+    monkeypatch.setenv("COLUMNS", str(width))
+    result = deep(count)
+    lines = repr(result).splitlines()
+    assert max(map(len, lines)) <= width
+    assert len(lines) <= 30
+    header = next(at for at, line in enumerate(lines) if line.startswith("  "))
+    columns = list(map(int, re.findall(r"\d+", lines[header])))
+    printed = list(map(float, lines[header + 1].split()[1:]))
+    np.testing.assert_allclose(printed, result.values[0, columns], atol=0.005)
+    assert f"[{count - 1}] {result.columns[-1]}" in repr(result)
+
+
+def test_a_notebook_shows_part_of_a_large_result():
+    assert deep(120)._repr_html_().count("<td") == 50 * 50
+
+
+@pytest.mark.parametrize("count", [12, 200])
+def test_the_labels_of_a_heat_map_neither_overlap_nor_leave_the_figure(count):
+    result = deep(count)
+    ax = result.plot()
+    ax.figure.draw_without_rendering()
+    pyplot.close(ax.figure)
+    ticks = ax.get_yticklabels()
+    assert len(ticks) >= 12
+    assert all(tick.get_text() == result.rows[tick.get_position()[1]] for tick in ticks[:4])
+    assert not any(
+        a.get_window_extent().overlaps(b.get_window_extent()) for a, b in pairwise(ticks)
+    )
+    assert all(ax.figure.bbox.contains(*corner) for corner in ax.get_tightbbox().corners())
+    assert min(ax.bbox.size) / ax.figure.dpi > 4
+    assert len(ax.texts) == (144 if count == 12 else 0)
 
 
 @each_estimator

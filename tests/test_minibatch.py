@@ -56,7 +56,9 @@ def test_a_last_batch_of_two_rows_joins_another():
 def test_only_the_leading_rows_of_a_large_batch_are_kept(monkeypatch):
     monkeypatch.setattr("kernalign._minibatch.MAX_KEPT_BYTES", 1000)
     accumulator = fed(batches(0, 180))
-    assert len(pickle.dumps(accumulator)) < sum(z[:20].nbytes for z in LAYERS)
+    assert len(pickle.dumps(accumulator)) == pytest.approx(
+        len(pickle.dumps(fed(batches(0, 16)))), abs=100
+    )
     assert_gives(accumulator, batches(0, 180))
     # Two rows and the 16 that they join weigh as two rows: a ninth of a batch of 18.
     accumulator.update(*batch(slice(180, 182)))
@@ -105,7 +107,8 @@ def test_layers_are_matched_by_name():
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
 def test_any_scale_and_a_layer_that_is_dead_for_a_while(scale):
     layers = [z.copy() for z in LAYERS]
-    layers[0][:50], layers[1][100:] = 1, 5 * layers[1][100:]
+    layers[:2] = (z - z.mean(axis=0) for z in layers[:2])
+    layers[0][:50], layers[1][100:] = 0, 5 * layers[1][100:]
     layers[3][:] = 0
     scaled = fed(batches(0, 50, 100, 200, layers=[scale * z for z in layers]))
     assert_gives(scaled, batches(0, 50, 100, 200, layers=layers))
@@ -129,6 +132,60 @@ def test_a_refused_batch_changes_nothing(spoil, message, size):
     with pytest.raises(ka.KernalignError, match=message):
         accumulator.update(*spoil(*batch(slice(size))))
     assert pickle.dumps(accumulator) == before
+
+
+def by_class(rng, size, width=20, signal=2.0):
+    """Two layers that share only the class, of which there are eight."""
+    centres = np.repeat(signal * rng.normal(size=(8, width)), size, axis=0)
+    return [centres + rng.normal(size=centres.shape) for _ in "ab"]
+
+
+def in_batches(layers, size):
+    starts = range(0, len(layers[0]), size)
+    return [([layers[0][at : at + size]], [layers[1][at : at + size]]) for at in starts]
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize(
+    ("per_class", "size", "width", "signal"),
+    [(64, 64, 20, 2), (64, 8, 20, 2), (64, 200, 20, 2), (500, 500, 1, 1), (64, 64, 3000, 0.4)],
+)
+def test_sorted_batches_are_refused_and_shuffled_ones_right(
+    rng, kernel, per_class, size, width, signal
+):
+    layers = by_class(rng, per_class, width, signal)
+    with pytest.raises(ka.InvalidInputError, match=r"look sorted: layers_a\[0\].*shuffle"):
+        fed(in_batches(layers, size), kernel).result()
+    order = rng.permutation(8 * per_class)
+    result = fed(in_batches([z[order] for z in layers], size), kernel).result()
+    assert result[0, 0] == pytest.approx(ka.cka(*layers, kernel=kernel, unbiased=True), abs=0.04)
+    assert result.minibatch
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+@pytest.mark.parametrize("held", [np.asarray, np.asfortranarray])
+def test_the_order_is_judged_across_pickles_and_merges_at_any_scale(rng, scale, held):
+    layers = [rng.normal(size=(512, 3)), scale * (1e6 + by_class(rng, 64, 70)[0])]
+    total = ka.MinibatchCKA()
+    for a, [b] in in_batches(layers, 64):
+        total = pickle.loads(pickle.dumps(total.merge(fed([(a, [held(b)])]))))
+    with pytest.raises(ka.InvalidInputError, match=r"look sorted: layers_b\[0\]"):
+        total.result()
+
+
+@pytest.mark.parametrize(("n", "size"), [(8, 4), (70, 64), (300, 4), (1000, 300)])
+def test_random_batches_of_awkward_data_are_not_refused(rng, n, size):
+    for _ in range(20):
+        heavy = [rng.standard_cauchy((n, 1)) ** 3, rng.lognormal(0, 3, (n, 40))]
+        layers = [*heavy, rng.random((n, 5)) < 2 / n, rng.integers(2, size=n)]
+        parts = (([z[at : at + size] for z in layers],) for at in range(0, n, size))
+        assert fed(parts).result().values.shape == (4, 4)
+
+
+def test_a_drift_too_slight_to_matter_is_not_refused(rng):
+    layers = by_class(rng, 5000, width=5, signal=0.15)
+    result = fed(in_batches(layers, 100)).result()
+    assert result[0, 0] == pytest.approx(ka.cka(*layers, kernel="linear", unbiased=True), abs=0.01)
 
 
 def test_only_like_accumulators_merge():

@@ -50,7 +50,7 @@ def matrix_case(layers: int, n: int, width: int, target: float | None = None) ->
     return SpeedCase(
         f"cka-matrix-{layers}x{layers}-layers-{n}x{width}",
         partial(networks, layers, n, width),
-        ka.cka_matrix,
+        partial(ka.cka_matrix, unbiased=False),
         rivals,
         target,
         slow_peers=target is not None,

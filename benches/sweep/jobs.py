@@ -220,7 +220,7 @@ def cka_matrix(draw: Draw) -> Contest:
     a, b = ([draw.samples(n, d) for _ in range(count)] for _ in range(2))
     route = layers.numpy_by_features if count * d < n else layers.numpy_by_kernel_matrices
     return Contest(
-        lambda: ka.cka_matrix(a, b).values,
+        lambda: ka.cka_matrix(a, b, unbiased=False).values,
         [lambda: route(*([np.asarray(x) for x in side] for side in (a, b)))],
         count * n * d * min(n, (count + 1) * d),
         2 * count * n * d,

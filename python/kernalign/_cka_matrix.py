@@ -1,8 +1,8 @@
-"""The result of comparing layers, and its displays."""
+"""The result of comparing layers."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import TYPE_CHECKING, Any, Self
@@ -10,20 +10,19 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._display import html_cell, html_table, label_ticks
-from ._extras import axes, require
+from ._cka_display import as_html, as_text, heat_map
+from ._extras import require
 from ._stored import Stored
 
 if TYPE_CHECKING:
     from ._kernalign import _LayerScores
 
-# Larger tables show this many evenly spaced rows and columns.
-MAX_SHOWN = 50
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CKAMatrix(Stored):
     """The CKA of each layer of one network with each layer of another.
+
+    `result[a, b]` is the score of the layers with those names, and `result[a, :]` a row of scores.
 
     Attributes:
         values: The scores in float64, one row for each layer of the first network.
@@ -31,35 +30,59 @@ class CKAMatrix(Stored):
         columns: Those of the second network.
         degenerate: The names of the layers, in either network, whose score is 0/0, as for a
             constant layer. Their rows or columns are NaN.
+        unbiased: Whether the scores are unbiased. `None` if a pickle did not record it.
+        minibatch: Whether they are estimates from batches, and not the exact CKA of all rows.
+            `None` if a pickle did not record it.
+        names: What the two networks are called, if known.
 
     Examples:
         >>> import kernalign as ka
-        >>> ka.cka_matrix({"x": [0, 1, 2], "dead": [0, 0, 0]}, {"y": [0, 0, 1]})
-        CKAMatrix(1 of 2 × 1 scores undefined; degenerate: 'dead')
+        >>> result = ka.cka_matrix({"x": range(5), "dead": [0] * 5}, {"y": [0, 0, 1, 1, 1]})
+        >>> result
+        CKAMatrix(1 of 2 × 1 unbiased scores undefined; degenerate: 'dead')
                   y
         x     0.750
         dead    nan
+        >>> round(result["x", "y"], 2)
+        0.75
     """
 
     values: NDArray[np.float64]
     rows: tuple[Hashable, ...]
     columns: tuple[Hashable, ...]
     degenerate: tuple[Hashable, ...]
+    unbiased: bool | None = None
+    minibatch: bool | None = None
+    names: tuple[str, str] | None = None
+
+    # Python would otherwise iterate by calling `__getitem__` with 0, 1, …
+    __iter__ = None
 
     @classmethod
-    def _of(
-        cls, scores: _LayerScores, rows: tuple[Hashable, ...], columns: tuple[Hashable, ...]
-    ) -> Self:
+    def _of(cls, scores: _LayerScores, networks: Sequence[Iterable[Hashable]], **kind: Any) -> Self:
         values, dead_rows, dead_columns = scores
+        rows, columns = tuple(networks[0]), tuple(networks[-1])
         dead = dict.fromkeys(compress(rows + columns, dead_rows + dead_columns))
-        return cls(values.reshape(len(rows), len(columns)), rows, columns, tuple(dead))
+        return cls(values.reshape(len(rows), len(columns)), rows, columns, tuple(dead), **kind)
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore({"unbiased": None, "minibatch": None, "names": None} | state)
+
+    def __getitem__(self, layers: tuple[Any, Any]) -> Any:
+        if not isinstance(layers, tuple) or len(layers) != 2:
+            raise KeyError(f"give a layer of each network, as in result[a, b], not {layers!r}")
+        row, column = layers
+        scores = self.values[
+            _position(row, self.rows, "rows"), _position(column, self.columns, "columns")
+        ]
+        return scores if scores.ndim else float(scores)
 
     def to_frame(self) -> Any:
         """The scores as a pandas frame, labelled by layer.
 
         Examples:
             >>> import kernalign as ka
-            >>> ka.cka_matrix({"x": [0, 1, 2]}, {"y": [0, 0, 1]}).to_frame()
+            >>> ka.cka_matrix({"x": [0, 1, 2]}, {"y": [0, 0, 1]}, unbiased=False).to_frame()
                   y
             x  0.75
         """
@@ -70,7 +93,7 @@ class CKAMatrix(Stored):
         """Draw a heat map, with the first layers at the bottom left and degenerate ones in grey.
 
         Args:
-            ax: The matplotlib axes to draw on; by default those of a new figure.
+            ax: The matplotlib axes to draw on; by default those of a new figure of a fitting size.
             **style: For `imshow`, such as `cmap` or `vmin`. The colours run from 0 to 1.
 
         Returns:
@@ -79,59 +102,25 @@ class CKAMatrix(Stored):
         Examples:
             >>> import kernalign as ka
             >>> from matplotlib.figure import Figure
-            >>> ax = ka.cka_matrix({"x": [0, 1, 2], "y": [0, 0, 1]}).plot(Figure().subplots())
+            >>> ax = ka.cka_matrix({"x": range(4), "y": [0, 0, 1, 1]}).plot(Figure().subplots())
             >>> [label.get_text() for label in ax.get_xticklabels()]
             ['x', 'y']
         """
-        ax = axes(ax)
-        limits = {} if "norm" in style else {"vmin": 0.0, "vmax": 1.0}
-        defaults = {"cmap": "magma", "origin": "lower", "aspect": "auto", "interpolation": "none"}
-        image = ax.imshow(self.values, **(defaults | limits | style))
-        image.set_cmap(image.get_cmap().with_extremes(bad="0.75"))
-        slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-        short = all(len(str(name)) <= 2 for name in self.columns)
-        for axis, names, angle in (ax.xaxis, self.columns, slanted), (ax.yaxis, self.rows, {}):
-            size = "x-small" if len(names) > 20 else "small"
-            label_ticks(axis, names, fontsize=size, **({} if short else angle))
-        ax.grid(False)
-        ax.figure.colorbar(image, ax=ax, label="CKA")
-        return ax
+        return heat_map(self, ax, style)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.values, dtype) if copy else np.asarray(self.values, dtype)
 
-    def _shown(self, limit: int) -> tuple[list[int], list[int], str]:
-        """The rows and columns to display, and a line that describes the whole."""
-        height, width = self.values.shape
-        rows, columns = (
-            np.linspace(0, size - 1, min(size, limit)).round().astype(int).tolist()
-            for size in (height, width)
-        )
-        summary = f"{height} × {width} scores"
-        if self.degenerate:
-            names = ", ".join(map(repr, self.degenerate))
-            summary = f"{np.isnan(self.values).sum()} of {summary} undefined; degenerate: {names}"
-        if max(height, width) > limit:
-            summary += f"; {len(rows)} × {len(columns)} shown"
-        return rows, columns, summary
-
     def __repr__(self) -> str:
-        rows, columns, summary = self._shown(limit=14)
-        table = [["", *(str(self.columns[j]) for j in columns)]]
-        table += [[str(self.rows[i]), *map("{:.3f}".format, self.values[i, columns])] for i in rows]
-        first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-        lines = (
-            "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in table
-        )
-        return "\n".join([f"CKAMatrix({summary})", *lines])
+        return as_text(self)
 
     def _repr_html_(self) -> str:
-        rows, columns, summary = self._shown(MAX_SHOWN)
-        body = ((self.rows[i], map(_shaded_cell, self.values[i, columns])) for i in rows)
-        return html_table((self.columns[j] for j in columns), body, f"CKA: {summary}")
+        return as_html(self)
 
 
-def _shaded_cell(score: float) -> str:
-    # A translucent colour leaves the text readable on light and on dark pages.
-    shade = f"background: rgba(240, 120, 40, {0.8 * score:.2f})" if score > 0 else ""
-    return html_cell(f"{score:.3f}", style=shade)
+def _position(name: Any, names: tuple[Hashable, ...], side: str) -> Any:
+    if isinstance(name, slice) and name == slice(None):
+        return name
+    if name not in names:
+        raise KeyError(f"no layer {name!r} among the {side}, which are {list(names)}")
+    return names.index(name)

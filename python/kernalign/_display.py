@@ -9,10 +9,16 @@ LITERAL_TEXT = {"parse_math": False, "usetex": False}
 MAX_TICKS = 40
 
 
-def label_ticks(axis: Any, names: Sequence[object], **style: Any) -> None:
+def label_ticks(axis: Any, names: Sequence[object], *, most: int = MAX_TICKS, **style: Any) -> None:
     """Name the positions 0, 1, … of a matplotlib axis, or evenly spaced ones if there are many."""
-    positions = range(0, len(names), max(1, -(-len(names) // MAX_TICKS)))
+    positions = range(0, len(names), max(1, -(-len(names) // most)))
     axis.set_ticks(positions, [str(names[at]) for at in positions], **LITERAL_TEXT, **style)
+
+
+def abridged(name: object, width: int) -> str:
+    """At most `width` characters. Names of layers differ most at their ends."""
+    text, head = str(name), width // 3
+    return text if len(text) <= width else f"{text[:head]}…{text[head + 1 - width :]}"
 
 
 def html_cell(content: object, *, header: bool = False, style: str = "") -> str:

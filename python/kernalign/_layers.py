@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Set
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _kernalign
@@ -13,7 +13,7 @@ from ._kernels import Kernel, KernelLike
 from ._operands import KernelChoice, Prepared, is_precomputed, kernel_pair, operand, samples_operand
 
 if TYPE_CHECKING:
-    from ._kernalign import _Operand
+    from ._kernalign import _Network, _Operand
 
 Layers: TypeAlias = Mapping[Any, Any] | Iterable[Any]
 
@@ -25,14 +25,15 @@ def cka_matrix(
     layers_b: Layers | None = None,
     *,
     kernel: KernelChoice = "linear",
-    unbiased: bool = False,
+    unbiased: bool = True,
+    names: Sequence[str] | None = None,
     progress: bool | None = None,
 ) -> CKAMatrix:
     """The exact CKA of every layer of one network with every layer of another.
 
-    Each entry is what `cka` gives for its two layers, but each layer's own work is done once. No
-    n × n matrix is held, and contiguous float32 or float64 layers, memory-mapped ones too, are not
-    copied.
+    Each entry is what `cka` gives for its two layers with the same `unbiased`, but each layer's own
+    work is done once. No n × n matrix is held, and contiguous float32 or float64 layers,
+    memory-mapped ones too, are not copied.
 
     Args:
         layers_a: A list of activations, or a dict of them by name. The first axis of each runs
@@ -40,18 +41,21 @@ def cka_matrix(
             `KernelFactor` is used as it is.
         layers_b: Likewise. Without it, `layers_a` is compared with itself.
         kernel: One kernel, or a pair for the two networks. A median bandwidth is each layer's own.
-        unbiased: Use the U-statistic, which needs four rows. Choose it when layers are wide for
-            the number of rows: biased CKA then nears 1 even for unrelated layers.
+            Numbers are measurements; for class labels in `layers_b`, pass `("linear", "delta")`.
+        unbiased: Use the U-statistic, which needs four rows. Biased CKA nears 1 even for unrelated
+            layers when they are wide for the number of rows.
+        names: What to call the two networks when the result is printed or plotted.
         progress: `None` shows a bar after 2 s on a terminal or in a notebook; `False` never does.
 
     Examples:
         >>> import kernalign as ka
-        >>> ka.cka_matrix({"in": [[0, 1], [1, 0], [2, 2]], "out": [0, 0, 1]})
-        CKAMatrix(2 × 2 scores)
+        >>> ka.cka_matrix({"in": [[0, 1], [1, 0], [2, 2], [4, 2], [3, 5]], "out": [0, 0, 1, 2, 2]})
+        CKAMatrix(2 × 2 unbiased scores)
                 in    out
         in   1.000  0.949
         out  0.949  1.000
     """
+    names = checked_names(names)
     first, second = kernel_pair(kernel)
     if layers_b is None or layers_b is layers_a:
         layers_a = by_name(layers_a, "layers_a")
@@ -59,12 +63,27 @@ def cka_matrix(
         comparable = all(isinstance(each, Kernel | str | None) for each in (first, second))
         layers_b = None if comparable and first == second else layers_a
     networks = named_networks(layers_a, layers_b)
+    scores = _kernalign.cka_matrix(*operands(networks, kernel), bool(unbiased), progress)
+    return CKAMatrix._of(scores, networks, unbiased=bool(unbiased), minibatch=False, names=names)
+
+
+def checked_names(names: Any) -> tuple[str, str] | None:
+    if names is None:
+        return None
+    if not isinstance(names, tuple | list) or len(names) != 2:
+        raise InvalidInputError(f"names must be a pair, one for each network, not {names!r}")
+    return str(names[0]), str(names[1])
+
+
+def operands(
+    networks: Sequence[Mapping[Hashable, Any]], kernel: KernelChoice
+) -> tuple[_Network, _Network | None]:
+    """The layers of one network or two, as the core takes them."""
     a, *b = (
-        [_layer(value, describe(argument, name), kernel) for name, value in network.items()]
-        for network, argument, kernel in zip(networks, ARGUMENTS, (first, second), strict=False)
+        [_layer(value, describe(argument, name), each) for name, value in network.items()]
+        for network, argument, each in zip(networks, ARGUMENTS, kernel_pair(kernel), strict=False)
     )
-    scores = _kernalign.cka_matrix(a, b[0] if b else None, bool(unbiased), progress)
-    return CKAMatrix._of(scores, tuple(networks[0]), tuple(networks[-1]))
+    return a, b[0] if b else None
 
 
 def named_networks(layers_a: Layers, layers_b: Layers | None) -> list[dict[Hashable, Any]]:

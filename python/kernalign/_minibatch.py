@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
@@ -49,7 +50,8 @@ class MinibatchCKA(Stored):
     """CKA between layers, from batches that are never all held at once (Nguyen et al. 2021).
 
     It averages unbiased HSIC over the batches, with their sizes as weights, so what it estimates
-    does not depend on the batch size. Batches should be random draws from the data.
+    does not depend on the batch size. It cannot see differences between batches, so they must be
+    random draws from the data: `result` refuses batches that are plainly sorted.
 
     A batch of fewer than four rows waits for more such rows, and any still waiting at `result` are
     joined to the first batch. For that, the accumulator and its pickle hold a copy of that batch,
@@ -142,7 +144,12 @@ class MinibatchCKA(Stored):
         return self
 
     def result(self) -> CKAMatrix:
-        """The scores so far; more batches may follow. Unrelated layers may score just below 0."""
+        """The scores so far; more batches may follow. Unrelated layers may score just below 0.
+
+        Raises:
+            InvalidInputError: If the batches differ far more than random ones do, and by enough
+                to change the scores, as when they are sorted by class.
+        """
         seen = self._seen
         if seen.first is None or seen.first_sums is None:
             raise InsufficientDataError(
@@ -158,7 +165,12 @@ class MinibatchCKA(Stored):
             sums = joined if whole else sums.merged(joined.weighted(spare / (kept + spare)))
         if seen.later_sums is not None:
             sums = sums.merged(seen.later_sums)
-        return CKAMatrix._of(sums.result(), tuple(seen.first[0]), tuple(seen.first[-1]))
+        refuse_sorted(
+            sums,
+            seen.first,
+            "shuffle the rows before cutting them into batches, or give them all to cka_matrix",
+        )
+        return CKAMatrix._of(sums.result(), seen.first, unbiased=True, minibatch=True)
 
     def __repr__(self) -> str:
         return f"MinibatchCKA(kernel={self.kernel!r}, n_samples={self.n_samples})"
@@ -206,7 +218,7 @@ class MinibatchCKA(Stored):
         seen = replace(
             keeper,
             n_samples=a.n_samples + b.n_samples,
-            later_sums=_total(keeper.later_sums, other.first_sums, other.later_sums),
+            later_sums=total(keeper.later_sums, other.first_sums, other.later_sums),
             spare=_joined(a.spare, b.spare) if a.spare and b.spare else a.spare or b.spare,
         )
         if seen.spare is None or _size(seen.spare) < MIN_ROWS:
@@ -217,18 +229,32 @@ class MinibatchCKA(Stored):
         return self._combined(replace(seen, spare=None), gathered)
 
     def _state(self) -> dict[str, Any]:
-        seen = {
-            name: value.parts() if isinstance(value, BatchSums) else value
-            for name, value in vars(self._seen).items()
-        }
-        return {"kernel": self.kernel, **seen}
+        state = {"kernel": self.kernel, **vars(self._seen)}
+        for which in "first", "later":
+            if (sums := state[f"{which}_sums"]) is not None:
+                state |= {f"{which}_sums": sums.parts(), f"{which}_spreads": sums.spreads()}
+        return state
 
     def _restore(self, state: dict[str, Any]) -> None:
         self._kernel = state.pop("kernel")
-        for name in "first_sums", "later_sums":
+        for which in "first", "later":
+            name = f"{which}_sums"
             state[name] = state[name] and BatchSums.from_parts(state[name])
+            # Format 1 has none, so its batches take no part in the check of the order.
+            if spreads := state.pop(f"{which}_spreads", None):
+                state[name] = state[name].with_spreads(spreads)
         self._seen = _Seen(**state)
         self._lock = threading.Lock()
+
+
+def refuse_sorted(sums: BatchSums, networks: Sequence[Iterable[Hashable]], advice: str) -> None:
+    if (index := sums.sorted_layer()) is not None:
+        pairs = zip(ARGUMENTS, networks, strict=False)
+        layers = [describe(argument, name) for argument, network in pairs for name in network]
+        raise InvalidInputError(
+            f"the batches look sorted: {layers[index]} differs between them far more than by "
+            f"chance, and scores from batches would miss those differences; {advice}"
+        )
 
 
 def _size(batch: Batch) -> int:
@@ -249,8 +275,6 @@ def _kept(batch: Batch) -> Batch:
     return [{name: x[:rows].copy() for name, x in network.items()} for network in batch]
 
 
-def _total(*parts: BatchSums | None) -> BatchSums | None:
-    total = None
-    for part in filter(None, parts):
-        total = part if total is None else total.merged(part)
-    return total
+def total(*parts: BatchSums | None) -> BatchSums | None:
+    given = list(filter(None, parts))
+    return reduce(BatchSums.merged, given) if given else None

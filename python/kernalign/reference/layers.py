@@ -1,6 +1,6 @@
 """CKA between layers, pair by pair."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,16 @@ from kernalign.reference.kernels import Floats
 from kernalign.reference.scores import hsic
 
 Layers = Mapping[Hashable, Any] | Iterable[Any]
+Kernels = KernelLike | tuple[KernelLike, KernelLike]
 
 
 def cka_matrix(
     layers_a: Layers,
     layers_b: Layers | None = None,
     *,
-    kernel: KernelLike = "linear",
-    unbiased: bool = False,
+    kernel: Kernels = "linear",
+    unbiased: bool = True,
+    names: Sequence[str] | None = None,
     progress: bool | None = None,
 ) -> Floats:
     """The values of `kernalign.cka_matrix`: `cka` of every pair, or NaN where that is 0/0."""
@@ -41,17 +43,19 @@ def _flattened(layers: Layers) -> list[Any]:
 
 
 def _hsics(
-    layers_a: Layers, layers_b: Layers | None, kernel: KernelLike, unbiased: bool
+    layers_a: Layers, layers_b: Layers | None, kernel: Kernels, unbiased: bool
 ) -> tuple[Floats, Floats, Floats]:
     """HSIC between the networks, and of each one's layers with themselves."""
     a = _flattened(layers_a)
     b = a if layers_b is None else _flattened(layers_b)
 
-    def score(x: Any, y: Any) -> float:
-        return hsic(x, y, kernel=kernel, unbiased=unbiased)
+    first, second = kernel if isinstance(kernel, tuple | list) else (kernel, kernel)
 
-    own_a, own_b = (np.array([score(x, x) for x in side]) for side in (a, b))
-    return np.array([[score(x, y) for y in b] for x in a]), own_a, own_b
+    def own(side: list[Any], each: KernelLike) -> Floats:
+        return np.array([hsic(x, x, kernel=each, unbiased=unbiased) for x in side])
+
+    cross = [[hsic(x, y, kernel=(first, second), unbiased=unbiased) for y in b] for x in a]
+    return np.array(cross), own(a, first), own(b, second)
 
 
 def _normalised(cross: Floats, own_a: Floats, own_b: Floats) -> Floats:

@@ -62,6 +62,18 @@ impl BatchSums {
         Ok(scores(py, self.0.result().map_err(to_python)?))
     }
 
+    fn sorted_layer(&self) -> Option<usize> {
+        self.0.sorted_layer()
+    }
+
+    fn spreads(&self) -> Vec<Vec<f64>> {
+        self.0.spreads()
+    }
+
+    fn with_spreads(&self, spreads: Vec<Vec<f64>>) -> PyResult<Self> {
+        self.0.clone().with_spreads(&spreads).map(Self).map_err(to_python)
+    }
+
     fn parts(&self) -> Parts {
         self.0.to_parts()
     }

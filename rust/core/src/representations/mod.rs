@@ -1,6 +1,7 @@
 //! CKA between all the layers of two networks, or of one.
 
 mod minibatch;
+mod spread;
 
 use std::borrow::Cow;
 
