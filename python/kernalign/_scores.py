@@ -1,8 +1,12 @@
 """The alignment scores."""
 
+import sys
 from typing import Any
 
+from numpy import ndarray
+
 from . import _kernalign
+from ._errors import InvalidInputError
 from ._operands import KernelChoice, operand_pair
 from ._results import AlignmentResult, AlignmentStats
 
@@ -38,6 +42,8 @@ def cka(
         >>> round(ka.cka([0.0, 0.1, 5.0, 5.1], ["a", "a", "b", "b"], kernel="rbf"), 4)
         0.9998
     """
+    if type(a) is not ndarray or type(b) is not ndarray:
+        _refuse_gradients(a, b)
     return _kernalign.cka(operand_pair(a, b, kernel), bool(unbiased), progress)[0]
 
 
@@ -59,6 +65,8 @@ def hsic(
         >>> ka.hsic([0, 2], [1, 5], kernel="linear")
         4.0
     """
+    if type(a) is not ndarray or type(b) is not ndarray:
+        _refuse_gradients(a, b)
     return _kernalign.hsic(operand_pair(a, b, kernel), bool(unbiased), progress)
 
 
@@ -72,6 +80,8 @@ def kta(a: Any, b: Any, *, kernel: KernelChoice = None, progress: bool | None = 
         >>> ka.kta(ka.KernelMatrix.identity(4), [0, 0, 1, 1])
         0.5
     """
+    if type(a) is not ndarray or type(b) is not ndarray:
+        _refuse_gradients(a, b)
     return _kernalign.kta(operand_pair(a, b, kernel), progress)[0]
 
 
@@ -85,6 +95,8 @@ def kernel_target_alignment(
         >>> ka.kernel_target_alignment(ka.KernelMatrix.identity(4), [0, 0, 1, 1])
         AlignmentResult(score=0.5, numerator=4.0, denominator=8.0, n_samples=4)
     """
+    if type(a) is not ndarray or type(b) is not ndarray:
+        _refuse_gradients(a, b)
     return AlignmentResult(*_kernalign.kta(operand_pair(a, b, kernel), progress))
 
 
@@ -98,6 +110,8 @@ def centered_kernel_alignment(
         >>> ka.centered_kernel_alignment([0, 2], [1, 5], kernel="linear")
         AlignmentResult(score=1.0, numerator=4.0, denominator=4.0, n_samples=2)
     """
+    if type(a) is not ndarray or type(b) is not ndarray:
+        _refuse_gradients(a, b)
     return AlignmentResult(*_kernalign.cka(operand_pair(a, b, kernel), False, progress))
 
 
@@ -112,3 +126,15 @@ def alignment_stats(
         AlignmentStats(kta=0.0, cka=0.0, hsic=0.0, n_samples=4)
     """
     return AlignmentStats(*_kernalign.alignment_stats(operand_pair(a, b, kernel), progress))
+
+
+def _refuse_gradients(a: Any, b: Any) -> None:
+    """A float in a loss would train as if the term were absent."""
+    if (torch := sys.modules.get("torch")) is None:
+        return
+    for name, value in ("a", a), ("b", b):
+        if isinstance(value, torch.Tensor) and value.requires_grad and torch.is_grad_enabled():
+            raise InvalidInputError(
+                f"{name} requires gradients, but this score is a plain float that carries none; "
+                f"to train, use kernalign.torch.cka or hsic, and to measure, pass {name}.detach()"
+            )

@@ -15,8 +15,21 @@ def test_tensors_score_as_their_values_do(dtype, requires_grad, kernel):
     values = tensor.detach().double().numpy().copy()
     precision = "float64" if dtype == torch.float64 else "float32"
     for held in tensor, tensor.T.contiguous().T, tensor.repeat_interleave(2, dim=1)[:, ::2]:
-        assert_close(ka.cka(held, Y, kernel=kernel), ka.cka(values, Y, kernel=kernel), precision)
+        with torch.no_grad():
+            score = ka.cka(held, Y, kernel=kernel)
+        assert_close(score, ka.cka(values, Y, kernel=kernel), precision)
     np.testing.assert_array_equal(tensor.detach().double().numpy(), values)
+
+
+@pytest.mark.parametrize(
+    "score", [ka.cka, ka.hsic, ka.kta, ka.centered_kernel_alignment, ka.kernel_target_alignment]
+)
+def test_a_score_does_not_pass_for_a_loss(score):
+    tensor = torch.tensor(X, requires_grad=True)
+    for name, pair in ("a", (2 * tensor, Y)), ("b", (Y, tensor)):
+        with pytest.raises(ka.InvalidInputError, match=rf"kernalign\.torch.*{name}\.detach"):
+            score(*pair, kernel="linear")
+    assert score(tensor.detach(), Y, kernel="linear") == score(X, Y, kernel="linear")
 
 
 def test_float32_gives_a_float32_array():
@@ -26,7 +39,7 @@ def test_float32_gives_a_float32_array():
 def test_matrices_and_labels():
     k, labels = X @ X.T, Y.argmax(axis=1)
     tensor = torch.tensor(k, requires_grad=True)
-    assert ka.cka(tensor, torch.tensor(labels)) == ka.cka(k, labels)
+    assert ka.cka(tensor.detach(), torch.tensor(labels)) == ka.cka(k, labels)
     np.testing.assert_array_equal(np.asarray(ka.KernelMatrix(tensor)), k)
 
 

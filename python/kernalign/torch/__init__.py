@@ -1,5 +1,7 @@
-"""Compare PyTorch models layer by layer."""
+"""Compare PyTorch models layer by layer, and train with CKA."""
 
+from ._activations import activations
 from ._compare import compare_models
+from ._losses import cka, hsic
 
-__all__ = ["compare_models"]
+__all__ = ["activations", "cka", "compare_models", "hsic"]

@@ -1,25 +1,108 @@
-"""Feeding a loader's batches to a model."""
+"""Looking into batches of any make, copying them, and taking samples from them."""
 
-import inspect
-from collections.abc import Callable, Iterator, Mapping
+import copy
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from dataclasses import fields, is_dataclass
 from itertools import chain
 from typing import Any
 
-from .._extras import require
+import numpy as np
 
-torch = require("torch", "torch", "torch")
+from ._torch import torch
 
-_TARGET_KEYS = {"label", "labels", "target", "targets", "y"}
+# A longer list of like tensors holds samples, and not the parts of a batch.
+MAX_PARTS = 4
 
 
-def tensors_in(value: Any) -> Iterator[Any]:
-    """The tensors with at least one axis, within any tuples, lists and dicts."""
-    if isinstance(value, torch.Tensor):
-        if value.dim() > 0:
-            yield value
-    elif isinstance(value, Mapping | tuple | list):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from tensors_in(item)
+def parts(value: Any) -> dict[Any, Any] | None:
+    """What a container holds, by key, field or position; `None` for anything else."""
+    if isinstance(value, torch.Tensor | torch.nn.Module | type):
+        return None
+    if isinstance(value, Mapping):
+        return dict(value.items())
+    if isinstance(value, tuple | list):
+        return dict(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
+    if is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    attributes = getattr(value, "__dict__", {})
+    return dict(attributes) if any(map(torch.is_tensor, attributes.values())) else None
+
+
+def _rebuilt(value: Any, items: dict[Any, Any]) -> Any:
+    """A container of the same type, which holds `items`."""
+    if isinstance(value, tuple | list):
+        return getattr(value, "_make", type(value))(items.values())
+    if isinstance(value, Mapping) and not isinstance(value, MutableMapping):
+        return type(value)(items)  # type: ignore[call-arg]
+    # A shallow copy of some mappings shares their store, so only the rest is copied, deeply.
+    kept = {id(item): item for item in (parts(value) or {}).values()}
+    is_mapping = isinstance(value, Mapping)
+    shares = is_mapping and not isinstance(value, dict) and not hasattr(value, "__copy__")
+    twin = copy.deepcopy(value, kept) if shares else copy.copy(value)
+    for key, item in items.items():
+        if is_mapping:
+            twin[key] = item
+        else:
+            object.__setattr__(twin, key, item)  # Also for a frozen dataclass.
+    return twin
+
+
+def leaves(value: Any, key: Any = None) -> Iterator[tuple[Any, Any]]:
+    """All that lies within any containers, each with its innermost key."""
+    if (items := parts(value)) is None or is_list_of_samples(value):
+        yield key, value
+    else:
+        for inner, item in items.items():
+            yield from leaves(item, inner)
+
+
+def mapped(change: Callable[[Any, Any], Any], value: Any, key: Any = None) -> Any:
+    """The same containers, with `change(key, leaf)` in place of each of the `leaves`."""
+    if (items := parts(value)) is None or is_list_of_samples(value):
+        return change(key, value)
+    return _rebuilt(value, {inner: mapped(change, item, inner) for inner, item in items.items()})
+
+
+def is_list_of_samples(value: Any) -> bool:
+    """Such as sentences, lists of token numbers, or tensors that are yet to be stacked."""
+    if type(value) not in (list, tuple, range) or not value:
+        return False
+    if all(map(torch.is_tensor, value)):
+        alike = len({(item.dtype, item.dim()) for item in value}) == 1
+        return alike and (len(value) > MAX_PARTS or len({item.shape[:1] for item in value}) > 1)
+    if type(value[0]) is list:
+        return all(type(item) is list and all(type(x) is int for x in item) for item in value)
+    return not any(_is_array(item) or parts(item) is not None for item in value)
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, torch.Tensor | np.ndarray) and value.ndim > 0
+
+
+def first_tensor(value: Any) -> Any:
+    """The first tensor with at least one axis, or `None`."""
+    if torch.is_tensor(value):
+        return value if value.dim() > 0 else None
+    found = map(first_tensor, (parts(value) or {}).values())
+    return next((tensor for tensor in found if tensor is not None), None)
+
+
+def batch_size(batch: Any) -> int | None:
+    found = [leaf for _, leaf in leaves(batch)]
+    return next(map(len, chain(filter(_is_array, found), filter(is_list_of_samples, found))), None)
+
+
+def take(batch: Any, rows: list[int]) -> Any:
+    size = batch_size(batch)
+
+    def select(_key: Any, leaf: Any) -> Any:
+        if _is_array(leaf) and len(leaf) == size:
+            return leaf[rows]
+        if is_list_of_samples(leaf) and len(leaf) == size:
+            return (tuple if type(leaf) is tuple else list)(leaf[row] for row in rows)
+        return leaf
+
+    return mapped(select, batch)
 
 
 def copy_for(model: Any, batch: Any) -> Any:
@@ -27,64 +110,13 @@ def copy_for(model: Any, batch: Any) -> Any:
     weights = chain(model.parameters(), model.buffers())
     like = next((weight for weight in weights if weight.is_floating_point()), None)
 
-    def copy(tensor: Any) -> Any:
+    def copied(key: Any, leaf: Any) -> Any:
+        if isinstance(leaf, tuple | list):
+            return type(leaf)(copied(key, item) for item in leaf)
+        if not torch.is_tensor(leaf):
+            return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
         if like is None:
-            return tensor.clone()
-        dtype = like.dtype if tensor.is_floating_point() else tensor.dtype
-        return tensor.to(like.device, dtype, copy=True)
+            return leaf.clone()
+        return leaf.to(like.device, like.dtype if leaf.is_floating_point() else None, copy=True)
 
-    return _mapped(copy, batch)
-
-
-def shortened(batch: Any, size: int) -> Any:
-    """The batch without its last sample."""
-    return _mapped(lambda tensor: tensor[:-1] if tensor.shape[:1] == (size,) else tensor, batch)
-
-
-def _mapped(change: Callable[[Any], Any], value: Any) -> Any:
-    if isinstance(value, torch.Tensor):
-        return change(value)
-    if isinstance(value, Mapping):
-        return {key: _mapped(change, item) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        return getattr(value, "_make", type(value))(_mapped(change, item) for item in value)
-    return value
-
-
-def feed(model: Any, batch: Any) -> None:
-    """Call the model with the parts of the batch that its `forward` asks for."""
-    args, kwargs = _arguments(model, batch)
-    try:
-        model(*args, **kwargs)
-    except Exception as error:
-        given = [type(value).__name__ for value in args] + [f"{key}=…" for key in kwargs]
-        error.add_note(
-            f"kernalign called {type(model).__name__}({', '.join(given)}); to call it in another "
-            "way, pass forward=lambda model, batch: ..."
-        )
-        raise
-
-
-def _arguments(model: Any, batch: Any) -> tuple[list[Any], dict[str, Any]]:
-    parameters = inspect.signature(model.forward).parameters
-    required = [
-        name
-        for name, each in parameters.items()
-        if each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD
-    ]
-    if isinstance(batch, tuple | list) and batch:
-        if not isinstance(batch[0], Mapping):
-            return list(batch[: max(1, len(required))]), {}
-        batch = batch[0]
-    if not isinstance(batch, Mapping):
-        return [batch], {}
-    takes_any = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
-    named = {key: value for key, value in batch.items() if takes_any or key in parameters}
-    if named and all(name in named for name in required):
-        return [], named
-    inputs = [
-        value
-        for key, value in batch.items()
-        if isinstance(value, torch.Tensor) and key not in _TARGET_KEYS
-    ]
-    return (inputs if len(inputs) == 1 and required != ["batch"] else [batch]), {}
+    return mapped(copied, batch)

@@ -1,18 +1,24 @@
-"""Minibatch CKA of two models over a loader."""
+"""The CKA between the layers of two models over a loader."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
-from functools import partial
-from operator import length_hint
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 from .._cka_matrix import CKAMatrix
 from .._errors import InvalidInputError
-from .._kernels import KernelLike
-from .._minibatch import MinibatchCKA
-from .._progress import Bar
-from ._batches import copy_for, feed, shortened, tensors_in, torch
+from .._kernels import as_kernel
+from .._layers import checked_names
+from .._operands import KernelChoice, kernel_pair
+from .._parameters import real_number, seed_from
+from ._feed import Forward
+from ._loaders import Loader, ensure_paired, shuffled
+from ._models import evaluating, model_name
+from ._passes import Stream, in_step, start, unequal_lengths
+from ._pooling import Pool
 from ._recorder import Recorder
+from ._scorer import Scorer
+from ._selection import LayerChoice
 
 
 def compare_models(
@@ -20,30 +26,50 @@ def compare_models(
     model_b: Any,
     loader: Iterable[Any],
     *,
-    layers_a: Iterable[str] | None = None,
-    layers_b: Iterable[str] | None = None,
-    kernel: KernelLike = "linear",
-    forward: Callable[[Any, Any], object] | None = None,
+    loader_b: Iterable[Any] | None = None,
+    layers_a: LayerChoice = "blocks",
+    layers_b: LayerChoice = "blocks",
+    pool: Pool | Sequence[Pool] = "auto",
+    kernel: KernelChoice = "linear",
+    forward: Forward | Sequence[Forward | None] | None = None,
+    names: Sequence[str] | None = None,
+    max_memory: float = 2**30,
+    rng: Any = 0,
     progress: bool | None = None,
 ) -> CKAMatrix:
-    """The CKA between the layers of two models, as `MinibatchCKA` gives it over `loader`.
+    """The unbiased CKA between the layers of two models, over the samples of `loader`.
 
-    Both models get each batch, on their own device and in their own float type, in eval mode and
-    without gradients. Their modes are restored and the hooks removed, after an error too.
+    It is exact if the pooled activations fit in `max_memory`. Otherwise it is the minibatch
+    estimate: a `DataLoader` is then read in a random order, and any other loader is refused if it
+    is plainly sorted.
+
+    Each model gets a copy of each batch, on its own device and in its own float type, in eval mode
+    and without gradients. It first runs on a few samples, to find the axes of its layers. Its
+    modes are restored and the hooks removed, after an error too.
 
     Args:
         model_a: A `torch.nn.Module`.
         model_b: Another, or the same.
         loader: Any iterable of batches. A tensor is the model's input. Of a tuple or list, the
-            model gets as many leading items as it requires, and at least one. Of a dict, it gets
-            the keys that it takes as arguments, or else the one tensor that is not a label.
-        layers_a: Names from `model_a.named_modules()`. By default, every innermost module that
-            gives a tensor whose first axis is the batch, in the order in which they run. Of a
-            tuple or dict, the first tensor counts. A module that runs twice gives a second layer,
-            `"name (call 2)"`.
+            model gets as many leading items as it requires, and the mask. Of a dict, it gets the
+            keys that it takes as arguments, or else the one input. Anything more that could be an
+            input is an error.
+        loader_b: The same samples as `model_b` needs them, as from its own tokenizer.
+        layers_a: `"blocks"` for the stem, the repeated blocks and the head, or `"all"` for every
+            innermost module. Else names from `model_a.named_modules()`, globs and module classes,
+            or a dict from those to new names. Of a tuple or dict output, the first tensor counts.
+            A module that runs twice gives a second layer, `"name (call 2)"`.
         layers_b: Likewise for `model_b`.
-        kernel: The kernel of every layer.
+        pool: How a layer's tokens or pixels become rows: `"mean"`, `"first"`, `"last"`,
+            `"tokens"` (each is a row) or `"flatten"`, all without the padding that a mask marks.
+            `"auto"` is `"mean"` under a mask and else `"flatten"`. Or a function
+            `pool(activation, batch)`, which gets the batch axis first. Or a pair of those.
+        kernel: The kernel of every layer, or a pair for the two models.
         forward: `forward(model, batch)` runs a model, where the rules for `loader` do not fit.
+            Or a pair, in which `None` keeps those rules.
+        names: What to call the two models when the result is printed or plotted.
+        max_memory: The bytes of pooled activations to hold, 1 GiB by default.
+        rng: The seed of the random order beyond `max_memory`. It is fixed, so that calls agree.
         progress: `None` shows a bar after 2 s on a terminal or in a notebook; `False` never does.
 
     Examples:
@@ -54,55 +80,54 @@ def compare_models(
         >>> result.rows, result.values.diagonal().tolist()
         (('0', '1'), [1.0, 1.0])
     """
-    if isinstance(loader, torch.Tensor | torch.utils.data.TensorDataset):
-        raise InvalidInputError(
-            "loader must give batches, not single samples; pass DataLoader(data, batch_size=256)"
-        )
-    a, b = Recorder(model_a, layers_a, "a"), Recorder(model_b, layers_b, "b")
-    recorders = [a] if model_a is model_b and a.names == b.names else [a, b]
-    cka, total = MinibatchCKA(kernel), length_hint(loader)
-
-    def activations(recorder: Recorder, batch: Any) -> dict[str, Any]:
-        run = partial(forward or feed, recorder.model, copy_for(recorder.model, batch))
-        # `forward` may build any input from the batch, so its size is then only a guess.
-        size = None if forward and recorder.names else next(map(len, tensors_in(batch)), None)
-        return recorder.record(run, size)
-
-    with _evaluating(model_a, model_b), closing(Bar(bool(progress))) as bar:
-        for done, batch in enumerate(loader, start=1):
-            with torch.no_grad():
-                if done == 1 and forward is None and (size := _ambiguous_size(batch)):
-                    for recorder in recorders:
-                        if recorder.names is None:
-                            activations(recorder, shortened(batch, size))
-                cka.update(*(activations(recorder, batch) for recorder in recorders))
-            if total and (progress is None or progress):
-                bar.show(min(done / total, 1.0))
-    return cka.result()
-
-
-def _ambiguous_size(batch: Any) -> int | None:
-    """The batch size, if sequences are just as long. A layer that runs over positions would then
-    pass for one that runs over samples, so the default layers are chosen on a shorter batch."""
-    first = next(tensors_in(batch), None)
-    if first is None or first.dim() not in (2, 3):
-        return None
-    return len(first) if first.shape[1] == len(first) > 2 else None
+    pools, forwards = _pair(pool, "pool"), _pair(forward, "forward")
+    a = Recorder(model_a, layers_a, pools[0], forwards[0], "_a")
+    b = Recorder(model_b, layers_b, pools[1], forwards[1], "_b")
+    kernels = [as_kernel(each) for each in kernel_pair(kernel)]
+    names = checked_names(names) or _names(model_a, model_b)
+    if not (budget := real_number(max_memory, "max_memory")) > 0:
+        raise InvalidInputError(f"max_memory must be positive, not {max_memory!r}")
+    loaders = [Loader.of(loader, "loader")]
+    if loader_b is None or loader_b is loader:
+        groups = [[a] if a.settings == b.settings and kernels[0] == kernels[1] else [a, b]]
+    else:
+        loaders, groups = [*loaders, Loader.of(loader_b, "loader_b")], [[a], [b]]
+        ensure_paired(*loaders)
+    # Only loaders that know their samples can be reordered.
+    lengths = {len(each.indices or ()) for each in loaders}
+    if len(lengths - {0}) > 1:
+        raise unequal_lengths()
+    seed = seed_from(rng)
+    scorer = Scorer([each for group in groups for each in group], kernels, budget, seed)
+    with evaluating(model_a, model_b):
+        if not _run(list(map(start, loaders, groups)), scorer, min(lengths), progress):
+            loaders = shuffled(loaders, seed, scorer.capacity())
+            scorer.restart()
+            streams = list(map(Stream, loaders, groups, map(iter, loaders)))
+            _run(streams, scorer, 0, progress)
+    return replace(scorer.result(progress), names=names)
 
 
-@contextmanager
-def _evaluating(*models: Any) -> Iterator[None]:
-    modes = [
-        (module, module.training)
-        for model in models
-        for _, module in model.named_modules(remove_duplicate=False)
-    ]
-    try:
-        for model in models:
-            model.eval()
-        yield
-    finally:
-        # `train` reaches a module's children, which come later in this list.
-        for module, training in modes:
-            if module.training != training:
-                module.train(training)
+def _run(streams: list[Stream], scorer: Scorer, n_samples: int, progress: bool | None) -> bool:
+    """Whether the pass was finished. It stops once `n_samples` are seen not to fit."""
+    with closing(in_step(streams, progress)) as steps:
+        for stream, batch in steps:
+            if not scorer.would_fit(n_samples):
+                return False
+            scorer.make_room(stream.recorders, batch, may_score=not n_samples)
+            stream.record(batch)
+            scorer.pair_rows()
+    return True
+
+
+def _pair(value: Any, name: str) -> tuple[Any, Any]:
+    if not isinstance(value, tuple | list):
+        return value, value
+    if len(value) != 2:
+        raise InvalidInputError(f"{name} must be one or a pair, not {len(value)} of them")
+    return value[0], value[1]
+
+
+def _names(model_a: Any, model_b: Any) -> tuple[str, str]:
+    a, b = model_name(model_a), model_name(model_b)
+    return (f"{a} (a)", f"{b} (b)") if a == b and model_a is not model_b else (a, b)

@@ -1,127 +1,165 @@
 """Recording what the layers of a model put out."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable
 from contextlib import ExitStack
-from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
 from .._errors import InvalidInputError
-from ._batches import tensors_in, torch
+from .._input import FloatArray
+from ._axes import survey
+from ._batches import batch_size, first_tensor
+from ._feed import Feed, Forward
+from ._models import ensure_model, unwrapped
+from ._pooling import POOLS, Pool, Pooled, pooled
+from ._rows import Rows
+from ._selection import LayerChoice, Selection
+from ._torch import torch
+from ._trace import add_masks_of_call
 
 
 class Recorder:
-    """The chosen layers of one model. Its hooks are on the model only during `record`."""
+    """The pooled rows of one model's layers. Its hooks are on the model only during `record`."""
 
-    def __init__(self, model: Any, layers: Iterable[str] | None, side: str) -> None:
-        self._model_name, self._argument = f"model_{side}", f"layers_{side}"
-        if not isinstance(model, torch.nn.Module):
+    def __init__(
+        self, model: Any, layers: LayerChoice, pool: Pool, forward: Forward | None, suffix: str
+    ) -> None:
+        self._name = f"model{suffix}"
+        ensure_model(model, self._name)
+        if not (callable(pool) or (isinstance(pool, str) and pool in POOLS)):
             raise InvalidInputError(
-                f"{self._model_name} must be a torch.nn.Module, not {type(model).__name__}"
+                f"pool must be a function or one of {list(POOLS)}, not {pool!r}"
             )
-        self.model = model
-        self.names = None if layers is None else self._checked(layers)
-        # What the first batch recorded, which the others must match.
-        self._labels: set[str] | None = None
+        if not (forward is None or callable(forward)):
+            raise InvalidInputError(f"forward must be a function, not {forward!r}")
+        self._model, self._pool, self._forward = model, pool, forward
+        self._selection = Selection(model, unwrapped(model), layers, suffix)
+        chosen = self._selection.preset, list(self._selection.wanted.items())
+        # Recorders with equal settings record the same.
+        self.settings = model, chosen, pool, forward
 
-    def _checked(self, layers: Iterable[str]) -> list[str]:
-        known = [name for name, _ in self.model.named_modules(remove_duplicate=False)]
-        single = isinstance(layers, str) or not isinstance(layers, Iterable)
-        names: list[Any] = [layers] if single else list(layers)
-        if not names:
-            raise InvalidInputError(f"{self._argument} is empty; name a layer, or leave it out")
-        for name in names:
-            if name not in known:
-                close = get_close_matches(str(name), known, n=1)
-                raise InvalidInputError(
-                    f"{self._model_name} has no layer {name!r}"
-                    + (f" (did you mean {close[0]!r}?)" if close else "")
-                    + f"; {self._argument} takes names from {known}"
-                )
-        return list(dict.fromkeys(names))
+    def start(self, batch: Any) -> list[Any]:
+        """Get ready for batches like this one. Returns the keys of inputs that it would not use."""
+        self._feed = Feed(self._model, self._forward, batch)
+        return self._feed.unused(batch)
 
-    def record(self, run: Callable[[], object], size: int | None) -> dict[str, Any]:
-        """The activations that `run` causes, on the CPU. `size` is the batch size, if known."""
-        kept: dict[str, dict[str, Any]] = {}
-        calls: Counter[str] = Counter()
-        outer: set[str] = set()
+    def choose_layers(self, batch: Any) -> None:
+        self._survey = survey(self._feed, batch)
+        usable = self._survey.axes
+        self._has_masks = any(call.masks for call in usable)
+        if self._pool == "tokens":
+            usable = {
+                call: axes
+                for call, axes in usable.items()
+                if axes.tokens or axes.escapes_masks or (axes.positions and not self._has_masks)
+            }
+        self._layers = self._selection.layers(self._survey, usable)
+        self._n_calls = Counter(call.module for call in self._survey.root.within())
+        self._labels = defaultdict(list)
+        for label, call in self._layers.items():
+            self._labels[call.module, call.number].append(label)
+        self.clear()
 
-        def keep(name: str, module: Any, _inputs: Any, output: Any) -> None:
-            calls[name] += 1
-            label = name if calls[name] == 1 else f"{name} (call {calls[name]})"
-            tensor = _batch_first(module, next(tensors_in(output), None), size)
-            fault = _fault(tensor, size)
-            if self.names is None and not self._is_default(name, label, fault, outer):
-                return
-            if fault:
-                raise InvalidInputError(
-                    f"layer {label!r} of {self._model_name} {fault}; name other layers in "
-                    f"{self._argument}"
-                )
-            kept.setdefault(name if self.names else "", {})[label] = _snapshot(tensor)
+    def clear(self) -> None:
+        self.rows = {label: Rows(self._describe(label)) for label in self._layers}
+        self.n_samples = 0
+        # How many rows each sample gave, where tokens are rows.
+        self.counts: list[int] = []
 
+    @property
+    def n_rows(self) -> int:
+        return next(iter(self.rows.values())).count
+
+    def arrays(self) -> dict[Hashable, FloatArray]:
+        return {label: rows.values for label, rows in self.rows.items()}
+
+    def reserve(self, n_rows: int) -> None:
+        for rows in self.rows.values():
+            rows.reserve(n_rows)
+
+    def drop(self, n_rows: int) -> None:
+        for rows in self.rows.values():
+            rows.drop(n_rows)
+
+    def row_bytes(self) -> int:
+        """Before any batch, a lower bound."""
+        if self.n_samples or self._pool not in ("auto", "flatten"):
+            return sum(rows.row_bytes for rows in self.rows.values())
+        each = (self._survey.axes[call] for call in self._layers.values())
+        return sum(4 * math.prod(x.shape) for x in each if not (x.tokens or x.escapes_masks))
+
+    def size_of(self, batch: Any) -> int | None:
+        return batch_size(batch) if self._survey.knows_size else None
+
+    def record(self, batch: Any) -> None:
+        size = self.size_of(batch)
+        batch, run = self._feed.prepare(batch)
+        masks = self._feed.masks(batch)
+        calls: Counter[Any] = Counter()
+        # For each layer, the numbers of its samples, of its rows, and of the rows of each sample.
+        added: dict[Hashable, tuple[int, int, list[int]]] = {}
+
+        def keep(module: Any, _args: Any, output: Any) -> None:
+            calls[module] += 1
+            for label in self._labels.get((module, calls[module]), ()):
+                x = self._batch_first(label, first_tensor(output), size)
+                result = self._pooled(label, x, masks, batch)
+                self.rows[label].append(result)
+                counts = [] if result.counts is None else result.counts.tolist()
+                added[label] = len(x), len(result.rows), counts
+
+        modules = {module for module, _ in self._labels}
         with ExitStack() as hooks:
-            for name, module in self._modules():
-                hooks.enter_context(module.register_forward_hook(partial(keep, name)))
+            for module in modules:
+                hooks.enter_context(module.register_forward_hook(keep))
+            for module in {call.module for call in self._survey.root.children}:
+                note = partial(add_masks_of_call, masks)
+                hooks.enter_context(module.register_forward_pre_hook(note, with_kwargs=True))
             run()
-        if idle := [name for name in self.names or () if name not in kept]:
+        for label, call in self._layers.items():
+            if calls[call.module] != self._n_calls[call.module]:
+                raise InvalidInputError(
+                    f"{self._describe(label)} ran {calls[call.module]} times in one pass and "
+                    f"{self._n_calls[call.module]} in another; name layers that always run alike"
+                )
+        self._count(added)
+
+    def _count(self, added: dict[Hashable, tuple[int, int, list[int]]]) -> None:
+        (first, (samples, rows, counts)), *others = added.items()
+        for label, other in others:
+            if other != (samples, rows, counts):
+                raise InvalidInputError(
+                    f"{self._describe(label)} gave {other[1]} rows that do not pair with the "
+                    f"{rows} of {first!r}; name other layers, or choose another pool"
+                )
+        self.n_samples += samples
+        self.counts += counts
+
+    def _describe(self, label: Hashable) -> str:
+        return f"the layer {label!r} of {self._name}"
+
+    def _batch_first(self, label: Hashable, x: Any, size: int | None) -> Any:
+        axes = self._survey.axes[self._layers[label]]
+        if x is None or x.dim() <= axes.batch or size not in (None, x.shape[axes.batch]):
+            # `squeeze()` takes the batch axis from a single sample.
+            if size == 1 and x is not None and x.shape == axes.shape:
+                return x[None]
             raise InvalidInputError(
-                f"the layers {idle} of {self._model_name} were never called; name layers that run, "
-                "such as the members of a ModuleList and not the list itself"
+                f"{self._describe(label)} gave the shape {x if x is None else tuple(x.shape)}, "
+                f"whose axis {axes.batch} is not the batch of {size}; name other layers"
             )
-        if not kept:
-            raise InvalidInputError(
-                f"no layer of {self._model_name} gave a tensor whose first axis is the batch"
-            )
-        activations = {label: x for name in self.names or [""] for label, x in kept[name].items()}
-        self._labels = self._labels or set(activations)
-        return activations
+        return (x.dequantize() if x.is_quantized else x).detach().movedim(axes.batch, 0)
 
-    def _modules(self) -> list[tuple[str, Any]]:
-        if self.names is not None:
-            return [(name, self.model.get_submodule(name)) for name in self.names]
-        # Parametrisations put out weights, not activations.
-        modules = self.model.named_modules()
-        return [each for each in modules if "parametrizations" not in each[0].split(".")]
-
-    def _is_default(self, name: str, label: str, fault: str | None, outer: set[str]) -> bool:
-        """Whether this is an innermost usable layer. `outer` gathers those that hold one."""
-        if self._labels is not None:
-            return label in self._labels
-        if fault or name in outer:
-            return False
-        path = name.split(".")
-        outer.update(".".join(path[:depth]) for depth in range(len(path)))
-        return True
-
-
-def _batch_first(module: Any, tensor: Any, size: int | None) -> Any:
-    """PyTorch's recurrent and attention modules put the batch second unless told otherwise."""
-    batch_first = getattr(getattr(module, "self_attn", module), "batch_first", True)
-    if batch_first or tensor is None or tensor.dim() != 3:
-        return tensor
-    if len(tensor) == size != tensor.shape[1]:
-        raise InvalidInputError(
-            f"{type(module).__name__} takes the first axis of the loader's tensors for time, but "
-            "it must run over samples; transpose them in the loader, and back again in forward="
-        )
-    return tensor.transpose(0, 1)
-
-
-def _fault(tensor: Any, size: int | None) -> str | None:
-    if tensor is None:
-        return "gave no tensor with a batch axis"
-    if tensor.is_nested:
-        return "gave a nested tensor"
-    if size is not None and len(tensor) != size:
-        return f"gave the shape {tuple(tensor.shape)}, whose first axis is not the batch of {size}"
-    return None
-
-
-def _snapshot(tensor: Any) -> Any:
-    """Always a copy, since a later in-place operation would overwrite the original."""
-    if tensor.is_quantized:
-        tensor = tensor.dequantize()
-    copy = tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
-    return copy.float() if copy.is_floating_point() and copy.element_size() < 4 else copy
+    def _pooled(self, label: Hashable, x: Any, masks: dict[Any, Any], batch: Any) -> Pooled:
+        call = self._layers[label]
+        if not callable(self._pool):
+            if masks and not self._has_masks and not all(mask.all() for mask in masks.values()):
+                raise InvalidInputError("give a mask with every batch, or with none")
+            return pooled(x, self._pool, self._survey.axes[call], masks, self._describe(label))
+        # The function must not reach the model's own tensor.
+        rows = self._pool(x.clone(), batch)
+        if not (hasattr(rows, "shape") and len(rows.shape) > 0):
+            raise InvalidInputError(f"pool must return a tensor of rows, not {rows!r}")
+        return Pooled(torch.as_tensor(rows).detach())

@@ -1,0 +1,212 @@
+"""Calling a model with the parts of a batch that it asks for."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from .._errors import KernalignError
+from ._batches import copy_for, first_tensor, is_list_of_samples, leaves, parts, take
+from ._masks import EITHER, MASK_NAMES, TRUE_IF_PADDING, masks_in, unnamed_mask
+from ._models import unwrapped
+from ._torch import torch
+
+Forward = Callable[[Any, Any], object]
+
+# Keys that hold targets, and a tokenizer's notes.
+NOT_INPUTS = {"label", "labels", "target", "targets", "y", "special_tokens_mask", "offset_mapping"}
+
+
+class Arguments(NamedTuple):
+    args: list[Any]
+    kwargs: dict[str, Any]
+    # The keys of what could be an input, and is in neither.
+    unused: list[Any]
+
+
+class Feed:
+    """How one model runs on batches that are like `batch`."""
+
+    def __init__(self, model: Any, forward: Forward | None, batch: Any) -> None:
+        self._given, self.model, self.forward = model, unwrapped(model), forward
+        self._unnamed_mask = unnamed_mask(batch)
+        parameters = inspect.signature(self.model.forward).parameters.values()
+        named = [each for each in parameters if each.kind not in _VARIADIC]
+        self._names = [each.name for each in named]
+        self._required = [
+            each.name
+            for each in named
+            if each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD
+        ]
+        self._takes_any = any(each.kind == each.VAR_KEYWORD for each in parameters)
+        # Where a further tensor could go.
+        self._optional = [
+            each.name for each in parameters if each.default is None or each.kind in _VARIADIC
+        ]
+        self._takes_whole: bool | None = None
+        self._counts_from_zero: bool | None = None
+
+    def masks(self, batch: Any) -> dict[Any, Any]:
+        return masks_in(batch, self._unnamed_mask)
+
+    def unused(self, batch: Any) -> list[Any]:
+        return [] if self.forward else self._arguments(copy_for(self.model, batch)).unused
+
+    def prepare(self, batch: Any) -> tuple[Any, Callable[[], object]]:
+        """The model's copy of the batch, and the call. This may itself run the model."""
+        batch = copy_for(self.model, batch)
+        if self.forward:
+            return batch, partial(self.forward, self._given, batch)
+        args, kwargs, _ = self._arguments(batch)
+        return batch, partial(self._call, args, kwargs | self._positions(args, kwargs))
+
+    def _call(self, args: list[Any], kwargs: dict[str, Any]) -> object:
+        try:
+            return self.model(*args, **kwargs)
+        except KernalignError:
+            raise
+        except Exception as error:
+            given = [type(value).__name__ for value in args] + [f"{key}=…" for key in kwargs]
+            error.add_note(
+                f"kernalign called {type(self.model).__name__}({', '.join(given)}); to call it in "
+                "another way, pass forward=lambda model, batch: ..."
+            )
+            raise
+
+    def _arguments(self, batch: Any) -> Arguments:
+        items = parts(batch)
+        if not items or (is_list_of_samples(batch) and first_tensor(batch) is None):
+            return Arguments([batch], {}, [])
+        if not isinstance(batch, tuple | list):
+            return self._by_name(batch, items)
+        if isinstance(batch[0], Mapping):
+            count, (args, kwargs, unused) = 1, self._arguments(batch[0])
+        else:
+            count = max(1, len(self._required))
+            args, kwargs, unused = list(batch[:count]), {}, []
+        masks = self.masks(batch)
+        rest = {key: items[key] for key in list(items)[count:]}
+        others = {key: item for key, item in rest.items() if key not in masks}
+        filled = [*self._names[: len(args)], *kwargs]
+        unused += self._pass_masks(rest, masks, filled, kwargs)
+        free = [name for name in self._optional if name not in filled and name not in kwargs]
+        for key, item in others.items():
+            if key in free and key not in NOT_INPUTS:
+                kwargs[key] = item
+            elif key not in NOT_INPUTS and _could_be_input(item, batch[0], free, len(others)):
+                unused.append(key)
+        return Arguments(args, kwargs, unused)
+
+    def _by_name(self, batch: Any, items: dict[Any, Any]) -> Arguments:
+        masks = {key: mask for key, mask in self.masks(batch).items() if key not in NOT_INPUTS}
+        tensors = [key for key in items if torch.is_tensor(items[key]) and key not in NOT_INPUTS]
+        # Columns such as an index are no inputs, and nor are token types that are all 0.
+        inputs = [
+            key
+            for key in tensors
+            if key not in masks
+            and items[key].dim() > 1
+            and (key != "token_type_ids" or items[key].any())
+        ]
+        named = [key for key in items if key in self._names or self._takes_any]
+        sole = inputs if len(inputs) == 1 else tensors if len(tensors) == 1 else []
+        fits = all(name in named for name in self._required) and bool(named)
+        if self._names and not any(key in self._names for key in sole or named):
+            fits = fits and not sole
+        is_clear = isinstance(batch, Mapping) and (fits or len(tensors) == 1)
+        if not (fits or sole) or (not fits and self._required == ["batch"]):
+            return Arguments([batch], {}, [])
+        if not is_clear and self._runs_whole(batch):
+            return Arguments([batch], {}, [])
+        args = [] if fits else [items[sole[0]]]
+        filled = self._names[: len(args)]
+        given = named if fits else [key for key in self._names[1:] if key in items]
+        kwargs = {key: items[key] for key in given if key not in masks}
+        unused = self._pass_masks(items, masks, [*filled, *kwargs], kwargs)
+        return Arguments(
+            args, kwargs, unused + [key for key in inputs if fits and key not in named]
+        )
+
+    def _pass_masks(
+        self,
+        items: dict[Any, Any],
+        masks: dict[Any, Any],
+        filled: list[str],
+        kwargs: dict[str, Any],
+    ) -> list[Any]:
+        """Add the masks among `items` to `kwargs`. Returns those that the model might want, but
+        under a name that is not known; a model that takes nothing more leaves them to pooling."""
+        unused = []
+        for key in [key for key in items if key in masks]:
+            free = [name for name in self._names if name not in filled and name not in kwargs]
+            # Beside a padding mask, the `mask` of PyTorch's transformers is one of pairs of tokens.
+            is_own = key in free and not (key in EITHER and "src_key_padding_mask" in free)
+            known = (name for name in MASK_NAMES if name in free and _side(name) == _side(key))
+            name = key if is_own else next(known, None)
+            if name is not None and (is_own or name in EITHER):
+                kwargs[name] = items[key]
+            elif name is not None:
+                kwargs[name] = ~masks[key] if name in TRUE_IF_PADDING else masks[key].long()
+            elif self._takes_any and isinstance(key, str):
+                kwargs[key] = items[key]
+            elif set(self._optional) - {*filled, *kwargs} - NOT_INPUTS:
+                unused.append(key)
+        return unused
+
+    def _runs_whole(self, batch: Any) -> bool:
+        """Whether the model takes the batch as one argument, where its signature cannot tell."""
+        if self._takes_whole is None:
+            try:
+                self.model(copy_for(self.model, take(batch, [0, 0])))
+                self._takes_whole = True
+            except Exception:
+                self._takes_whole = False
+        return self._takes_whole
+
+    def _positions(self, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Positions that leave out padding on the left, for a model that would count it."""
+        mask = kwargs.get("attention_mask")
+        if "position_ids" not in self._names or "position_ids" in kwargs or mask is None:
+            return {}
+        if mask.dim() != 2 or mask[:, 0].all():
+            return {}
+        if self._counts_from_zero is None:
+            one, named = take([args, kwargs], [0])
+            named["attention_mask"] = torch.ones_like(mask[:1])
+            counted = {"position_ids": torch.arange(mask.shape[1], device=mask.device)[None]}
+            own, ours = (first_tensor(self._call(one, named | more)) for more in ({}, counted))
+            self._counts_from_zero = torch.allclose(own, ours)
+        positions = ((mask != 0).cumsum(1) - 1).clamp(min=0)
+        return {"position_ids": positions} if self._counts_from_zero else {}
+
+
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+def _side(name: Any) -> bool:
+    return str(name).startswith(("decoder_", "tgt_"))
+
+
+def _could_be_input(item: Any, first: Any, free: list[str], n_left: int) -> bool:
+    """Whether an item that follows the inputs in a tuple may be more than a target."""
+    x, free = first_tensor(first), [name for name in free if name not in NOT_INPUTS]
+    for key, other in leaves(item):
+        other = first_tensor(other)
+        if other is None or x is None or key in NOT_INPUTS:
+            continue
+        if other.shape == x.shape and other.dtype == x.dtype and _is_own_target(x, other):
+            continue
+        if other.dim() == 1:
+            if free and (n_left > 1 or "len" in free[0]):
+                return True
+            continue
+        same_kind = other.dim() == x.dim() and other.is_floating_point() == x.is_floating_point()
+        same_channels = other.shape[1:2] == x.shape[1:2] or other.shape[-1] == x.shape[-1] > 1
+        if free or (same_kind and (same_channels or not x.is_floating_point())):
+            return True
+    return False
+
+
+def _is_own_target(x: Any, y: Any) -> bool:
+    """As for an autoencoder, or a model of the next token."""
+    return bool(torch.equal(x, y) or (x.dim() > 1 and torch.equal(x[:, 1:], y[:, :-1])))

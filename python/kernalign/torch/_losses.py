@@ -1,0 +1,146 @@
+"""CKA and HSIC that carry gradients."""
+
+from contextlib import nullcontext
+from typing import Any
+
+from .._errors import DimensionMismatchError, InsufficientDataError, InvalidInputError
+from .._input import read
+from .._operands import KernelChoice, kernel_pair
+from ._kernel_matrices import centred_features, kernel_matrix, kernel_of_measurements, row_products
+from ._torch import torch
+
+
+def cka(x: Any, y: Any, *, kernel: KernelChoice = "linear", unbiased: bool = False) -> Any:
+    """`kernalign.cka` in plain PyTorch, so that it can be part of a loss.
+
+    It runs on the tensors' device, in float32 or float64, also under autocast. A median bandwidth
+    carries no gradient. Where the score is 0/0, as for constant rows, it is 0 with no gradient.
+
+    Args:
+        x: A tensor with samples along its first axis. The other axes are flattened.
+        y: Likewise, for the same samples.
+        kernel: One kernel of measurements, or a pair.
+        unbiased: Use the U-statistic, which needs four rows. Biased CKA nears 1 even for unrelated
+            layers when they are wide for the batch.
+
+    Returns:
+        A tensor with no axes.
+
+    Examples:
+        >>> import torch, kernalign.torch
+        >>> student = torch.tensor([0.0, 1.0, 2.0], requires_grad=True)
+        >>> loss = 1 - kernalign.torch.cka(student, torch.tensor([0.0, 0.0, 1.0]))
+        >>> loss.backward()
+        >>> round(loss.item(), 4), student.grad.round(decimals=4).tolist()
+        (0.25, [-0.25, 0.5, -0.25])
+    """
+    return _score(x, y, kernel, bool(unbiased), normalise=True)
+
+
+def hsic(x: Any, y: Any, *, kernel: KernelChoice = "linear", unbiased: bool = False) -> Any:
+    """`kernalign.hsic` in plain PyTorch. The arguments are those of `kernalign.torch.cka`.
+
+    Examples:
+        >>> import torch, kernalign.torch
+        >>> kernalign.torch.hsic(torch.tensor([0.0, 2.0]), torch.tensor([1.0, 5.0]))
+        tensor(4.)
+    """
+    return _score(x, y, kernel, bool(unbiased), normalise=False)
+
+
+def _score(x: Any, y: Any, kernel: Any, unbiased: bool, normalise: bool) -> Any:
+    first, second = map(kernel_of_measurements, kernel_pair(kernel))  # type: ignore[arg-type]
+    x, y = _samples(x, y, unbiased)
+    n = len(x)
+    with _without_autocast(x.device.type):
+        f, g = centred_features(x, first), centred_features(y, second)
+        if f is not None and g is not None and _features_are_cheaper(n, x.shape[1], y.shape[1]):
+            cross, own = _from_features(f, g, unbiased, normalise)
+        else:
+            k, l = _centred_matrix(x, f, first, unbiased), _centred_matrix(y, g, second, unbiased)
+            cross, own = k.dot(l), [k.dot(k), l.dot(l)] if normalise else []
+        if not normalise:
+            return cross / (n * (n - 3) if unbiased else n * n)
+        # A tiny square may round below 0. Infinity gives the score 0, and the gradient 0.
+        squares = torch.stack(own)
+        a, b = squares.masked_fill(squares <= 0, torch.inf).sqrt()
+        return cross / a / b
+
+
+def _without_autocast(device: str) -> Any:
+    """Half precision overflows in the squares of a kernel matrix."""
+    try:
+        return torch.autocast(device, enabled=False)
+    except RuntimeError:  # The device has no autocast.
+        return nullcontext()
+
+
+def _samples(x: Any, y: Any, unbiased: bool) -> tuple[Any, Any]:
+    """Two matrices of one float type."""
+    if not (torch.is_tensor(x) or torch.is_tensor(y)):
+        raise InvalidInputError(
+            "neither x nor y is a tensor; for arrays, use kernalign.cka or hsic"
+        )
+    x, y = _matrix(x, "x", y), _matrix(y, "y", x)
+    if len(x) != len(y):
+        message = f"y needs as many rows as x: expected {len(x)}, got {len(y)}"
+        raise DimensionMismatchError(message, len(x), len(y))
+    if unbiased and len(x) < 4:
+        raise InsufficientDataError(
+            f"the unbiased estimator needs at least 4 rows, not {len(x)}; drop so short a batch"
+        )
+    dtype = torch.float64 if torch.float64 in (x.dtype, y.dtype) else torch.float32
+    return x.to(dtype), y.to(dtype)
+
+
+def _matrix(value: Any, name: str, other: Any) -> Any:
+    if not torch.is_tensor(value):
+        if isinstance(value, list | tuple) and any(map(torch.is_tensor, value)):
+            raise InvalidInputError(f"{name} holds tensors; join them with torch.stack({name})")
+        # The tensor decides the float type, since some devices have no float64.
+        dtype = torch.promote_types(other.dtype, torch.float32)
+        numbers = read(value, name, flatten=True).numbers()
+        value = torch.tensor(numbers.copy(), dtype=dtype, device=other.device)
+    if value.dim() == 0 or value.numel() == 0 or value.is_complex():
+        raise InvalidInputError(
+            f"{name} must hold real numbers with samples along its first axis, but has the shape "
+            f"{tuple(value.shape)} and the type {value.dtype}"
+        )
+    return value if value.dim() == 2 else value.reshape(len(value), -1)
+
+
+def _features_are_cheaper(n: int, p: int, q: int) -> bool:
+    return p * p + p * q + q * q < n * (p + q)
+
+
+def _centred_matrix(x: Any, features: Any, kernel: Any, unbiased: bool) -> Any:
+    """As a vector, whose dot product with another is the sum behind HSIC."""
+    k, n = kernel_matrix(x, kernel) if features is None else row_products(features), len(x)
+    if not unbiased and features is not None:
+        return k.flatten()
+    # Taking an entry off first leaves a constant matrix exactly 0.
+    k = k - k.detach()[0, -1]
+    if unbiased:
+        k.diagonal().zero_()
+    margins = k.sum(0) / (n - 2 if unbiased else n)
+    margins = margins - margins.sum() / (2 * (n - 1 if unbiased else n))
+    k = (k - margins).sub_(margins[:, None])
+    if unbiased:
+        k.diagonal().zero_()
+    return k.flatten()
+
+
+def _from_features(f: Any, g: Any, unbiased: bool, normalise: bool) -> tuple[Any, list[Any]]:
+    """The same sums from products of columns, with no n × n matrix."""
+    n, sides = len(f), (f, g)
+    diagonals = [side.square().sum(1) for side in sides] if unbiased else []
+
+    def inner(i: int, j: int) -> Any:
+        products = (row_products(sides[i].T) if i == j else f.T @ g).flatten()
+        total = products.dot(products)
+        if not unbiased:
+            return total
+        u, v = diagonals[i], diagonals[j]
+        return total - u.dot(v) * (n / (n - 2)) + u.sum() * v.sum() / ((n - 1) * (n - 2))
+
+    return inner(0, 1), [inner(0, 0), inner(1, 1)] if normalise else []

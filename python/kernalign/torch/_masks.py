@@ -1,0 +1,99 @@
+"""Which tokens of a batch are real, and which are padding."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ._batches import first_tensor, leaves, mapped, parts
+from ._torch import torch
+
+# Hugging Face's masks are true at real tokens, and PyTorch's at padding. The rest may be either.
+TRUE_IF_REAL = ("attention_mask", "decoder_attention_mask")
+TRUE_IF_PADDING = ("src_key_padding_mask", "key_padding_mask", "tgt_key_padding_mask")
+EITHER = ("mask", "masks", "attn_mask", "input_mask", "src_mask", "padding_mask", "pad_mask")
+MASK_NAMES = TRUE_IF_REAL + TRUE_IF_PADDING + EITHER
+# Hugging Face pads the labels of a decoder with this.
+IGNORED_LABEL = -100
+
+
+def unnamed_mask(batch: Any) -> int | None:
+    """The position in a tuple of what can only be the mask of its first item."""
+    if not isinstance(batch, tuple | list) or (first := first_tensor(batch[:1])) is None:
+        return None
+    if first.dim() < 2 + first.is_floating_point():
+        return None
+    for position, item in enumerate(batch[1:], start=1):
+        if torch.is_tensor(item) and item.shape == first.shape[:2] and _is_binary(item):
+            changes = (item[:, 1:] != item[:, :-1]).sum(1)
+            if changes.max() <= 1 and (item.dtype == torch.bool or item.any()):
+                return position
+    return None
+
+
+def masks_in(batch: Any, unnamed: int | None = None) -> dict[Any, Any]:
+    """By key, each mask as samples × tokens, true at the real ones. The surest come first."""
+    named, inputs = dict(leaves(batch)), first_tensor(batch)
+    masks = {name: _real(name, named.get(name), inputs) for name in MASK_NAMES}
+    if unnamed is not None and (key := list(parts(batch) or ())[unnamed]) not in MASK_NAMES:
+        masks[key] = _real("mask", batch[unnamed], inputs)
+    labels: Any = named.get("labels")
+    if "attention_mask" in named and torch.is_tensor(labels) and labels.dim() == 2:
+        masks["labels"] = labels != IGNORED_LABEL
+    return {key: mask for key, mask in masks.items() if mask is not None}
+
+
+def _real(name: str, mask: Any, inputs: Any) -> Any:
+    if not torch.is_tensor(mask) or mask.dim() < 2:
+        return None
+    if mask.numel() == len(mask) * max(mask.shape[1:]):
+        mask = mask.flatten(1)
+    elif name in TRUE_IF_REAL and mask.shape[-1] == mask.shape[-2]:
+        # In a mask of pairs, a real token may attend to itself.
+        mask = mask.diagonal(dim1=-2, dim2=-1).reshape(len(mask), -1, mask.shape[-1])[:, 0]
+    else:
+        return None
+    if name not in EITHER:
+        # A mask that is added to the attention scores is 0 at real tokens.
+        is_added = mask.is_floating_point() and bool((mask <= 0).all())
+        return mask == 0 if is_added or name in TRUE_IF_PADDING else mask != 0
+    if not _is_binary(mask):
+        return None
+    real = mask == 0 if "pad" in name else mask != 0
+    return ~real if _looks_padded(real, inputs) and not _looks_padded(~real, inputs) else real
+
+
+def _is_binary(tensor: Any) -> bool:
+    return bool(((tensor == 0) | (tensor == 1)).all())
+
+
+def _looks_padded(where: Any, inputs: Any) -> bool:
+    """Every sample has real tokens, and those are not all the same."""
+    if not where.any(1).all():
+        return True
+    if inputs.shape[:2] != where.shape:
+        return False
+    tokens = inputs[where.to(inputs.device)]
+    return bool((tokens == tokens[0]).all())
+
+
+def shorter_sequences(batch: Any, masks: dict[Any, Any]) -> Iterator[Any]:
+    """The batch with about half its tokens, in each way that a model might accept.
+
+    A decoder's sequences get another length than the encoder's, so that their layers can be told
+    apart. Labels may belong to either.
+    """
+    shape = next(iter(masks.values())).shape
+    half = (shape[1] + 1) // 2
+
+    def cut(of_decoder: tuple[str, ...]) -> Any:
+        def change(key: Any, leaf: Any) -> Any:
+            if not torch.is_tensor(leaf) or leaf.dim() < 2:
+                return leaf
+            if str(key).startswith(of_decoder):
+                return leaf[:, : max(1, min(half, leaf.shape[1]) - 1)].contiguous()
+            return leaf[:, :half].contiguous() if leaf.shape[:2] == shape else leaf
+
+        return mapped(change, batch)
+
+    if "labels" in masks:
+        yield cut(("decoder_", "tgt", "labels"))
+    yield cut(("decoder_", "tgt"))

@@ -1,0 +1,5 @@
+"""PyTorch, or an error that says how to install it."""
+
+from .._extras import require
+
+torch = require("torch", "torch", "torch")

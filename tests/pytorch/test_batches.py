@@ -1,0 +1,129 @@
+"""What a model gets of a batch."""
+
+from dataclasses import dataclass
+from types import MappingProxyType, SimpleNamespace
+
+import kernalign as ka
+import pytest
+import torch
+from kernalign.torch import activations, compare_models
+from networks import Calls, assert_rows, assert_scores, by_hand
+from torch import nn
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.data import DataLoader, Subset, TensorDataset
+
+X = torch.randn(100, 6, generator=torch.Generator().manual_seed(0))
+BATCHES = X.split(40)
+
+
+@dataclass(frozen=True)
+class Batch:
+    x: torch.Tensor
+    label: object = None
+
+
+@pytest.mark.parametrize(
+    ("wrap", "call"),
+    [
+        (lambda x: [x, None], lambda net: lambda x, scale=1: net(x * scale)),
+        (lambda x: (x, x[:, 0]), lambda net: lambda x, extra=None: net(x)),
+        (lambda x: (x, x[:, :2], x[:, 0]), lambda net: lambda x: net(x)),
+        (lambda x: (x, x.clone()), lambda net: lambda x: net(x)),
+        (lambda x: (x / 2, x / 2, None), lambda net: lambda u, v: net(u + v)),
+        (lambda x: {"v": x, "u": 0 * x, "id": 3}, lambda net: lambda u, v=0: net(u + v)),
+        (lambda x: ({"u": 0 * x, "v": x}, None), lambda net: lambda u, **more: net(more["v"])),
+        (lambda x: {"label": x[:, 0], "image": x}, lambda net: lambda x: net(x)),
+        (lambda x: {"index": x[:, 0], "image": x}, lambda net: lambda x: net(x)),
+        (lambda x: {"image": x}, lambda net: lambda pixels=None, **more: net(pixels)),
+        (lambda x: {"image": x}, lambda net: lambda batch: net(batch["image"])),
+        (lambda x: {"u": x, "v": -x}, lambda net: lambda data: net(data["u"])),
+        (lambda x: {"u": x, "v": x[:, 0]}, lambda net: lambda data: net(data["u"])),
+        (Batch, lambda net: lambda x: net(x)),
+        (Batch, lambda net: lambda x: net(x.x)),
+    ],
+)
+def test_tuple_dict_and_dataclass_batches(mlp, wrap, call):
+    assert_rows(activations(Calls(call(mlp), net=mlp), map(wrap, BATCHES)), by_hand(mlp, X))
+
+
+@pytest.mark.parametrize(
+    ("wrap", "call"),
+    [
+        (lambda x: (x, x + 1), lambda net: lambda x: net(x)),
+        (lambda x: ([x, x[:, 0]], [x + 1, x[:, 0]]), lambda net: lambda x: net(x[0])),
+        (lambda x: ({"x": x}, {"x": x + 1}), lambda net: lambda x: net(x)),
+        (lambda x: (x, x[:, :2]), lambda net: lambda x, extra=None: net(x)),
+        (lambda x: (x, x[:, 0], x[:, 1]), lambda net: lambda x, time=None: net(x)),
+        (lambda x: (x, x[:, 0].long()), lambda net: lambda x, lengths=None: net(x)),
+        (lambda x: {"x": x, "noisy": x + 1}, lambda net: lambda x: net(x)),
+    ],
+)
+def test_what_could_be_an_input_is_not_dropped(mlp, wrap, call):
+    model = Calls(call(mlp), net=mlp)
+    with pytest.raises(ka.InvalidInputError, match=r"could be inputs.*loader_b.*forward="):
+        compare_models(model, model, map(wrap, BATCHES))
+
+
+def test_the_advice_for_two_inputs_works(mlp):
+    noisy = X + torch.randn_like(X)
+    pair = (lambda model, batch: model(batch[0]), lambda model, batch: model(batch[1]))
+    by_key = Calls(lambda clean: mlp(clean), net=mlp), Calls(lambda noisy: mlp(noisy), net=mlp)
+    for result in [
+        compare_models(mlp, mlp, BATCHES, loader_b=noisy.split(7)),
+        compare_models(mlp, mlp, zip(BATCHES, noisy.split(40), strict=True), forward=pair),
+        compare_models(*by_key, [{"clean": X, "noisy": noisy}]),
+    ]:
+        assert_scores(result, by_hand(mlp, X), by_hand(mlp, noisy))
+
+
+def test_the_next_tokens_are_a_target():
+    model, text = nn.Embedding(9, 4), torch.randint(9, (20, 7))
+    assert_rows(activations(model, [(text[:, :-1], text[:, 1:])]), [model(text[:, :-1])])
+
+
+def test_forward_replaces_the_rules(mlp):
+    loader = [(x[:, 0], x) for x in BATCHES]
+    model = Calls(lambda x: mlp(x), net=mlp)
+    with pytest.raises(RuntimeError) as error:
+        activations(model, [x[:, :5] for x in BATCHES])
+    assert "forward=" in error.value.__notes__[0]
+    found = activations(mlp, loader, forward=lambda model, batch: model(batch[1]))
+    assert_rows(found, by_hand(mlp, X))
+
+
+@pytest.mark.parametrize("lengths", [[3] * 8, [3, 5, 2, 3, 5, 1, 2, 4]])
+def test_a_list_of_samples_is_shortened_as_a_list(mlp, lengths):
+    rows = [torch.randn(length, 6) for length in lengths]
+    found = activations(mlp, [rows], forward=lambda model, batch: model(pad_sequence(batch)))
+    assert_rows(found, by_hand(mlp, pad_sequence(rows, batch_first=True)))
+
+
+@pytest.mark.parametrize(
+    ("wrap", "read"),
+    [
+        (Batch, lambda batch: batch.x),
+        (lambda x: SimpleNamespace(x=x), lambda batch: batch.x),
+        (lambda x: MappingProxyType({"x": [x]}), lambda batch: batch["x"][0]),
+        (lambda x: x.numpy(), torch.from_numpy),
+    ],
+)
+def test_a_model_gets_a_copy_of_the_same_type(wrap, read):
+    x, kinds = X.clone(), set()
+
+    def forward(model, batch):
+        kinds.add(type(batch))
+        model(read(batch))
+
+    found = activations(nn.ReLU(inplace=True), [wrap(x)], forward=forward)
+    assert_rows(found, [X.relu()])
+    assert kinds == {type(wrap(x))}
+    assert torch.equal(x, X)
+
+
+def test_samples_are_not_taken_for_batches(mlp):
+    data = TensorDataset(X, X[:, 0])
+    for model in mlp, nn.Linear(6, 6):
+        for samples in X, X.numpy(), data, Subset(data, range(50)), list(data):
+            with pytest.raises(ka.InvalidInputError, match="DataLoader"):
+                compare_models(model, model, samples)
+    assert_rows(activations(mlp, DataLoader(BATCHES, batch_size=None)), by_hand(mlp, X))
