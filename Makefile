@@ -5,7 +5,7 @@ BIN := $(abspath $(VENV))/bin
 
 export PYO3_PYTHON := $(BIN)/python
 
-.PHONY: demo test test-torch lint bench sweep bench-dask simulations docs build
+.PHONY: demo test test-torch lint bench sweep bench-dask bench-networks simulations docs build
 .PHONY: dist notices check-wheel check-source check-cpus test-aarch64
 .PRECIOUS: $(VENV)/.group-%
 
@@ -42,6 +42,10 @@ sweep: $(VENV)/.group-bench build
 # `make bench-dask K=scaling` selects parts.
 bench-dask: $(VENV)/.group-test build
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benches/dask_claims.py $(K)
+
+# `make bench-networks K=resnet` selects rows.
+bench-networks: $(VENV)/.group-bench build
+	$(BIN)/python benches/networks.py $(K)
 
 # `make simulations T="size tail"` selects tables; all of them take about ten minutes of one core.
 simulations: $(VENV)/.group-bench build

@@ -274,7 +274,7 @@ def test_the_printed_result_fits_a_terminal(count, width, monkeypatch):
     assert len(lines) <= 30
     header = next(at for at, line in enumerate(lines) if line.startswith("  "))
     columns = list(map(int, re.findall(r"\d+", lines[header])))
-    printed = list(map(float, lines[header + 1].split()[1:]))
+    printed = list(map(float, lines[header + 1].split()[2:]))
     np.testing.assert_allclose(printed, result.values[0, columns], atol=0.005)
     assert f"[{count - 1}] {result.columns[-1]}" in repr(result)
 

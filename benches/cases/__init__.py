@@ -1,8 +1,17 @@
 """The table of cases: one file of rows for each feature."""
 
-from cases import approximations, discriminants, independence, layers, scores, screening, search
+from cases import (
+    approximations,
+    discriminants,
+    independence,
+    layers,
+    losses,
+    scores,
+    screening,
+    search,
+)
 
-_FEATURES = (scores, independence, discriminants, approximations, search, layers, screening)
+_FEATURES = (scores, independence, discriminants, approximations, search, layers, losses, screening)
 
 SPEED = [case for feature in _FEATURES for case in feature.SPEED]
 MEMORY = [case for feature in _FEATURES for case in feature.MEMORY]

@@ -47,7 +47,11 @@ def _table(
     table = [["", *header]]
     for i in rows:
         scores = (f"{score:z.{digits}f}" for score in result.values[i, columns])
-        table.append([abridged(result.rows[i], PRINTED_NAME), *scores])
+        name = str(result.rows[i])
+        if len(name) > PRINTED_NAME:
+            # Abridged names may be alike.
+            name = f"[{i}] {abridged(name, PRINTED_NAME - len(f'[{i}] '))}"
+        table.append([name, *scores])
     first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
     return [gap.join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in table]
 

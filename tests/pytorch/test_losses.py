@@ -74,12 +74,20 @@ def test_gradcheck(name, kernel, unbiased, shape):
     assert torch.autograd.gradcheck(score, tensors(*shape))
 
 
-@pytest.mark.parametrize("kernel", ["linear", ka.RBF(2.0)], ids=repr)
+@each_kernel
+@each_estimator
 @pytest.mark.parametrize("shape", [(9, 2, 2), (5, 7, 6)])
-def test_large_products_have_first_and_second_derivatives(kernel, shape, monkeypatch):
-    monkeypatch.setattr("kernalign.torch._kernel_matrices.MIN_SYMMETRIC_WORK", 0)
-    for check in torch.autograd.gradcheck, torch.autograd.gradgradcheck:
-        assert check(lambda x, y: kt.cka(x, y, kernel=kernel), tensors(*shape))
+def test_every_way_to_differentiate_agrees(kernel, unbiased, shape):
+    def score(x, y):
+        return kt.cka(x, x[:, :2] * y[:, :2], kernel=fixed(kernel), unbiased=unbiased)
+
+    x, y = tensors(*shape)
+    plain = torch.autograd.grad(score(x, y), (x, y))
+    torch.testing.assert_close(torch.func.grad(score, (0, 1))(x, y), plain)
+    torch.testing.assert_close(torch.autograd.grad(score(x, y), (x, y), create_graph=True), plain)
+    # PyTorch has no second derivative of L1 distances.
+    if not isinstance(kernel, ka.Laplacian):
+        assert torch.autograd.gradgradcheck(score, (x, y), fast_mode=True)
 
 
 def test_a_median_carries_no_gradient():

@@ -1,6 +1,7 @@
 """The kernels of measurements in PyTorch, the differentiable twins of the core's."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from .._errors import DimensionMismatchError, InvalidInputError
@@ -20,8 +21,10 @@ from ..reference.kernels import MEDIAN_ROWS, _spread_rows
 from ._torch import torch
 
 KINDS = (Linear, Cosine, Polynomial, RBF, Laplacian, Matern, Distance)
-# From this many multiply-adds on, a saved product outweighs the cost of a Python backward pass.
-MIN_SYMMETRIC_WORK = 2e6
+MAX_DOUBLED = 32
+
+# From the gradient of a kernel matrix, which is symmetric, to that of its operand.
+Pullback = Callable[[Any], Any]
 
 
 def kernel_of_measurements(kernel: KernelLike) -> Kernel:
@@ -35,118 +38,120 @@ def kernel_of_measurements(kernel: KernelLike) -> Kernel:
     return known
 
 
-def centred_features(x: Any, kernel: Kernel) -> Any:
-    """Rows whose dot products are the centred kernel matrix, or `None` if it has no such rows."""
+def operand(x: Any, kernel: Kernel) -> Any:
+    """What `kernel_matrix` takes: the rows, scaled as the kernel asks, or their L1 distances."""
     if isinstance(kernel, Cosine):
         lengths = torch.linalg.vector_norm(x, dim=1, keepdim=True)
-        x = x / lengths.masked_fill(lengths == 0, math.inf)
-    return _centred(x) if isinstance(kernel, Linear | Cosine) else None
+        return x / lengths.masked_fill(lengths == 0, math.inf)
+    if isinstance(widths := getattr(kernel, "bandwidth", None), tuple):
+        if (got := len(widths)) != (expected := x.shape[1]):
+            message = f"the kernel needs one bandwidth per column: expected {expected}, got {got}"
+            raise DimensionMismatchError(message, expected, got)
+        x = x / x.new_tensor(widths)
+    return _l1_distances(x) if isinstance(kernel, Laplacian) else x
 
 
-def kernel_matrix(x: Any, kernel: Kernel) -> Any:
-    """For a kernel without features. Terms that centring removes may be left out."""
-    if isinstance(kernel, Polynomial):
-        return (kernel.scale * row_products(x) + kernel.offset) ** kernel.degree
-    if not isinstance(kernel, RBF | Laplacian | Matern):
-        return _root(_squared_distances(x)) / -2
-    bandwidth: Any = kernel.bandwidth
-    if isinstance(kernel, RBF) and kernel.gamma is not None:
-        bandwidth = (2 * kernel.gamma) ** -0.5
-    elif isinstance(bandwidth, tuple):
-        if len(bandwidth) != x.shape[1]:
-            raise DimensionMismatchError(
-                f"the kernel needs one bandwidth per column: expected {x.shape[1]}, "
-                f"got {len(bandwidth)}",
-                x.shape[1],
-                len(bandwidth),
-            )
-        x, bandwidth = x / x.new_tensor(bandwidth), 1.0
-    squared = isinstance(kernel, RBF)
-    if isinstance(kernel, Laplacian):
-        measures = _l1_distances(x)
-    else:
-        measures = _squared_distances(x) if squared else _root(_squared_distances(x))
-    if bandwidth == "median":
-        bandwidth = _median(measures.detach(), squared, x.shape[1])
-    if not isinstance(kernel, Matern):
-        return torch.exp(measures * (-0.5 / bandwidth**2 if squared else -1 / bandwidth))
-    s = measures * (math.sqrt(2 * kernel.nu) / bandwidth)
-    if kernel.nu == 0.5:
-        return torch.exp(-s)
-    return (1 + s if kernel.nu == 1.5 else 1 + s * (1 + s / 3)) * torch.exp(-s)
+def is_linear(kernel: Kernel) -> bool:
+    """In its operand."""
+    return isinstance(kernel, Linear | Cosine)
 
 
-class _RowProducts(torch.autograd.Function):  # type: ignore[misc]
-    """x·xᵀ, with one product in the backward pass where autograd would take two."""
-
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(x: Any) -> Any:
-        return x @ x.T
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any], output: Any) -> None:
-        ctx.save_for_backward(*inputs)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Any) -> Any:
-        return (gradient + gradient.T) @ ctx.saved_tensors[0]
-
-
-def row_products(x: Any) -> Any:
-    if x.requires_grad and x.numel() * len(x) >= MIN_SYMMETRIC_WORK:
-        return _RowProducts.apply(x)
-    return x @ x.T
-
-
-def _centred(x: Any) -> Any:
+def centred(x: Any) -> Any:
     # Taking a row off first leaves a constant column exactly 0.
-    x = x - x.detach()[0]
-    return x.sub_(x.mean(0))
+    x = x - x[0]
+    return x.sub_(x.sum(0), alpha=1 / x.shape[0])
+
+
+def kernel_matrix(x: Any, kernel: Kernel, n_columns: int) -> tuple[Any, Pullback]:
+    """Of an `operand`. Terms that centring removes may be left out."""
+    if is_linear(kernel):
+        x = centred(x)
+        return x @ x.T, lambda gradient: gradient.mul_(2) @ x
+    if isinstance(kernel, Polynomial):
+        base, degree = kernel.scale * (x @ x.T) + kernel.offset, kernel.degree
+        factor = 2 * degree * kernel.scale
+        return base**degree, lambda gradient: (gradient * base ** (degree - 1) * factor) @ x
+    if isinstance(kernel, Laplacian):
+        rate = -1 / _bandwidth(kernel, x, n_columns)
+        k = torch.exp(x * rate)
+        return k, lambda gradient: gradient.mul_(k).mul_(rate)
+    x = x - x.mean(0)
+    squares = _squared_distances(x)
+    k, slope = _profile(kernel, squares, n_columns)
+
+    def pullback(gradient: Any) -> Any:
+        weights = gradient.mul_(slope())
+        return torch.addmm(x * weights.sum(1, keepdim=True), weights, x, beta=4, alpha=-4)
+
+    return k, pullback
+
+
+def _profile(kernel: Kernel, squares: Any, n_columns: int) -> tuple[Any, Callable[[], Any]]:
+    """The kernel's values, and their derivative by the squared distance; 0 where that is infinite."""
+    if isinstance(kernel, RBF):
+        rate = -0.5 / _bandwidth(kernel, squares, n_columns) ** 2
+        k = torch.exp(squares * rate)
+        return k, lambda: k * rate
+    zero = squares == 0
+    r = squares.masked_fill(zero, 1).sqrt().masked_fill(zero, 0)
+    if not isinstance(kernel, Matern):
+        return r / -2, lambda: (-0.25 / r).masked_fill_(zero, 0)
+    rate = math.sqrt(2 * kernel.nu) / _bandwidth(kernel, r, n_columns)
+    s = r * rate
+    decay = torch.exp(-s)
+    if kernel.nu == 0.5:
+        return decay, lambda: (decay * (rate / -2) / r).masked_fill_(zero, 0)
+    if kernel.nu == 1.5:
+        return (1 + s) * decay, lambda: decay * (rate**2 / -2)
+    return (1 + s * (1 + s / 3)) * decay, lambda: (1 + s) * decay * (rate**2 / -6)
 
 
 def _squared_distances(x: Any) -> Any:
     if x.shape[1] == 1:
         return (x - x.T).square()
-    products = row_products(x - x.detach().mean(0))
+    products = x @ x.T
     lengths = products.diagonal()
     sums = lengths + lengths[:, None]
     squares = torch.add(sums, products, alpha=-2)
     # Equal rows must be exactly 0 apart, or the median would count them.
-    return squares.masked_fill_(squares <= sums.detach() * (4 * torch.finfo(x.dtype).eps), 0)
-
-
-def _root(squares: Any) -> Any:
-    """With the gradient 0 at 0, where that of `sqrt` is infinite."""
-    zero = squares == 0
-    return squares.masked_fill(zero, 1).sqrt().masked_fill(zero, 0)
+    return squares.masked_fill_(squares <= sums.mul_(4 * torch.finfo(x.dtype).eps), 0)
 
 
 def _l1_distances(x: Any) -> Any:
     if x.device.type not in ("cpu", "cuda"):
         return torch.cdist(x, x, p=1)
     # `pdist` visits each pair once, but other devices lack it.
-    upper = x.new_zeros(len(x), len(x)).index_put(_pairs(len(x), x.device), torch.pdist(x, p=1))
+    n = x.shape[0]
+    upper = x.new_zeros(n * n).scatter(0, _pairs(n, x.device), torch.pdist(x, p=1)).view(n, n)
     return upper + upper.T
 
 
-def _pairs(n: int, device: Any) -> tuple[Any, ...]:
-    return tuple(torch.triu_indices(n, n, 1, device=device))
+def _pairs(n: int, device: Any) -> Any:
+    """The flat positions above the diagonal."""
+    rows, columns = torch.triu_indices(n, n, 1, device=device).unbind()
+    return torch.add(columns, rows, alpha=n)
 
 
-def _median(measures: Any, squared: bool, n_columns: int) -> Any:
-    """The core's median of the non-zero distances; 1 if there are none, as any value then does."""
-    if len(measures) > MEDIAN_ROWS and n_columns > 1:
-        rows = torch.tensor(_spread_rows(len(measures)), device=measures.device)
-        values = measures[rows[:, None], rows][_pairs(MEDIAN_ROWS, measures.device)]
-        values = values if values.any() else measures[rows[0]]
-    else:
-        values = measures[_pairs(len(measures), measures.device)] if len(measures) > 1 else measures
+def _bandwidth(kernel: RBF | Laplacian | Matern, measures: Any, n_columns: int) -> Any:
+    """`measures` are the distances, squared for RBF."""
+    if isinstance(kernel, RBF) and kernel.gamma is not None:
+        return (2 * kernel.gamma) ** -0.5
+    if kernel.bandwidth != "median":
+        return 1.0 if isinstance(kernel.bandwidth, tuple) else kernel.bandwidth
+    values = _for_median(measures.detach(), n_columns)
     values = values.masked_fill(values == 0, math.nan)
     # Of two middle values, PyTorch gives the lower.
-    low, above = values.nanmedian(), values.new_tensor(math.inf)
-    larger = values > low
-    is_even = larger.sum() == (values <= low).sum()
-    middle = torch.stack([low, torch.where(is_even, values.where(larger, above).min(), low)])
-    return (middle.sqrt() if squared else middle).mean().nan_to_num(1.0, 1.0)
+    middle = torch.stack([values.nanmedian(), values.neg_().nanmedian()]).abs_()
+    # Without a non-zero distance, any bandwidth gives ones.
+    return (middle.sqrt_() if isinstance(kernel, RBF) else middle).mean().nan_to_num_(1.0)
+
+
+def _for_median(measures: Any, n_columns: int) -> Any:
+    """Those from which the core takes its median."""
+    n, device = measures.shape[0], measures.device
+    if n <= MEDIAN_ROWS or n_columns == 1:
+        # Having each value twice leaves the median as it is, and costs little for few rows.
+        return measures.take(_pairs(n, device)) if n > MAX_DOUBLED else measures
+    rows = torch.tensor(_spread_rows(n), device=device)
+    values = measures[rows][:, rows].take(_pairs(MEDIAN_ROWS, device))
+    return values if values.any() else measures[rows[0]]

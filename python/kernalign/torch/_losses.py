@@ -6,7 +6,8 @@ from typing import Any
 from .._errors import DimensionMismatchError, InsufficientDataError, InvalidInputError
 from .._input import read
 from .._operands import KernelChoice, kernel_pair
-from ._kernel_matrices import centred_features, kernel_matrix, kernel_of_measurements, row_products
+from ._alignment import Score
+from ._kernel_matrices import kernel_of_measurements, operand
 from ._torch import torch
 
 
@@ -51,20 +52,9 @@ def hsic(x: Any, y: Any, *, kernel: KernelChoice = "linear", unbiased: bool = Fa
 def _score(x: Any, y: Any, kernel: Any, unbiased: bool, normalise: bool) -> Any:
     first, second = map(kernel_of_measurements, kernel_pair(kernel))  # type: ignore[arg-type]
     x, y = _samples(x, y, unbiased)
-    n = len(x)
     with _without_autocast(x.device.type):
-        f, g = centred_features(x, first), centred_features(y, second)
-        if f is not None and g is not None and _features_are_cheaper(n, x.shape[1], y.shape[1]):
-            cross, own = _from_features(f, g, unbiased, normalise)
-        else:
-            k, l = _centred_matrix(x, f, first, unbiased), _centred_matrix(y, g, second, unbiased)
-            cross, own = k.dot(l), [k.dot(k), l.dot(l)] if normalise else []
-        if not normalise:
-            return cross / (n * (n - 3) if unbiased else n * n)
-        # A tiny square may round below 0. Infinity gives the score 0, and the gradient 0.
-        squares = torch.stack(own)
-        a, b = squares.masked_fill(squares <= 0, torch.inf).sqrt()
-        return cross / a / b
+        score = Score((first, second), (x.shape[1], y.shape[1]), unbiased, normalise)
+        return score(operand(x, first), operand(y, second))
 
 
 def _without_autocast(device: str) -> Any:
@@ -82,12 +72,11 @@ def _samples(x: Any, y: Any, unbiased: bool) -> tuple[Any, Any]:
             "neither x nor y is a tensor; for arrays, use kernalign.cka or hsic"
         )
     x, y = _matrix(x, "x", y), _matrix(y, "y", x)
-    if len(x) != len(y):
-        message = f"y needs as many rows as x: expected {len(x)}, got {len(y)}"
-        raise DimensionMismatchError(message, len(x), len(y))
-    if unbiased and len(x) < 4:
+    if (n := x.shape[0]) != (got := y.shape[0]):
+        raise DimensionMismatchError(f"y needs as many rows as x: expected {n}, got {got}", n, got)
+    if unbiased and n < 4:
         raise InsufficientDataError(
-            f"the unbiased estimator needs at least 4 rows, not {len(x)}; drop so short a batch"
+            f"the unbiased estimator needs at least 4 rows, not {n}; drop so short a batch"
         )
     dtype = torch.float64 if torch.float64 in (x.dtype, y.dtype) else torch.float32
     return x.to(dtype), y.to(dtype)
@@ -107,40 +96,3 @@ def _matrix(value: Any, name: str, other: Any) -> Any:
             f"{tuple(value.shape)} and the type {value.dtype}"
         )
     return value if value.dim() == 2 else value.reshape(len(value), -1)
-
-
-def _features_are_cheaper(n: int, p: int, q: int) -> bool:
-    return p * p + p * q + q * q < n * (p + q)
-
-
-def _centred_matrix(x: Any, features: Any, kernel: Any, unbiased: bool) -> Any:
-    """As a vector, whose dot product with another is the sum behind HSIC."""
-    k, n = kernel_matrix(x, kernel) if features is None else row_products(features), len(x)
-    if not unbiased and features is not None:
-        return k.flatten()
-    # Taking an entry off first leaves a constant matrix exactly 0.
-    k = k - k.detach()[0, -1]
-    if unbiased:
-        k.diagonal().zero_()
-    margins = k.sum(0) / (n - 2 if unbiased else n)
-    margins = margins - margins.sum() / (2 * (n - 1 if unbiased else n))
-    k = (k - margins).sub_(margins[:, None])
-    if unbiased:
-        k.diagonal().zero_()
-    return k.flatten()
-
-
-def _from_features(f: Any, g: Any, unbiased: bool, normalise: bool) -> tuple[Any, list[Any]]:
-    """The same sums from products of columns, with no n × n matrix."""
-    n, sides = len(f), (f, g)
-    diagonals = [side.square().sum(1) for side in sides] if unbiased else []
-
-    def inner(i: int, j: int) -> Any:
-        products = (row_products(sides[i].T) if i == j else f.T @ g).flatten()
-        total = products.dot(products)
-        if not unbiased:
-            return total
-        u, v = diagonals[i], diagonals[j]
-        return total - u.dot(v) * (n / (n - 2)) + u.sum() * v.sum() / ((n - 1) * (n - 2))
-
-    return inner(0, 1), [inner(0, 0), inner(1, 1)] if normalise else []

@@ -1,0 +1,125 @@
+"""CKA and HSIC of two operands in PyTorch, with their gradients in closed form.
+
+On a batch, autograd's many small steps would cost more than the matrix products.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from .._kernels import Kernel
+from ._kernel_matrices import centred, is_linear, kernel_matrix
+from ._torch import torch
+
+# For operand i, the gradient of α·⟨Kᵢ, Kⱼ⟩ - β·⟨Kᵢ, Kᵢ⟩/2, where j is the other; β may be `None`.
+Gradient = Callable[[int, Any, Any], Any]
+# ⟨K₀, K₁⟩ of the centred matrices; if asked for, ⟨K₀, K₀⟩ and ⟨K₁, K₁⟩; their gradient.
+Sums = tuple[list[Any], Gradient]
+
+
+@dataclass
+class Score:
+    kernels: tuple[Kernel, Kernel]
+    widths: tuple[int, int]
+    unbiased: bool
+    normalise: bool
+
+    def __call__(self, x: Any, y: Any) -> Any:
+        wants_gradient = torch.is_grad_enabled() and (x.requires_grad or y.requires_grad)
+        # The transforms of `torch.func` differentiate the steps themselves.
+        if wants_gradient and not torch._C._are_functorch_transforms_active():
+            return _WithGradient.apply(x, y, self)
+        return self.evaluate(x, y)[0]
+
+    def evaluate(self, x: Any, y: Any) -> tuple[Any, Callable[[int], Any]]:
+        """The score, and its gradient for operand 0 or 1."""
+        n, (p, q) = x.shape[0], self.widths
+        is_narrow = p * p + p * q + q * q < n * (p + q) and all(map(is_linear, self.kernels))
+        (cross, *own), gradient = (self._by_features if is_narrow else self._by_matrices)(x, y)
+        if not self.normalise:
+            weight = 1 / (n * (n - 3) if self.unbiased else n * n)
+            return cross * weight, lambda i: gradient(i, weight, None)
+        # A tiny square may round below 0. Infinity gives the score 0, and the gradient 0.
+        squares = torch.stack(own)
+        squares = squares.masked_fill(squares <= 0, torch.inf)
+        norms = torch.mul(*squares.sqrt().unbind())
+        score = cross / norms
+        return score, lambda i: gradient(i, norms.reciprocal(), score / squares[i])
+
+    def _pairs(self) -> list[tuple[int, int]]:
+        return [(0, 1), (0, 0), (1, 1)] if self.normalise else [(0, 1)]
+
+    def _by_matrices(self, x: Any, y: Any) -> Sums:
+        raw, pullbacks = zip(*map(kernel_matrix, (x, y), self.kernels, self.widths), strict=True)
+        matrices = list(map(self._centred, raw, self.kernels))
+        flat = [k.flatten() for k in matrices]
+
+        def gradient(i: int, alpha: Any, beta: Any) -> Any:
+            # Centring is a projection, so it leaves this as it is.
+            total = matrices[1 - i] * alpha
+            return pullbacks[i](total if beta is None else total.sub_(matrices[i] * beta))
+
+        return [flat[i].dot(flat[j]) for i, j in self._pairs()], gradient
+
+    def _centred(self, k: Any, kernel: Kernel) -> Any:
+        n = k.shape[0]
+        if not is_linear(kernel):
+            # Taking an entry off first leaves a constant matrix exactly 0.
+            k = k - k[0, -1]
+        elif not self.unbiased:
+            return k
+        if self.unbiased:
+            k.diagonal().zero_()
+        margins = k.sum(0)
+        margins = margins.sub(margins.sum(), alpha=0.5 / (n - 1 if self.unbiased else n))
+        k = k.sub(margins + margins[:, None], alpha=1 / (n - 2 if self.unbiased else n))
+        if self.unbiased:
+            k.diagonal().zero_()
+        return k
+
+    def _by_features(self, x: Any, y: Any) -> Sums:
+        """From products of columns, with no n × n matrix."""
+        n, sides = x.shape[0], (centred(x), centred(y))
+        products = {(i, j): sides[i].T @ sides[j] for i, j in self._pairs()}
+        sums = [(flat := each.flatten()).dot(flat) for each in products.values()]
+        if self.unbiased:
+            # What leaving out the diagonal adds, for each unit of the other side's diagonal.
+            diagonals = [side.square().sum(1) for side in sides]
+            terms = [d.sum() / ((n - 1) * (n - 2)) - d * (n / (n - 2)) for d in diagonals]
+            sums = [sums[at] + diagonals[i].dot(terms[j]) for at, (i, j) in enumerate(products)]
+
+        def gradient(i: int, alpha: Any, beta: Any) -> Any:
+            total = sides[1 - i] @ ((products[0, 1] if i else products[0, 1].T) * (2 * alpha))
+            if beta is not None:
+                total.addmm_(sides[i], products[i, i] * beta, alpha=-2)
+            if self.unbiased:
+                weights = terms[1 - i] * alpha - (0 if beta is None else terms[i] * beta)
+                total.addcmul_(sides[i], weights[:, None], value=2)
+                total -= total.mean(0)
+            return total
+
+        return sums, gradient
+
+
+class _WithGradient(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(ctx: Any, x: Any, y: Any, score: Score) -> Any:
+        value, gradient = score.evaluate(x, y)
+        ctx.score = score
+        ctx.save_for_backward(
+            x, y, *(gradient(i) if ctx.needs_input_grad[i] else None for i in (0, 1))
+        )
+        return value
+
+    @staticmethod
+    def backward(ctx: Any, factor: Any) -> tuple[Any, ...]:
+        x, y, *gradients = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            # A second derivative needs the graph. Views keep x and y apart if they are one tensor.
+            sides = x.view_as(x), y.view_as(y)
+            value = ctx.score.evaluate(*sides)[0]
+            gradients = [
+                None if known is None else torch.autograd.grad(value, side, create_graph=True)[0]
+                for side, known in zip(sides, gradients, strict=True)
+            ]
+        return *(None if each is None else each * factor for each in gradients), None
