@@ -56,6 +56,7 @@ def test_tuple_dict_and_dataclass_batches(mlp, wrap, call):
         (lambda x: (x, x[:, 0], x[:, 1]), lambda net: lambda x, time=None: net(x)),
         (lambda x: (x, x[:, 0].long()), lambda net: lambda x, lengths=None: net(x)),
         (lambda x: {"x": x, "noisy": x + 1}, lambda net: lambda x: net(x)),
+        (lambda x: {"x": x, "noisy": x + 1}, lambda net: lambda x, **ignored: net(x)),
     ],
 )
 def test_what_could_be_an_input_is_not_dropped(mlp, wrap, call):

@@ -90,11 +90,14 @@ def test_every_way_to_differentiate_agrees(kernel, unbiased, shape):
         assert torch.autograd.gradgradcheck(score, (x, y), fast_mode=True)
 
 
-def test_a_median_carries_no_gradient():
-    x, y = tensors(30)
+@pytest.mark.parametrize("n", [30, 32])
+def test_a_median_carries_no_gradient(n):
+    x, y = tensors(n)
     kernels = [ka.RBF(ka.median_bandwidth(z.detach())) for z in (x, y)]
-    gradients = (torch.autograd.grad(kt.cka(x, y, kernel=k), (x, y)) for k in ("rbf", kernels))
-    torch.testing.assert_close(*gradients)
+    expected = torch.autograd.grad(kt.cka(x, y, kernel=kernels), (x, y))
+    torch.testing.assert_close(torch.autograd.grad(kt.cka(x, y, kernel="rbf"), (x, y)), expected)
+    # Under a transform, the median is found as on a GPU.
+    torch.testing.assert_close(torch.func.grad(kt.cka, (0, 1))(x, y, kernel="rbf"), expected)
 
 
 @each_kernel
@@ -153,6 +156,14 @@ def test_units_and_offsets_in_float32(kernel, unbiased, scale, offset):
 def test_the_work_stays_on_the_device(kernel):
     x = torch.empty(20, 5, device="meta")
     assert kt.cka(x, x, kernel=kernel).device == x.device
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.skipif(not hasattr(torch.compiler, "is_compiling"), reason="needs PyTorch 2.3")
+def test_a_compiled_loss_has_the_same_gradient():
+    x, y = tensors(30)
+    losses = kt.cka, torch.compile(kt.cka, backend="aot_eager")
+    torch.testing.assert_close(*(torch.autograd.grad(f(x, y, kernel="rbf"), x) for f in losses))
 
 
 def test_other_shapes_and_types():

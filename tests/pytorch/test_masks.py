@@ -92,6 +92,16 @@ def test_a_mask_that_has_no_known_place_is_an_error():
             activations(model, [batch])
 
 
+@pytest.mark.parametrize("pack", [lambda i, m: (i, m, LABELS), lambda i, m: {"x": i, "mask": m}])
+def test_a_model_runs_without_the_mask_only_if_padding_does_not_reach_its_rows(pack):
+    inner, rows = Encoder(), sentences(20)
+    batches = [pack(*padded(torch.randint(1, 9, (20, 5)))), pack(*padded(rows))]
+    with pytest.raises(ka.InvalidInputError, match=r"padding changes.*layers\.0.*forward="):
+        activations(Calls(lambda x: inner(x), inner=inner), batches)
+    masks_itself = Calls(lambda x: inner(x, x != 0), inner=inner)
+    assert_rows(activations(masks_itself, batches[1:]), inner.means(rows))
+
+
 def test_a_mask_that_forward_makes_is_honoured():
     a, b, rows = Encoder(), Encoder(12), sentences(30)
     texts = [" ".join(map(str, row.tolist())) for row in rows]
@@ -131,7 +141,11 @@ def test_a_model_of_one_fixed_length_is_pooled_too():
     model = nn.Sequential(words, nn.Flatten(), nn.Linear(144, 12))
     batch = collate(rows, length=12)
     expected = [torch.stack([words(row).mean(0) for row in rows]), model(batch["input_ids"])]
-    assert_rows(activations(model, [batch], layers=["0", "2"]), expected)
+    assert_rows(activations(model, [batch], layers="0"), expected[:1])
+    with pytest.raises(ka.InvalidInputError, match="padding changes the layer '2'"):
+        activations(model, [batch], layers=["0", "2"])
+    found = activations(model, [batch], layers=["0", "2"], forward=lambda m, b: m(b["input_ids"]))
+    assert_rows(found, expected)
 
 
 @pytest.mark.parametrize("change", [lambda x: x[:, ::2], lambda x: torch.cat([x[:, :1], x], 1)])

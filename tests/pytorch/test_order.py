@@ -104,10 +104,39 @@ def test_two_loaders_that_shuffle_still_pair(by_class, shuffles, budget):
     assert_scores(result, [a(x)], [b(x)], atol=0.02 if result.minibatch else 1e-5)
 
 
+class Buckets:
+    """Batches of sentences of one length, in a new order each time."""
+
+    def __init__(self, rows):
+        lengths = np.array(list(map(len, rows)))
+        self.batches = [np.flatnonzero(lengths == each).tolist() for each in np.unique(lengths)]
+
+    def __iter__(self):
+        return (self.batches[at] for at in torch.randperm(len(self.batches)))
+
+
+def test_a_batch_sampler_keeps_its_batches_unless_the_order_matters():
+    model, rows = Encoder(), sentences(60)
+    unpadded = DataLoader(rows, batch_sampler=Buckets(rows))
+    expected = model.means(rows)
+    assert_scores(compare_models(model, model, unpadded, pool="mean"), expected, expected)
+    with pytest.raises(RuntimeError) as error:
+        activations(model, unpadded, pool="mean")
+    assert "must pad" in error.value.__notes__[0]
+    padding = DataLoader(rows, batch_sampler=Buckets(rows), collate_fn=collate)
+    assert_rows(activations(model, padding), expected)
+
+
+class OwnLoader(DataLoader):
+    def __iter__(self):
+        return super().__iter__()
+
+
 def test_loaders_that_cannot_pair_are_refused(by_class):
     a, b, x = by_class
     for first, second, message in [
         (DataLoader(x, 64, shuffle=True), x.split(64), "same order"),
+        (OwnLoader(x, 64, shuffle=True), OwnLoader(x, 64, shuffle=True), "same order"),
         (DataLoader(x, 64), DataLoader(x, 64, sampler=range(511, -1, -1)), "same order"),
         (DataLoader(x, 64), DataLoader(x[1:], 64), "different numbers"),
         (x.split(64), x[:448].split(64), "different numbers"),

@@ -38,7 +38,8 @@ def activations(
         >>> {name: rows.shape for name, rows in found.items()}
         {'0': (100, 16), '1': (100, 16)}
     """
-    recorder, batches = Recorder(model, layers, pool, forward, ""), Loader.of(loader, "loader")
+    recorder = Recorder(model, layers, pool, forward, "")
+    batches = Loader.of(loader, "loader").unshuffled()
     with evaluating(model), closing(in_step([start(batches, [recorder])], progress)) as steps:
         for stream, batch in steps:
             stream.record(batch)

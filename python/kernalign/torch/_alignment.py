@@ -9,7 +9,7 @@ from typing import Any
 
 from .._kernels import Kernel
 from ._kernel_matrices import centred, is_linear, kernel_matrix
-from ._torch import torch
+from ._torch import is_transformed, torch
 
 # For operand i, the gradient of α·⟨Kᵢ, Kⱼ⟩ - β·⟨Kᵢ, Kᵢ⟩/2, where j is the other; β may be `None`.
 Gradient = Callable[[int, Any, Any], Any]
@@ -26,8 +26,8 @@ class Score:
 
     def __call__(self, x: Any, y: Any) -> Any:
         wants_gradient = torch.is_grad_enabled() and (x.requires_grad or y.requires_grad)
-        # The transforms of `torch.func` differentiate the steps themselves.
-        if wants_gradient and not torch._C._are_functorch_transforms_active():
+        # A transform differentiates the steps themselves.
+        if wants_gradient and not is_transformed():
             return _WithGradient.apply(x, y, self)
         return self.evaluate(x, y)[0]
 

@@ -11,7 +11,7 @@ import numpy as np
 from ._torch import torch
 
 # A longer list of like tensors holds samples, and not the parts of a batch.
-MAX_PARTS = 4
+MAX_PARTS = 7
 
 
 def parts(value: Any) -> dict[Any, Any] | None:
@@ -69,7 +69,8 @@ def is_list_of_samples(value: Any) -> bool:
         return False
     if all(map(torch.is_tensor, value)):
         alike = len({(item.dtype, item.dim()) for item in value}) == 1
-        return alike and (len(value) > MAX_PARTS or len({item.shape[:1] for item in value}) > 1)
+        is_ragged = type(value) is list and len({item.shape[:1] for item in value}) > 1
+        return alike and (is_ragged or len(value) > MAX_PARTS)
     if type(value[0]) is list:
         return all(type(item) is list and all(type(x) is int for x in item) for item in value)
     return not any(_is_array(item) or parts(item) is not None for item in value)

@@ -91,7 +91,8 @@ def compare_models(
     if loader_b is None or loader_b is loader:
         groups = [[a] if a.settings == b.settings and kernels[0] == kernels[1] else [a, b]]
     else:
-        loaders, groups = [*loaders, Loader.of(loader_b, "loader_b")], [[a], [b]]
+        loaders = [loaders[0].unshuffled(), Loader.of(loader_b, "loader_b").unshuffled()]
+        groups = [[a], [b]]
         ensure_paired(*loaders)
     # Only loaders that know their samples can be reordered.
     lengths = {len(each.indices or ()) for each in loaders}

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -43,6 +44,8 @@ class Feed:
         self._optional = [
             each.name for each in parameters if each.default is None or each.kind in _VARIADIC
         ]
+        # The key of a mask that the model has no argument for, once a batch has shown one.
+        self.doubtful_mask: Any = None
         self._takes_whole: bool | None = None
         self._counts_from_zero: bool | None = None
 
@@ -50,7 +53,23 @@ class Feed:
         return masks_in(batch, self._unnamed_mask)
 
     def unused(self, batch: Any) -> list[Any]:
-        return [] if self.forward else self._arguments(copy_for(self.model, batch)).unused
+        """The keys of what could be an input, but would not reach the model or has no effect."""
+        if self.forward:
+            return []
+        args, kwargs, unused = self._arguments(copy_for(self.model, batch))
+        # A model that takes any keyword may ignore those that it does not know.
+        known = {*self._names, *NOT_INPUTS, *MASK_NAMES}
+        for key in [key for key in kwargs if key not in known and _is_input(key, kwargs[key])]:
+            with suppress(Exception):
+                others = {name: item for name, item in kwargs.items() if name != key}
+                if torch.equal(self._trial(args, kwargs), self._trial(args, others)):
+                    unused.append(key)
+        return unused
+
+    def _trial(self, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """The output for the first sample."""
+        one, named = take({"args": dict(enumerate(args)), "kwargs": kwargs}, [0, 0]).values()
+        return first_tensor(self._call(list(one.values()), named))
 
     def prepare(self, batch: Any) -> tuple[Any, Callable[[], object]]:
         """The model's copy of the batch, and the call. This may itself run the model."""
@@ -100,14 +119,7 @@ class Feed:
     def _by_name(self, batch: Any, items: dict[Any, Any]) -> Arguments:
         masks = {key: mask for key, mask in self.masks(batch).items() if key not in NOT_INPUTS}
         tensors = [key for key in items if torch.is_tensor(items[key]) and key not in NOT_INPUTS]
-        # Columns such as an index are no inputs, and nor are token types that are all 0.
-        inputs = [
-            key
-            for key in tensors
-            if key not in masks
-            and items[key].dim() > 1
-            and (key != "token_type_ids" or items[key].any())
-        ]
+        inputs = [key for key in tensors if key not in masks and _is_input(key, items[key])]
         named = [key for key in items if key in self._names or self._takes_any]
         sole = inputs if len(inputs) == 1 else tensors if len(tensors) == 1 else []
         fits = all(name in named for name in self._required) and bool(named)
@@ -143,6 +155,8 @@ class Feed:
             is_own = key in free and not (key in EITHER and "src_key_padding_mask" in free)
             known = (name for name in MASK_NAMES if name in free and _side(name) == _side(key))
             name = key if is_own else next(known, None)
+            if name is None:
+                self.doubtful_mask = key
             if name is not None and (is_own or name in EITHER):
                 kwargs[name] = items[key]
             elif name is not None:
@@ -171,16 +185,22 @@ class Feed:
         if mask.dim() != 2 or mask[:, 0].all():
             return {}
         if self._counts_from_zero is None:
-            one, named = take([args, kwargs], [0])
-            named["attention_mask"] = torch.ones_like(mask[:1])
-            counted = {"position_ids": torch.arange(mask.shape[1], device=mask.device)[None]}
-            own, ours = (first_tensor(self._call(one, named | more)) for more in ({}, counted))
+            whole = kwargs | {"attention_mask": torch.ones_like(mask)}
+            counted = whole | {"position_ids": whole["attention_mask"].long().cumsum(1) - 1}
+            own, ours = self._trial(args, whole), self._trial(args, counted)
             self._counts_from_zero = torch.allclose(own, ours)
         positions = ((mask != 0).cumsum(1) - 1).clamp(min=0)
         return {"position_ids": positions} if self._counts_from_zero else {}
 
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+def _is_input(key: Any, item: Any) -> bool:
+    """Columns such as an index are no inputs, and nor are token types that are all 0."""
+    return bool(
+        torch.is_tensor(item) and item.dim() > 1 and (key != "token_type_ids" or item.any())
+    )
 
 
 def _side(name: Any) -> bool:

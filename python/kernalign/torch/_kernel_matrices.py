@@ -18,10 +18,10 @@ from .._kernels import (
     as_kernel,
 )
 from ..reference.kernels import MEDIAN_ROWS, _spread_rows
-from ._torch import torch
+from ._torch import is_transformed, torch
 
 KINDS = (Linear, Cosine, Polynomial, RBF, Laplacian, Matern, Distance)
-MAX_DOUBLED = 32
+MAX_DOUBLED = 256
 
 # From the gradient of a kernel matrix, which is symmetric, to that of its operand.
 Pullback = Callable[[Any], Any]
@@ -138,12 +138,22 @@ def _bandwidth(kernel: RBF | Laplacian | Matern, measures: Any, n_columns: int) 
         return (2 * kernel.gamma) ** -0.5
     if kernel.bandwidth != "median":
         return 1.0 if isinstance(kernel.bandwidth, tuple) else kernel.bandwidth
-    values = _for_median(measures.detach(), n_columns)
+    low, high = _middle(_for_median(measures.detach(), n_columns))
+    return (low**0.5 + high**0.5 if isinstance(kernel, RBF) else low + high) / 2
+
+
+def _middle(values: Any) -> tuple[Any, Any]:
+    """The two middle ones of the positive values. If there are none, any bandwidth will do."""
+    if values.is_cpu and not is_transformed():
+        # NumPy selects ten times as fast.
+        positive = (array := values.numpy())[array > 0]
+        if not (n := len(positive)):
+            return 1.0, 1.0
+        positive.partition(n // 2)
+        return float(positive[: (n + 1) // 2].max()), float(positive[n // 2])
+    # This needs no wait for the device. Of two middle values, PyTorch gives the lower.
     values = values.masked_fill(values == 0, math.nan)
-    # Of two middle values, PyTorch gives the lower.
-    middle = torch.stack([values.nanmedian(), values.neg_().nanmedian()]).abs_()
-    # Without a non-zero distance, any bandwidth gives ones.
-    return (middle.sqrt_() if isinstance(kernel, RBF) else middle).mean().nan_to_num_(1.0)
+    return values.nanmedian().nan_to_num(1.0), (-values).nanmedian().neg().nan_to_num(1.0)
 
 
 def _for_median(measures: Any, n_columns: int) -> Any:

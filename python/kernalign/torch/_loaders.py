@@ -19,15 +19,16 @@ WORKER_OPTIONS = ("multiprocessing_context", "prefetch_factor")
 
 @dataclass(frozen=True)
 class Loader:
-    """A loader's batches. One that would shuffle them is read in the order of its data set."""
+    """A loader's batches, and what is known of the samples in them."""
 
     given: Iterable[Any]
     argument: str
-    # The samples of a `DataLoader` that can be reordered, and the size of its batches.
+    shuffles: bool = False
+    # For a `DataLoader` that can be reordered: its samples, and the size of its batches.
     indices: list[Any] | None = None
     size: int = 0
-    shuffles: bool = False
-    is_reordered: bool = False
+    # The indices of each batch, unless the loader is left to draw them.
+    batches: list[Any] | None = None
 
     @classmethod
     def of(cls, given: Any, argument: str) -> Self:
@@ -43,34 +44,53 @@ class Loader:
                 f"{argument} must be an iterable of batches, not {type(given).__name__}; "
                 f"if it is one batch, pass [{argument}]"
             )
-        # A subclass with an `__iter__` of its own may do anything to its batches.
-        is_plain = getattr(type(given), "__iter__", None) is data.DataLoader.__iter__
-        if not is_plain or isinstance(given.dataset, data.IterableDataset):
+        if not isinstance(given, data.DataLoader):
             return cls(given, argument)
-        if (batches := given.batch_sampler) is None:
-            return cls(given, argument, shuffles=isinstance(given.sampler, data.RandomSampler))
-        is_usual = type(batches) is data.BatchSampler
-        drawn, again = (
-            [_plain(i) for i in (batches.sampler if is_usual else chain.from_iterable(batches))]
-            for _ in range(2)
-        )
-        size = batches.batch_size if is_usual else -(-len(drawn) // max(1, sum(1 for _ in batches)))
-        shuffles = drawn != again or isinstance(given.sampler, data.RandomSampler)
-        indices = sorted(drawn) if shuffles else drawn
-        if is_usual and batches.drop_last:
-            indices = indices[: len(indices) // size * size]
-        return cls(given, argument, indices, size, shuffles, is_reordered=shuffles)
+        shuffles = isinstance(given.sampler, data.RandomSampler | data.SubsetRandomSampler)
+        # A subclass with an `__iter__` of its own may do anything to its batches.
+        is_plain = type(given).__iter__ is data.DataLoader.__iter__
+        source = given.batch_sampler
+        if not is_plain or source is None or isinstance(given.dataset, data.IterableDataset):
+            return cls(given, argument, shuffles)
+        if type(source) is not data.BatchSampler:
+            batches = list(map(_drawn, source))
+            indices = list(chain.from_iterable(batches))
+            size = -(-len(indices) // max(1, len(batches)))
+            return cls(
+                given, argument, batches != list(map(_drawn, source)), indices, size, batches
+            )
+        indices, size = _drawn(source.sampler), source.batch_size
+        shuffles = shuffles or indices != _drawn(source.sampler)
+        # Sorted first, so that chance has no part in which samples are dropped.
+        indices = sorted(indices) if shuffles else indices
+        indices = indices[: len(indices) // size * size] if source.drop_last else indices
+        loader = cls(given, argument, shuffles, indices, size)
+        return loader.regrouped(indices, size) if shuffles else loader
+
+    def regrouped(self, indices: list[Any], size: int) -> Self:
+        batches = [indices[start : start + size] for start in range(0, len(indices), size)]
+        return replace(self, indices=indices, size=size, batches=batches)
+
+    def unshuffled(self) -> Self:
+        """In the order of its data set, if it shuffles and can be reordered."""
+        is_needed = self.shuffles and self.indices
+        return self.regrouped(sorted(self.indices or ()), self.size) if is_needed else self
 
     def __iter__(self) -> Iterator[Any]:
-        if not self.is_reordered or self.indices is None:
-            return iter(self.given)
         given: Any = self.given
-        starts = range(0, len(self.indices), self.size)
-        batches = [self.indices[start : start + self.size] for start in starts]
+        if self.batches is None:
+            yield from given
+            return
         names = OPTIONS + (WORKER_OPTIONS if given.num_workers else ())
         options = {name: getattr(given, name) for name in names}
-        loader: Iterable[Any] = data.DataLoader(given.dataset, batch_sampler=batches, **options)
-        return iter(loader)
+        try:
+            yield from data.DataLoader(given.dataset, batch_sampler=self.batches, **options)
+        except Exception as error:
+            error.add_note(
+                f"kernalign may put other samples together than {self.argument} would; if they "
+                "differ in length, its collate_fn must pad them"
+            )
+            raise
 
     def started(self) -> tuple[Any, Iterator[Any]]:
         """The first batch, and all of them."""
@@ -81,16 +101,14 @@ class Loader:
 
     def n_batches(self) -> int:
         """0 if it is not known."""
-        if self.indices is not None and self.is_reordered:
-            return -(-len(self.indices) // self.size)
         try:
-            return length_hint(self.given)
+            return length_hint(self.batches or self.given)
         except NotImplementedError:
             return 0
 
 
-def _plain(index: Any) -> Any:
-    return index.item() if torch.is_tensor(index) else index
+def _drawn(indices: Iterable[Any]) -> list[Any]:
+    return [index.item() if torch.is_tensor(index) else index for index in indices]
 
 
 def ensure_paired(a: Loader, b: Loader) -> None:
@@ -110,11 +128,6 @@ def shuffled(loaders: list[Loader], seed: int, most: int) -> list[Loader]:
     own = loaders[0].indices or []
     order = np.random.default_rng(seed).permutation(sorted(range(len(own)), key=own.__getitem__))
     return [
-        replace(
-            each,
-            indices=[(each.indices or [])[at] for at in order],
-            size=min(each.size, most),
-            is_reordered=True,
-        )
+        each.regrouped([(each.indices or [])[at] for at in order], min(each.size, most))
         for each in loaders
     ]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ._batches import first_tensor, leaves, mapped, parts
+from ._batches import first_tensor, leaves, mapped, parts, take
 from ._torch import torch
 
 # Hugging Face's masks are true at real tokens, and PyTorch's at padding. The rest may be either.
@@ -73,6 +73,18 @@ def _looks_padded(where: Any, inputs: Any) -> bool:
         return False
     tokens = inputs[where.to(inputs.device)]
     return bool((tokens == tokens[0]).all())
+
+
+def padded_and_not(batch: Any, mask: Any) -> tuple[Any, Any]:
+    """Two copies of the sample that has the most padding, and the same without that."""
+    row = int(mask.sum(1).argmin())
+
+    def trim(_key: Any, leaf: Any) -> Any:
+        follows = torch.is_tensor(leaf) and leaf.shape[:2] == (2, mask.shape[1])
+        return leaf[:, mask[row]] if follows else leaf
+
+    padded = take(batch, [row, row])
+    return padded, mapped(trim, padded)
 
 
 def shorter_sequences(batch: Any, masks: dict[Any, Any]) -> Iterator[Any]:

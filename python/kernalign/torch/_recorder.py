@@ -7,11 +7,14 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from .._errors import InvalidInputError
 from .._input import FloatArray
 from ._axes import survey
 from ._batches import batch_size, first_tensor
 from ._feed import Feed, Forward
+from ._masks import padded_and_not
 from ._models import ensure_model, unwrapped
 from ._pooling import POOLS, Pool, Pooled, pooled
 from ._rows import Rows
@@ -35,6 +38,8 @@ class Recorder:
         if not (forward is None or callable(forward)):
             raise InvalidInputError(f"forward must be a function, not {forward!r}")
         self._model, self._pool, self._forward = model, pool, forward
+        # With a function for a pool, the padding is the user's concern.
+        self._ignores_padding = callable(pool)
         self._selection = Selection(model, unwrapped(model), layers, suffix)
         chosen = self._selection.preset, list(self._selection.wanted.items())
         # Recorders with equal settings record the same.
@@ -63,10 +68,13 @@ class Recorder:
         self.clear()
 
     def clear(self) -> None:
-        self.rows = {label: Rows(self._describe(label)) for label in self._layers}
+        self.rows = self._new_rows()
         self.n_samples = 0
         # How many rows each sample gave, where tokens are rows.
         self.counts: list[int] = []
+
+    def _new_rows(self) -> dict[Hashable, Rows]:
+        return {label: Rows(self._describe(label)) for label in self._layers}
 
     @property
     def n_rows(self) -> int:
@@ -94,11 +102,47 @@ class Recorder:
         return batch_size(batch) if self._survey.knows_size else None
 
     def record(self, batch: Any) -> None:
+        added = self._record_into(self.rows, batch)
+        (first, (samples, rows, counts)), *others = added.items()
+        for label, other in others:
+            if other != (samples, rows, counts):
+                raise InvalidInputError(
+                    f"{self._describe(label)} gave {other[1]} rows that do not pair with the "
+                    f"{rows} of {first!r}; name other layers, or choose another pool"
+                )
+        self.n_samples += samples
+        self.counts += counts
+        if self._feed.doubtful_mask is not None and not self._ignores_padding:
+            self._check_padding(batch)
+
+    def _check_padding(self, batch: Any) -> None:
+        """A model may run without the mask only if the padding changes none of its rows."""
+        key = self._feed.doubtful_mask
+        if (mask := self._feed.masks(batch).get(key)) is None or mask.all():
+            return
+        padded, trimmed = runs = self._new_rows(), self._new_rows()
+        try:
+            for rows, sample in zip(runs, padded_and_not(batch, mask), strict=True):
+                self._record_into(rows, sample)
+            changed = [label for label in padded if _differ(padded[label], trimmed[label])]
+        except Exception:  # The model takes one length, so only what is pooled can be trusted.
+            axes = self._survey.axes
+            changed = [label for label, call in self._layers.items() if not axes[call].tokens]
+        if changed:
+            raise InvalidInputError(
+                f"the padding changes {self._describe(changed[0])}, and the model has no argument "
+                f"for the mask {key!r}; say how to call it in forward=lambda model, batch: ..."
+            )
+        self._ignores_padding = True
+
+    def _record_into(
+        self, rows: dict[Hashable, Rows], batch: Any
+    ) -> dict[Hashable, tuple[int, int, list[int]]]:
+        """For each layer, returns the numbers of samples, of rows, and of each sample's rows."""
         size = self.size_of(batch)
         batch, run = self._feed.prepare(batch)
         masks = self._feed.masks(batch)
         calls: Counter[Any] = Counter()
-        # For each layer, the numbers of its samples, of its rows, and of the rows of each sample.
         added: dict[Hashable, tuple[int, int, list[int]]] = {}
 
         def keep(module: Any, _args: Any, output: Any) -> None:
@@ -106,7 +150,7 @@ class Recorder:
             for label in self._labels.get((module, calls[module]), ()):
                 x = self._batch_first(label, first_tensor(output), size)
                 result = self._pooled(label, x, masks, batch)
-                self.rows[label].append(result)
+                rows[label].append(result)
                 counts = [] if result.counts is None else result.counts.tolist()
                 added[label] = len(x), len(result.rows), counts
 
@@ -124,18 +168,7 @@ class Recorder:
                     f"{self._describe(label)} ran {calls[call.module]} times in one pass and "
                     f"{self._n_calls[call.module]} in another; name layers that always run alike"
                 )
-        self._count(added)
-
-    def _count(self, added: dict[Hashable, tuple[int, int, list[int]]]) -> None:
-        (first, (samples, rows, counts)), *others = added.items()
-        for label, other in others:
-            if other != (samples, rows, counts):
-                raise InvalidInputError(
-                    f"{self._describe(label)} gave {other[1]} rows that do not pair with the "
-                    f"{rows} of {first!r}; name other layers, or choose another pool"
-                )
-        self.n_samples += samples
-        self.counts += counts
+        return added
 
     def _describe(self, label: Hashable) -> str:
         return f"the layer {label!r} of {self._name}"
@@ -163,3 +196,9 @@ class Recorder:
         if not (hasattr(rows, "shape") and len(rows.shape) > 0):
             raise InvalidInputError(f"pool must return a tensor of rows, not {rows!r}")
         return Pooled(torch.as_tensor(rows).detach())
+
+
+def _differ(a: Rows, b: Rows) -> bool:
+    """By more than rounding in half precision explains."""
+    x, y = a.values, b.values
+    return x.shape != y.shape or bool(np.linalg.norm(x - y) > 0.02 * np.linalg.norm(y))

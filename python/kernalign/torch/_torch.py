@@ -3,3 +3,9 @@
 from .._extras import require
 
 torch = require("torch", "torch", "torch")
+
+
+def is_transformed() -> bool:
+    """Whether `torch.func` or `torch.compile` is at work, which follow only PyTorch's own steps."""
+    is_compiling = getattr(torch.compiler, "is_compiling", bool)  # New in PyTorch 2.3.
+    return bool(is_compiling() or torch._C._are_functorch_transforms_active())
