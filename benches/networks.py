@@ -41,8 +41,8 @@ def images(a: str, b: str, n: int, pixels: int, size: int) -> tuple[Any, Any, An
 
 CASES: dict[str, Callable[[], tuple[Any, Any, Any]]] = {
     "DistilBERT, MiniLM: 256 sentences": partial(texts, 256, 32),
-    "ResNet-18, ViT-Ti: 160 images of 224²": partial(
-        images, "resnet18", "vit_tiny_patch16_224", 160, 224, 32
+    "ResNet-18, ViT-Ti: 200 images of 224²": partial(
+        images, "resnet18", "vit_tiny_patch16_224", 200, 224, 32
     ),
     "ResNet-18, ResNet-34: 512 images of 64²": partial(images, "resnet18", "resnet34", 512, 64, 64),
     "ResNet-18, ResNet-18: 2,000 images of 32²": partial(

@@ -11,7 +11,7 @@ import pytest
 from support import ROOT
 
 # The reference repeats the names of what it checks, parity's are at the top level too, and
-# tests/pytorch checks the one function that needs PyTorch.
+# tests/pytorch checks the functions that need PyTorch.
 EXEMPT = {"reference", "parity", "torch"}
 MODULES = [
     ka,

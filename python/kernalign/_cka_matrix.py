@@ -41,10 +41,10 @@ class CKAMatrix(Stored):
         >>> result
         CKAMatrix(1 of 2 × 1 unbiased scores undefined; degenerate: 'dead')
                   y
-        x     0.750
+        x     0.788
         dead    nan
         >>> round(result["x", "y"], 2)
-        0.75
+        0.79
     """
 
     values: NDArray[np.float64]

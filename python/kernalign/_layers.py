@@ -52,8 +52,8 @@ def cka_matrix(
         >>> ka.cka_matrix({"in": [[0, 1], [1, 0], [2, 2], [4, 2], [3, 5]], "out": [0, 0, 1, 2, 2]})
         CKAMatrix(2 × 2 unbiased scores)
                 in    out
-        in   1.000  0.949
-        out  0.949  1.000
+        in   1.000  0.953
+        out  0.953  1.000
     """
     names = checked_names(names)
     first, second = kernel_pair(kernel)

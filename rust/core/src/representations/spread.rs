@@ -11,7 +11,7 @@ use crate::simd::vectorize;
 /// Rows are folded into this many columns, with random signs, which keeps distances on average.
 const WIDTH: usize = 32;
 /// A quarter of each batch is read, but at least this many rows.
-const MIN_ROWS: usize = 64;
+const MIN_ROWS: usize = 32;
 /// The share of the covariance, in norm, that batches may miss.
 const MAX_MISSED: f64 = 0.1;
 /// Random batches pass for sorted ones with a probability of about e to the minus this.
@@ -53,10 +53,16 @@ impl Spread {
         }
         let exponent = binary_exponent(largest(rows.as_flattened()));
         let (scale, mut total) = (times_power_of_two(1.0, -exponent), vec![[0.0; WIDTH]; WIDTH]);
-        vectorize!(_ => for row in &rows {
-            let centred: Row = from_fn(|j| (row[j] - offset[j]) * scale);
-            for (line, &value) in total.iter_mut().zip(&centred[..WIDTH.min(x.cols)]) {
-                add(line, &centred, value);
+        vectorize!(_ => {
+            for row in &mut rows {
+                *row = from_fn(|j| (row[j] - offset[j]) * scale);
+            }
+            for (i, line) in total.iter_mut().enumerate().take(x.cols) {
+                let mut sums = [0.0; WIDTH];
+                for row in &rows {
+                    add(&mut sums, row, row[i]);
+                }
+                *line = sums;
             }
         });
         let within = total.iter().map(|line| line.map(|sum| sum * count / (count - 1.0))).collect();
@@ -150,7 +156,8 @@ fn add(sums: &mut [f64], values: &[f64], factor: f64) {
 }
 
 fn largest(values: &[f64]) -> f64 {
-    values.iter().fold(0.0, |most, value| value.abs().max(most))
+    // The bits of magnitudes sort as they do, and compare faster.
+    f64::from_bits(values.iter().fold(0, |most, value| value.abs().to_bits().max(most)))
 }
 
 fn trace(matrix: &[Row]) -> f64 {
