@@ -87,7 +87,7 @@ def kernel_matrix(x: Any, kernel: Kernel, n_columns: int) -> tuple[Any, Pullback
 
 
 def _profile(kernel: Kernel, squares: Any, n_columns: int) -> tuple[Any, Callable[[], Any]]:
-    """The kernel's values, and their derivative by the squared distance; 0 where that is infinite."""
+    """The kernel's values, and their slope in the squared distance; 0 where that is infinite."""
     if isinstance(kernel, RBF):
         rate = -0.5 / _bandwidth(kernel, squares, n_columns) ** 2
         k = torch.exp(squares * rate)

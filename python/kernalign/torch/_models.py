@@ -8,6 +8,13 @@ from typing import Any
 from .._errors import InvalidInputError
 from ._torch import torch
 
+# The attributes that let a module skip its children's hooks, and the values that stop it.
+FAST_PATHS = (
+    (torch.nn.TransformerEncoder, "use_nested_tensor", False),
+    (torch.nn.TransformerEncoderLayer, "activation_relu_or_gelu", 0),
+    (torch.nn.Module, "_compiled_call_impl", None),
+)
+
 
 def ensure_model(model: Any, argument: str) -> None:
     if not isinstance(model, torch.nn.Module):
@@ -54,10 +61,10 @@ def evaluating(*models: Any) -> Iterator[None]:
         if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
             undo.enter_context(torch.compiler.set_stance("force_eager"))
         for module in modules:
-            if isinstance(module, torch.nn.TransformerEncoder):
-                was = getattr(module, "use_nested_tensor", False)
-                undo.callback(setattr, module, "use_nested_tensor", was)
-                module.use_nested_tensor = False
+            for kind, switch, off in FAST_PATHS:
+                if isinstance(module, kind) and (was := vars(module).get(switch)):
+                    undo.callback(setattr, module, switch, was)
+                    setattr(module, switch, off)
         for model in models:
             model.eval()
         yield
