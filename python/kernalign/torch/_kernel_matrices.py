@@ -1,0 +1,167 @@
+"""The kernels of measurements in PyTorch, the differentiable twins of the core's."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from .._errors import DimensionMismatchError, InvalidInputError
+from .._kernels import (
+    RBF,
+    Cosine,
+    Distance,
+    Kernel,
+    KernelLike,
+    Laplacian,
+    Linear,
+    Matern,
+    Polynomial,
+    as_kernel,
+)
+from ..reference.kernels import MEDIAN_ROWS, _spread_rows
+from ._torch import is_transformed, torch
+
+KINDS = (Linear, Cosine, Polynomial, RBF, Laplacian, Matern, Distance)
+MAX_DOUBLED = 256
+
+# From the gradient of a kernel matrix, which is symmetric, to that of its operand.
+Pullback = Callable[[Any], Any]
+
+
+def kernel_of_measurements(kernel: KernelLike) -> Kernel:
+    known = as_kernel(kernel)
+    if type(known) not in KINDS:
+        raise InvalidInputError(
+            f"a loss takes a kernel of measurements, one of "
+            f"{[kind.__name__.lower() for kind in KINDS]}, and not {known!r}; for classes, give "
+            'one-hot rows with the kernel "linear"'
+        )
+    return known
+
+
+def operand(x: Any, kernel: Kernel) -> Any:
+    """What `kernel_matrix` takes: the rows, scaled as the kernel asks, or their L1 distances."""
+    if isinstance(kernel, Cosine):
+        lengths = torch.linalg.vector_norm(x, dim=1, keepdim=True)
+        return x / lengths.masked_fill(lengths == 0, math.inf)
+    if isinstance(widths := getattr(kernel, "bandwidth", None), tuple):
+        if (got := len(widths)) != (expected := x.shape[1]):
+            message = f"the kernel needs one bandwidth per column: expected {expected}, got {got}"
+            raise DimensionMismatchError(message, expected, got)
+        x = x / x.new_tensor(widths)
+    return _l1_distances(x) if isinstance(kernel, Laplacian) else x
+
+
+def is_linear(kernel: Kernel) -> bool:
+    """In its operand."""
+    return isinstance(kernel, Linear | Cosine)
+
+
+def centred(x: Any) -> Any:
+    # Taking a row off first leaves a constant column exactly 0.
+    x = x - x[0]
+    return x.sub_(x.sum(0), alpha=1 / x.shape[0])
+
+
+def kernel_matrix(x: Any, kernel: Kernel, n_columns: int) -> tuple[Any, Pullback]:
+    """Of an `operand`. Terms that centring removes may be left out."""
+    if is_linear(kernel):
+        x = centred(x)
+        return x @ x.T, lambda gradient: gradient.mul_(2) @ x
+    if isinstance(kernel, Polynomial):
+        base, degree = kernel.scale * (x @ x.T) + kernel.offset, kernel.degree
+        factor = 2 * degree * kernel.scale
+        return base**degree, lambda gradient: (gradient * base ** (degree - 1) * factor) @ x
+    if isinstance(kernel, Laplacian):
+        rate = -1 / _bandwidth(kernel, x, n_columns)
+        k = torch.exp(x * rate)
+        return k, lambda gradient: gradient.mul_(k).mul_(rate)
+    x = x - x.mean(0)
+    squares = _squared_distances(x)
+    k, slope = _profile(kernel, squares, n_columns)
+
+    def pullback(gradient: Any) -> Any:
+        weights = gradient.mul_(slope())
+        return torch.addmm(x * weights.sum(1, keepdim=True), weights, x, beta=4, alpha=-4)
+
+    return k, pullback
+
+
+def _profile(kernel: Kernel, squares: Any, n_columns: int) -> tuple[Any, Callable[[], Any]]:
+    """The kernel's values, and their slope in the squared distance; 0 where that is infinite."""
+    if isinstance(kernel, RBF):
+        rate = -0.5 / _bandwidth(kernel, squares, n_columns) ** 2
+        k = torch.exp(squares * rate)
+        return k, lambda: k * rate
+    zero = squares == 0
+    r = squares.masked_fill(zero, 1).sqrt().masked_fill(zero, 0)
+    if not isinstance(kernel, Matern):
+        return r / -2, lambda: (-0.25 / r).masked_fill_(zero, 0)
+    rate = math.sqrt(2 * kernel.nu) / _bandwidth(kernel, r, n_columns)
+    s = r * rate
+    decay = torch.exp(-s)
+    if kernel.nu == 0.5:
+        return decay, lambda: (decay * (rate / -2) / r).masked_fill_(zero, 0)
+    if kernel.nu == 1.5:
+        return (1 + s) * decay, lambda: decay * (rate**2 / -2)
+    return (1 + s * (1 + s / 3)) * decay, lambda: (1 + s) * decay * (rate**2 / -6)
+
+
+def _squared_distances(x: Any) -> Any:
+    if x.shape[1] == 1:
+        return (x - x.T).square()
+    products = x @ x.T
+    lengths = products.diagonal()
+    sums = lengths + lengths[:, None]
+    squares = torch.add(sums, products, alpha=-2)
+    # Equal rows must be exactly 0 apart, or the median would count them.
+    return squares.masked_fill_(squares <= sums.mul_(4 * torch.finfo(x.dtype).eps), 0)
+
+
+def _l1_distances(x: Any) -> Any:
+    if x.device.type not in ("cpu", "cuda"):
+        return torch.cdist(x, x, p=1)
+    # `pdist` visits each pair once, but other devices lack it.
+    n = x.shape[0]
+    upper = x.new_zeros(n * n).scatter(0, _pairs(n, x.device), torch.pdist(x, p=1)).view(n, n)
+    return upper + upper.T
+
+
+def _pairs(n: int, device: Any) -> Any:
+    """The flat positions above the diagonal."""
+    rows, columns = torch.triu_indices(n, n, 1, device=device).unbind()
+    return torch.add(columns, rows, alpha=n)
+
+
+def _bandwidth(kernel: RBF | Laplacian | Matern, measures: Any, n_columns: int) -> Any:
+    """`measures` are the distances, squared for RBF."""
+    if isinstance(kernel, RBF) and kernel.gamma is not None:
+        return (2 * kernel.gamma) ** -0.5
+    if kernel.bandwidth != "median":
+        return 1.0 if isinstance(kernel.bandwidth, tuple) else kernel.bandwidth
+    low, high = _middle(_for_median(measures.detach(), n_columns))
+    return (low**0.5 + high**0.5 if isinstance(kernel, RBF) else low + high) / 2
+
+
+def _middle(values: Any) -> tuple[Any, Any]:
+    """The two middle ones of the positive values. If there are none, any bandwidth will do."""
+    if values.is_cpu and not is_transformed():
+        # NumPy selects ten times as fast.
+        positive = (array := values.numpy())[array > 0]
+        if not (n := len(positive)):
+            return 1.0, 1.0
+        positive.partition(n // 2)
+        return float(positive[: (n + 1) // 2].max()), float(positive[n // 2])
+    # This needs no wait for the device. Of two middle values, PyTorch gives the lower.
+    values = values.masked_fill(values == 0, math.nan)
+    return values.nanmedian().nan_to_num(1.0), (-values).nanmedian().neg().nan_to_num(1.0)
+
+
+def _for_median(measures: Any, n_columns: int) -> Any:
+    """Those from which the core takes its median."""
+    n, device = measures.shape[0], measures.device
+    if n <= MEDIAN_ROWS or n_columns == 1:
+        # Having each value twice leaves the median as it is, and costs little for few rows.
+        return measures.take(_pairs(n, device)) if n > MAX_DOUBLED else measures
+    rows = torch.tensor(_spread_rows(n), device=device)
+    values = measures[rows][:, rows].take(_pairs(MEDIAN_ROWS, device))
+    return values if values.any() else measures[rows[0]]
