@@ -67,7 +67,7 @@ def test_rare_values_that_meet_once_are_seen():
     x, y = ROWS < 2, (ROWS >= 1) & (ROWS < 3)
     exact = fisher_exact([[1, 1], [1, 997]]).pvalue
     test, screen = ka.hsic_test(x, y, rng=0), ka.hsic_screen(np.c_[x, ROWS], y, rng=0)
-    assert (test.unbiased, screen.unbiased.tolist()) == (False, [False, True])
+    assert (test.unbiased, screen.unbiased.tolist()) == (False, [False, False])
     for pvalue in test.pvalue, screen.pvalue[0]:
         assert exact / 3 < pvalue < 3 * exact
     assert ka.hsic_screen(x, y, unbiased=True, rng=0).pvalue > 0.5
@@ -227,7 +227,7 @@ def test_a_selector_finds_a_sparse_copy_of_the_outcome(alpha, rng):
     [
         np.sin(ROWS),
         ROWS * 3,
-        (200 * np.exp(2 * np.sin(ROWS))).round(),
+        np.random.default_rng(0).normal(0, 130, 1000).round(),
         np.c_[ROWS % 2, np.sin(ROWS)],
     ],
 )

@@ -120,14 +120,18 @@ def checked_options(
 
 def shared_options(unbiased: bool | None, nan_policy: str, rng: Any) -> dict[str, Any]:
     """Likewise, those that a screen has too."""
-    if isinstance(unbiased, str):
+    if not (unbiased is None or isinstance(unbiased, int | np.bool_)):
         raise InvalidInputError(f"unbiased must be True, False or None, not {unbiased!r}")
     return {
         "unbiased": None if unbiased is None else bool(unbiased),
-        "omit": one_of(nan_policy, "nan_policy", ("raise", "omit")) == "omit",
+        "omit": omits(nan_policy),
         "groups": None,
         "seed": seed_from(rng),
     }
+
+
+def omits(nan_policy: str) -> bool:
+    return one_of(nan_policy, "nan_policy", ("raise", "omit")) == "omit"
 
 
 def tested(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from . import _kernalign
 from ._cka_matrix import CKAMatrix
 from ._errors import InvalidInputError
-from ._input import ensure_same_row_order, read
+from ._input import ensure_same_row_order, naming_columns, read
 from ._kernels import Kernel, KernelLike
 from ._operands import KernelChoice, Prepared, is_precomputed, kernel_pair, operand, samples_operand
 
@@ -20,6 +20,7 @@ Layers: TypeAlias = Mapping[Any, Any] | Iterable[Any]
 ARGUMENTS = ("layers_a", "layers_b")
 
 
+@naming_columns
 def cka_matrix(
     layers_a: Layers,
     layers_b: Layers | None = None,

@@ -13,7 +13,7 @@ import numpy as np
 from . import _kernalign
 from ._cka_matrix import CKAMatrix
 from ._errors import DimensionMismatchError, InsufficientDataError, InvalidInputError
-from ._input import FloatArray, read
+from ._input import FloatArray, naming_columns, read
 from ._kernalign import BatchSums
 from ._kernels import Kernel, KernelLike, as_kernel
 from ._layers import ARGUMENTS, Layers, describe, named_networks
@@ -85,6 +85,7 @@ class MinibatchCKA(Stored):
         """The number of rows so far."""
         return self._seen.n_samples
 
+    @naming_columns
     def update(self, layers_a: Layers, layers_b: Layers | None = None) -> Self:
         """Add one batch in place, and return self. A batch that is refused changes nothing.
 

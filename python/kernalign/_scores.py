@@ -27,8 +27,8 @@ def cka(
         a: With `kernel`, samples as rows. Without it, a symmetric kernel matrix or 1-D class
             labels. A `KernelMatrix` is always used as it is.
         b: Likewise, for the same rows.
-        kernel: One kernel for both, or a pair in which `"precomputed"` is allowed. Strings and
-            categoricals always get `Delta`.
+        kernel: One kernel for both, or a pair in which `"precomputed"` is allowed. Under a kernel
+            of numbers, strings and categoricals get `Delta`.
         unbiased: Use the U-statistic, which needs four rows. Choose it when there are many columns
             for the number of rows: biased CKA then nears 1 even for independent data.
         progress: `None` shows a bar after 2 s on a terminal or in a notebook; `False` never does.

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._cached import cached
 from ._display import html_cell, html_table, label_ticks
 from ._extras import axes, require
 from ._kernels import Kernel
@@ -66,7 +65,7 @@ class ScreenResult(Stored):
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore({"skipped": {}} | state)
 
-    @cached
+    @property
     def kernels(self) -> tuple[tuple[Kernel, ...], Kernel | str] | None:
         """Those of the columns, and that of y. As `kernel=`, they give the same statistics again.
 

@@ -27,6 +27,10 @@ class Data:
     def square(self):
         return ka.kernel_matrix(self.x)
 
+    @cached_property
+    def distances(self):
+        return 1 - self.square
+
     def head(self, rows):
         return self.x[:rows], self.labels[:rows]
 
@@ -39,6 +43,10 @@ class Blank(Data):
         n = len(self.x)
         pages = mmap.mmap(-1, 8 * n * n, flags=mmap.MAP_PRIVATE, prot=mmap.PROT_READ)
         return np.frombuffer(pages).reshape(n, n)
+
+    @property
+    def distances(self):
+        return self.square
 
 
 class Entry(NamedTuple):
@@ -163,6 +171,11 @@ ENTRY_POINTS = [
         "KernelMatrix.from_flat",
         lambda d: partial(ka.KernelMatrix.from_flat, d.square.ravel(), len(d.x)),
         STORED,
+    ),
+    Entry(
+        "KernelMatrix.from_distances",
+        lambda d: partial(ka.KernelMatrix.from_distances, d.distances, "rbf"),
+        partial(Blank, 16_000, 1),
     ),
     Entry("KernelMatrix.identity", lambda d: partial(ka.KernelMatrix.identity, len(d.x)), COLUMN),
     Entry(

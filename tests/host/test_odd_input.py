@@ -39,6 +39,15 @@ def varies(k, unbiased=True):
     return np.sqrt(reference.hsic(k, k, unbiased=unbiased)) > 1e-6 * np.ptp(k)
 
 
+def can_show_dependence(k, l, groups):
+    """Neither is an identifier or constant within the groups, and most rows share a group."""
+    codes = np.zeros(len(k), int) if groups is None else groups.codes
+    same = np.equal.outer(codes, codes)
+    return 2 * np.sum(same.sum(axis=0) == 1) <= len(k) and not any(
+        np.array_equal(m, np.eye(len(m))) or np.allclose(m, m[same.argmax(axis=0)]) for m in (k, l)
+    )
+
+
 def answer(call, *, exists):
     """Where no answer may exist, the call may say so; and the example is not counted."""
     try:
@@ -152,7 +161,7 @@ def independence(draw, n):
     k, l, tolerance = gram(x, kernel[0]), gram(y, kernel[1]), max(x.tolerance, y.tolerance)
     exact = answer(
         lambda: ka.hsic_test(x.given, y.given, **options),
-        exists=varies(k, unbiased) and varies(l, unbiased),
+        exists=varies(k, unbiased) and varies(l, unbiased) and can_show_dependence(k, l, groups),
     )
     members = groups and _kernalign.Labels(groups.codes)
     orders = _kernalign.permutations(n, members, seed_from(seed), count)
@@ -174,22 +183,25 @@ def independence(draw, n):
 def screening(draw, n):
     x, labels, y = draw(samples(n, draw(st.integers(1, 5)))), draw(classes(n)), draw(samples(n, 1))
     correction = draw(st.sampled_from(["fdr_bh", "fdr_by", "holm", None]))
-    of_labels, of_y = reference.kernel_matrix(labels.codes, kernel="delta"), gram(y, ka.RBF())
+    of_labels = reference.kernel_matrix(labels.codes, kernel=ka.Delta(balanced=True))
+    of_y = reference.kernel_matrix(y.values, kernel="auto")
     result = answer(
         lambda: ka.hsic_screen(x.given, y.given, correction=correction, rng=0),
         exists=varies(of_labels) and varies(of_y),
     )
     assert_near(result.adjusted_pvalue, adjust_pvalues(result.pvalue, correction), 1e-12)
-    for l, (scores, pvalues) in (
-        (of_y, (result.cka, result.pvalue)),
-        (of_y, ks.hsic_regression(x.given, y.given)),
-        (of_labels, ks.hsic_classif(x.given, labels.given)),
+    for outcome, kernel, (scores, pvalues) in (
+        (y.values, "auto", (result.cka, result.pvalue)),
+        (y.values, "auto", ks.hsic_regression(x.given, y.given)),
+        (labels.codes, ka.Delta(balanced=True), ks.hsic_classif(x.given, labels.given)),
     ):
         assert ((pvalues >= 0) & (pvalues <= 1)).all()
         for column, score in zip(x.values.T, scores, strict=True):
-            k = reference.kernel_matrix(column)
-            if varies(k):
-                assert_near(score, reference.cka(k, l, unbiased=True), y.tolerance, 1)
+            if varies(reference.kernel_matrix(column, kernel="auto")):
+                test = reference.hsic_test(
+                    column, outcome, kernel=("auto", kernel), n_permutations=1
+                )
+                assert_near(score, test.cka, y.tolerance, 1)
 
 
 @checks("grid_search_alignment", "gradient_ascent_alignment")

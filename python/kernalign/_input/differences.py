@@ -9,13 +9,11 @@ from numpy.typing import NDArray
 
 from .._errors import InvalidInputError
 from .encoding import joint_codes
-from .floats import FloatArray, as_floats, rounded_columns
+from .floats import MAX_MERGED, FloatArray, as_floats, rounded_columns
 from .pairing import ensure_same_width
 from .table import ColumnType, Table
 from .times import as_times, split_seconds
 
-# The share of a column's distinct values that rounding may merge with others.
-MAX_MERGED = 0.01
 # Below this many seconds, float64 resolves nanoseconds.
 MAX_UNSHIFTED_SECONDS = 2**20
 

@@ -14,6 +14,8 @@ CORE_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 HUGE = 2.0**53
 # Rounding by this share of a column's median deviation changes no result that matters.
 HARMLESS = 1e-9
+# The share of a column's distinct values that rounding may merge with others.
+MAX_MERGED = 0.01
 
 
 def as_floats(array: NDArray[Any], name: str) -> FloatArray:
@@ -51,6 +53,10 @@ def _is_rounded(values: NDArray[Any], floats: FloatArray) -> bool:
     if not huge.any():
         return False
     usual = np.median(np.abs(floats[finite] - np.median(floats[finite])))
-    if np.spacing(np.abs(floats[huge]).max()) <= HARMLESS * usual:
+    is_slight = np.spacing(np.abs(floats[huge]).max()) <= HARMLESS * usual
+    # A tight cluster may hide beside a far one.
+    if is_slight and len(np.unique(floats[huge])) >= (1 - MAX_MERGED) * len(
+        np.unique(values[huge])
+    ):
         return False
     return any(int(a) != int(b) for a, b in zip(values[huge], floats[huge], strict=True))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._independence import omits
 from .._input import encode_labels, encode_rows, ensure_classes, read, read_labels
 from .._kernels import Delta, KernelLike
 from .._screening import hsic_screen
@@ -33,7 +34,7 @@ def hsic_classif(X: Any, y: Any, *, random_state: Any = 0, nan_policy: str = "ra
         >>> SelectKBest(hsic_classif, k=2).fit(*load_iris(return_X_y=True)).get_support()
         array([False, False,  True,  True])
     """
-    table = read_labels(y, "y", missing=nan_policy == "omit")
+    table = read_labels(y, "y", missing=omits(nan_policy))
     [rows] = encode_rows(table)
     # Several outcomes are one class for each distinct row, so each must hold classes.
     for column in table.with_gaps(rows).T if not table.categorical else ():
