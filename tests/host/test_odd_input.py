@@ -159,9 +159,11 @@ def independence(draw, n):
     options = {"kernel": kernel, "unbiased": unbiased, "n_permutations": count, "rng": seed}
     options |= {"groups": groups and groups.given}
     k, l, tolerance = gram(x, kernel[0]), gram(y, kernel[1]), max(x.tolerance, y.tolerance)
+    if not can_show_dependence(k, l, groups):
+        reject()
     exact = answer(
         lambda: ka.hsic_test(x.given, y.given, **options),
-        exists=varies(k, unbiased) and varies(l, unbiased) and can_show_dependence(k, l, groups),
+        exists=varies(k, unbiased) and varies(l, unbiased),
     )
     members = groups and _kernalign.Labels(groups.codes)
     orders = _kernalign.permutations(n, members, seed_from(seed), count)

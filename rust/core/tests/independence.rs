@@ -1,9 +1,9 @@
 //! Tests and factors through the public interface, against sums over whole matrices.
 
 use kernalign::{
-    Bandwidth, Error, Gram, Kernel, KernelFactor, Labels, Landmarks, Matrix, Method, Null,
-    NystromMap, NystromOptions, Permutations, TestOptions, hsic, hsic_test, kernel_matrix_into,
-    nystrom_factor, rff_features, unbiased_hsic,
+    Bandwidth, ColumnType, Error, Gram, Kernel, KernelFactor, Labels, Landmarks, Matrix, Method,
+    Missing, Null, NystromMap, NystromOptions, Permutations, TestOptions, Variable, hsic,
+    hsic_test, kernel_matrix_into, nystrom_factor, rff_features, unbiased_hsic,
 };
 
 const RBF: Kernel = Kernel::Rbf(Bandwidth::Median);
@@ -124,4 +124,36 @@ fn a_map_is_rebuilt_from_its_parts() {
     assert!(NystromMap::from_parts(landmarks[1..].to_vec(), triangle.clone()).is_err());
     let rebuilt = NystromMap::from_parts(landmarks, triangle).unwrap();
     assert_eq!(rebuilt.factor(&gram).unwrap(), map.factor(&gram).unwrap());
+}
+
+#[test]
+fn the_automatic_kernel_does_not_depend_on_units_or_codes() {
+    let (signal, noise, y) = (values(N, 1.0), values(N, 2.3), values(N, 3.1));
+    let kernel = Kernel::Auto(vec![ColumnType::Number, ColumnType::Number, ColumnType::Category]);
+    let test = |unit: f64, code: fn(usize) -> usize| {
+        let row = |row: usize| [signal[row], unit * noise[row], code(row % 3) as f64];
+        let x: Vec<f64> = (0..N).flat_map(row).collect();
+        hsic_test(Variable::Samples(rows(&x), &kernel), rows(&y), &TestOptions::default()).unwrap()
+    };
+    let (plain, other) = (test(1.0, |class| class), test(1e6, |class| [7, 100, 3][class]));
+    assert_eq!(plain.pvalue, other.pvalue);
+    assert!((plain.cka - other.cka).abs() < 1e-12);
+    assert!(matches!(plain.kernels, [Some(Kernel::Mixed(..)), Some(Kernel::Rbf(_))]));
+}
+
+#[test]
+fn missing_rows_are_refused_or_omitted() {
+    let (mut x, y) = (values(N, 1.0), values(N, 2.3));
+    x[0] = f64::NAN;
+    let refused = hsic_test(rows(&x), rows(&y), &TestOptions::default());
+    assert!(matches!(refused, Err(Error::NonFinite { row: 0, .. })));
+    let options = TestOptions { missing: Missing::Omit, ..TestOptions::default() };
+    let [rest_x, rest_y] = [&x, &y].map(|z| Matrix::row_major(&z[1..], N - 1, 1).unwrap());
+    assert_eq!(hsic_test(rows(&x), rows(&y), &options), hsic_test(rest_x, rest_y, &options));
+}
+
+#[test]
+fn fractional_codes_of_categories_are_refused() {
+    let kernel = Kernel::Mixed(vec![ColumnType::Category; 2], Bandwidth::Fixed(1.0));
+    assert!(Gram::samples(rows(&values(2 * N, 1.0)), &kernel).is_err());
 }
