@@ -222,3 +222,35 @@ def test_pixels_as_tokens():
     expected = {"first": out[..., 0, 0], "last": out[..., -1, -1]}
     for pool, rows in (expected | {"tokens": np.moveaxis(out, 1, 3).reshape(-1, 5)}).items():
         assert_rows(activations(model, [x], pool=pool), [rows])
+
+
+@pytest.mark.parametrize("first", ["label", "index", "mask"])
+def test_a_mask_that_is_true_at_padding_is_read_so_in_any_order_of_keys(first):
+    model, rows = Encoder(), sentences(20)
+    ids, mask = padded(rows, 16)
+    batch = {first: LABELS} | {"input_ids": ids, "mask": mask == 0}
+    assert_rows(activations(model, [batch]), model.means(rows))
+
+
+def test_a_batch_that_does_not_show_the_sense_of_its_mask_follows_the_earlier_ones():
+    model, rows = Encoder(), [*sentences(20), torch.tensor([5])]
+    ids, mask = padded(rows)
+    loader = DataLoader(TensorDataset(ids, mask == 0), 20)
+    for wrapped in model, Calls(lambda x, mask: model(x, ~mask), model=model):
+        assert_rows(activations(wrapped, loader), model.means(rows))
+
+
+@pytest.mark.parametrize(("conv", "shape"), [(nn.Conv2d, (3, 5, 5)), (nn.Conv1d, (2, 9))])
+def test_one_hot_labels_with_a_class_per_channel_are_no_mask(conv, shape):
+    model, x = conv(shape[0], 4, 3), torch.randn(24, *shape)
+    labels = torch.eye(shape[0]).repeat_interleave(24 // shape[0], 0)
+    assert_rows(activations(model, DataLoader(TensorDataset(x, labels), 8)), [model(x)])
+
+
+def test_a_causal_mask_leaves_every_token_real():
+    model, x = Encoder().encoder.layers[0], torch.randn(8, 8, 8)
+    future = torch.ones(8, 8).triu(1).bool()
+    found = activations(
+        model, [x], layers="norm2", pool="tokens", forward=lambda m, x: m(x, future)
+    )
+    assert_rows(found, [model(x, future).flatten(0, 1)])

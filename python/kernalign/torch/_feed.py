@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 from .._errors import KernalignError
 from ._batches import copy_for, first_tensor, is_list_of_samples, leaves, parts, take
-from ._masks import EITHER, MASK_NAMES, TRUE_IF_PADDING, masks_in, unnamed_mask
+from ._masks import EITHER, MASK_NAMES, TARGETS, TRUE_IF_PADDING, masks_in, unnamed_mask
 from ._models import unwrapped
 from ._torch import torch
 
 Forward = Callable[[Any, Any], object]
 
 # Keys that hold targets, and a tokenizer's notes.
-NOT_INPUTS = {"label", "labels", "target", "targets", "y", "special_tokens_mask", "offset_mapping"}
+NOT_INPUTS = {*TARGETS, "special_tokens_mask", "offset_mapping"}
 
 
 class Arguments(NamedTuple):
@@ -31,6 +31,8 @@ class Feed:
     def __init__(self, model: Any, forward: Forward | None, batch: Any) -> None:
         self._given, self.model, self.forward = model, unwrapped(model), forward
         self._unnamed_mask = unnamed_mask(batch)
+        self._inverted: dict[str, bool] = {}
+        self.inverted_in_calls: dict[str, bool] = {}
         parameters = inspect.signature(self.model.forward).parameters.values()
         named = [each for each in parameters if each.kind not in _VARIADIC]
         self._names = [each.name for each in named]
@@ -50,7 +52,7 @@ class Feed:
         self._counts_from_zero: bool | None = None
 
     def masks(self, batch: Any) -> dict[Any, Any]:
-        return masks_in(batch, self._unnamed_mask)
+        return masks_in(batch, self._inverted, self._unnamed_mask)
 
     def unused(self, batch: Any) -> list[Any]:
         """The keys of what could be an input, but would not reach the model or has no effect."""

@@ -11,6 +11,7 @@ TRUE_IF_REAL = ("attention_mask", "decoder_attention_mask")
 TRUE_IF_PADDING = ("src_key_padding_mask", "key_padding_mask", "tgt_key_padding_mask")
 EITHER = ("mask", "masks", "attn_mask", "input_mask", "src_mask", "padding_mask", "pad_mask")
 MASK_NAMES = TRUE_IF_REAL + TRUE_IF_PADDING + EITHER
+TARGETS = ("label", "labels", "target", "targets", "y")
 # Hugging Face pads the labels of a decoder with this.
 IGNORED_LABEL = -100
 
@@ -22,26 +23,39 @@ def unnamed_mask(batch: Any) -> int | None:
     if first.dim() < 2 + first.is_floating_point():
         return None
     for position, item in enumerate(batch[1:], start=1):
-        if torch.is_tensor(item) and item.shape == first.shape[:2] and _is_binary(item):
+        if torch.is_tensor(item) and item.shape == first.shape[:2] and is_binary(item):
             changes = (item[:, 1:] != item[:, :-1]).sum(1)
-            if changes.max() <= 1 and (item.dtype == torch.bool or item.any()):
+            is_like = changes.max() <= 1 and (item.dtype == torch.bool or item.any())
+            if is_like and not _are_classes(item != 0, first):
                 return position
     return None
 
 
-def masks_in(batch: Any, unnamed: int | None = None) -> dict[Any, Any]:
-    """By key, each mask as samples × tokens, true at the real ones. The surest come first."""
-    named, inputs = dict(leaves(batch)), first_tensor(batch)
-    masks = {name: _real(name, named.get(name), inputs) for name in MASK_NAMES}
+def _are_classes(marks: Any, x: Any) -> bool:
+    """Labels with a column per class have a mask's shape if `x` has as many channels."""
+    if not x.is_floating_point() or (x.dim() == 3 and (marks.sum(1) != 1).any()):
+        return False
+    return not (_is_constant(x, marks) or _is_constant(x, ~marks))
+
+
+def masks_in(batch: Any, inverted: dict[str, bool], unnamed: int | None = None) -> dict[Any, Any]:
+    """By key, each mask as samples × tokens, true at the real ones. The surest come first.
+
+    `inverted` remembers which masks were seen to be true at padding, for batches that do not show.
+    """
+    found = list(leaves(batch))
+    named = dict(found)
+    inputs = [x for key, x in found if torch.is_tensor(x) and key not in MASK_NAMES + TARGETS]
+    masks = {name: _real(name, named.get(name), inputs, inverted) for name in MASK_NAMES}
     if unnamed is not None and (key := list(parts(batch) or ())[unnamed]) not in MASK_NAMES:
-        masks[key] = _real("mask", batch[unnamed], inputs)
+        masks[key] = _real("mask", batch[unnamed], inputs, inverted)
     labels: Any = named.get("labels")
     if "attention_mask" in named and torch.is_tensor(labels) and labels.dim() == 2:
         masks["labels"] = labels != IGNORED_LABEL
     return {key: mask for key, mask in masks.items() if mask is not None}
 
 
-def _real(name: str, mask: Any, inputs: Any) -> Any:
+def _real(name: str, mask: Any, inputs: list[Any], inverted: dict[str, bool]) -> Any:
     if not torch.is_tensor(mask) or mask.dim() < 2:
         return None
     if mask.numel() == len(mask) * max(mask.shape[1:]):
@@ -55,24 +69,27 @@ def _real(name: str, mask: Any, inputs: Any) -> Any:
         # A mask that is added to the attention scores is 0 at real tokens.
         is_added = mask.is_floating_point() and bool((mask <= 0).all())
         return mask == 0 if is_added or name in TRUE_IF_PADDING else mask != 0
-    if not _is_binary(mask):
+    if not is_binary(mask):
         return None
-    real = mask == 0 if "pad" in name else mask != 0
-    return ~real if _looks_padded(real, inputs) and not _looks_padded(~real, inputs) else real
+    x = next((x for x in inputs if x.shape[:2] == mask.shape), None)
+    true = mask != 0
+    if (is_padding := _looks_padded(true, x)) != _looks_padded(~true, x):
+        inverted[name] = is_padding
+    return ~true if inverted.get(name, "pad" in name) else true
 
 
-def _is_binary(tensor: Any) -> bool:
+def is_binary(tensor: Any) -> bool:
     return bool(((tensor == 0) | (tensor == 1)).all())
 
 
-def _looks_padded(where: Any, inputs: Any) -> bool:
+def _looks_padded(where: Any, x: Any) -> bool:
     """Every sample has real tokens, and those are not all the same."""
-    if not where.any(1).all():
-        return True
-    if inputs.shape[:2] != where.shape:
-        return False
-    tokens = inputs[where.to(inputs.device)]
-    return bool((tokens == tokens[0]).all())
+    return not where.any(1).all() or (x is not None and _is_constant(x, where))
+
+
+def _is_constant(x: Any, where: Any) -> bool:
+    tokens = x[where.to(x.device)]
+    return bool((tokens == tokens[:1]).all())
 
 
 def padded_and_not(batch: Any, mask: Any) -> tuple[Any, Any]:

@@ -55,10 +55,12 @@ class Recorder:
         usable = self._survey.axes
         self._has_masks = any(call.masks for call in usable)
         if self._pool == "tokens":
+            # A causal mask is a mask too, but marks no padding.
+            is_padded = any(axes.tokens or axes.escapes_masks for axes in usable.values())
             usable = {
                 call: axes
                 for call, axes in usable.items()
-                if axes.tokens or axes.escapes_masks or (axes.positions and not self._has_masks)
+                if axes.tokens or axes.escapes_masks or (axes.positions and not is_padded)
             }
         self._layers = self._selection.layers(self._survey, usable)
         self._n_calls = Counter(call.module for call in self._survey.root.within())
@@ -159,7 +161,7 @@ class Recorder:
             for module in modules:
                 hooks.enter_context(module.register_forward_hook(keep))
             for module in {call.module for call in self._survey.root.children}:
-                note = partial(add_masks_of_call, masks)
+                note = partial(add_masks_of_call, self._feed, masks)
                 hooks.enter_context(module.register_forward_pre_hook(note, with_kwargs=True))
             run()
         for label, call in self._layers.items():

@@ -66,7 +66,7 @@ def trace(feed: Feed, batch: Any) -> Call:
 
     def enter(name: str, module: Any, args: Any, kwargs: Any) -> None:
         if len(stack) == 1:
-            add_masks_of_call(masks, module, args, kwargs)
+            add_masks_of_call(feed, masks, module, args, kwargs)
         stack.append(Call(name, module))
         stack[-1].input_mark, stack[-1].input_shape = described([args, kwargs])
 
@@ -92,10 +92,12 @@ def trace(feed: Feed, batch: Any) -> Call:
     return stack[0]
 
 
-def add_masks_of_call(masks: dict[Any, Any], module: Any, args: Any, kwargs: Any) -> None:
+def add_masks_of_call(
+    feed: Feed, masks: dict[Any, Any], module: Any, args: Any, kwargs: Any
+) -> None:
     """A `forward` function may make the mask itself, or take it from anywhere in the batch."""
     names = inspect.signature(module.forward).parameters
-    found = masks_in(dict(zip(names, args, strict=False)) | kwargs)
+    found = masks_in(dict(zip(names, args, strict=False)) | kwargs, feed.inverted_in_calls)
     earlier = dict(masks)
     masks.clear()
     # What the model was given comes first.
