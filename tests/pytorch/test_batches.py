@@ -22,6 +22,10 @@ class Batch:
     label: object = None
 
 
+def timed(net):
+    return lambda x, time=None: net(x if time is None else x + time[:, None])
+
+
 @pytest.mark.parametrize(
     ("wrap", "call"),
     [
@@ -52,8 +56,14 @@ def test_tuple_dict_and_dataclass_batches(mlp, wrap, call):
         (lambda x: (x, x + 1), lambda net: lambda x: net(x)),
         (lambda x: ([x, x[:, 0]], [x + 1, x[:, 0]]), lambda net: lambda x: net(x[0])),
         (lambda x: ({"x": x}, {"x": x + 1}), lambda net: lambda x: net(x)),
-        (lambda x: (x, x[:, :2]), lambda net: lambda x, extra=None: net(x)),
-        (lambda x: (x, x[:, 0], x[:, 1]), lambda net: lambda x, time=None: net(x)),
+        (lambda x: (x, x[:, :1]), lambda net: lambda x, h=None: net(x if h is None else x + h)),
+        (lambda x: (x, x[:, :1]), lambda net: lambda *xs: net(sum(xs))),
+        (lambda x: (x, x[:, 0]), timed),
+        (lambda x: (x[:, 0], {"x": x}), lambda net: lambda x: net(x[:, None].expand(-1, 6))),
+        (lambda x: (x, x[:, 0].long(), x[:, :2]), timed),
+        (lambda x: {"x": x, "t": x[:, 0]}, timed),
+        (lambda x: {"x": x, "views": [x + 1, x + 2]}, lambda net: lambda x: net(x)),
+        (lambda x: {"image": x, "noisy": {"image": x + 1}}, lambda net: lambda x: net(x)),
         (lambda x: (x, x[:, 0].long()), lambda net: lambda x, lengths=None: net(x)),
         (lambda x: {"x": x, "noisy": x + 1}, lambda net: lambda x: net(x)),
         (lambda x: {"x": x, "noisy": x + 1}, lambda net: lambda x, **ignored: net(x)),
@@ -63,6 +73,53 @@ def test_what_could_be_an_input_is_not_dropped(mlp, wrap, call):
     model = Calls(call(mlp), net=mlp)
     with pytest.raises(ka.InvalidInputError, match=r"could be inputs.*loader_b.*forward="):
         compare_models(model, model, map(wrap, BATCHES))
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (4,), (8, 8), (1, 8, 8)], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int64], ids=str)
+@pytest.mark.parametrize(
+    "pack",
+    [lambda x, y: (x, y), lambda x, y: (x, y, torch.arange(10)), lambda x, y: {"x": x, "gold": y}],
+)
+def test_targets_that_the_model_cannot_take_are_left_out(shape, dtype, pack):
+    conv, x = nn.Conv2d(3, 5, 2), torch.randn(10, 3, 8, 8)
+    model = Calls(lambda x, state=None, **more: conv(x) + (state or {}).get("shift", 0), conv=conv)
+    y = (9 * torch.rand(10, *shape)).to(dtype)
+    assert_rows(activations(model, [pack(x, y)]), [conv(x)])
+
+
+def test_columns_of_labels_beside_tokens_are_left_out():
+    model, ids = nn.Embedding(9, 4), torch.randint(9, (20, 7))
+    for labels in torch.randint(5, (20, 1)), torch.randint(2, (20, 3)):
+        assert_rows(activations(model, [(ids, labels)]), [model(ids)])
+
+
+def test_a_column_of_targets_is_not_taken_for_a_value_per_token():
+    words, ids = nn.Embedding(9, 4), torch.randint(9, (20, 7))
+
+    def forward(ids, positions=None):
+        return words(ids) + (0 if positions is None else positions[..., None])
+
+    model = Calls(forward, words=words)
+    assert_rows(activations(model, [(ids, torch.randn(20, 1))]), [words(ids)])
+    with pytest.raises(ka.InvalidInputError, match="could be inputs"):
+        activations(model, [(ids, torch.randn(20, 7))])
+
+
+@pytest.mark.parametrize("graph", [torch.eye(100), torch.eye(100).to_sparse()], ids=["", "sparse"])
+def test_an_optional_graph_of_the_samples_is_not_dropped(mlp, graph):
+    model = Calls(lambda x, edges=None: mlp(x if edges is None else edges @ x), net=mlp)
+    with pytest.raises(ka.InvalidInputError, match="could be inputs"):
+        activations(model, [(X, graph)])
+    assert_rows(activations(mlp, [(X, graph)]), by_hand(mlp, X))
+
+
+def test_what_only_one_of_the_models_could_take_is_not_dropped():
+    any_size, one_size = nn.Conv1d(3, 4, 2), nn.Linear(8, 4)
+    batch = torch.randn(10, 3, 8), torch.randn(10, 3, 5)
+    for models in (any_size, one_size), (one_size, any_size):
+        with pytest.raises(ka.InvalidInputError, match="could be inputs"):
+            compare_models(*models, [batch])
 
 
 def test_the_advice_for_two_inputs_works(mlp):

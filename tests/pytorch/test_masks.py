@@ -254,3 +254,11 @@ def test_a_causal_mask_leaves_every_token_real():
         model, [x], layers="norm2", pool="tokens", forward=lambda m, x: m(x, future)
     )
     assert_rows(found, [model(x, future).flatten(0, 1)])
+
+
+def test_a_target_for_each_step_is_not_silently_taken_for_a_mask():
+    model, x = nn.Linear(3, 4), torch.randn(20, 10, 3)
+    has_begun = (torch.arange(10) >= torch.randint(1, 10, (20, 1))).float()
+    with pytest.raises(ka.InvalidInputError, match=r"attention_mask.*forward="):
+        activations(model, [(x, has_begun)])
+    assert_rows(activations(model, [(x, has_begun)], forward=lambda m, b: m(b[0])), [model(x)])

@@ -2,14 +2,22 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 from .._errors import KernalignError
 from ._batches import copy_for, first_tensor, is_list_of_samples, leaves, parts, take
-from ._masks import EITHER, MASK_NAMES, TARGETS, TRUE_IF_PADDING, masks_in, unnamed_mask
+from ._masks import (
+    EITHER,
+    MASK_NAMES,
+    TARGETS,
+    TRUE_IF_PADDING,
+    masks_in,
+    shows_padding,
+    unnamed_mask,
+)
 from ._models import unwrapped
+from ._spare import Trials
 from ._torch import torch
 
 Forward = Callable[[Any, Any], object]
@@ -21,8 +29,9 @@ NOT_INPUTS = {*TARGETS, "special_tokens_mask", "offset_mapping"}
 class Arguments(NamedTuple):
     args: list[Any]
     kwargs: dict[str, Any]
-    # The keys of what could be an input, and is in neither.
-    unused: list[Any]
+    # The items that are in neither, and the keys of masks that the model might want.
+    spare: dict[Any, Any]
+    lost_masks: list[Any]
 
 
 class Feed:
@@ -46,6 +55,12 @@ class Feed:
         self._optional = [
             each.name for each in parameters if each.default is None or each.kind in _VARIADIC
         ]
+        # What may as well be a target for each step is a mask only for a model that asks for one.
+        self._unclear: list[Any] = []
+        at, asks = self._unnamed_mask, not forward and set(self._names) & set(MASK_NAMES)
+        if at is not None and not asks and not shows_padding(first_tensor(batch), batch[at]):
+            self._unnamed_mask, key = None, list(parts(batch) or ())[at]
+            self._unclear = [] if key in {*MASK_NAMES, *NOT_INPUTS} else [key]
         # The key of a mask that the model has no argument for, once a batch has shown one.
         self.doubtful_mask: Any = None
         self._takes_whole: bool | None = None
@@ -54,19 +69,30 @@ class Feed:
     def masks(self, batch: Any) -> dict[Any, Any]:
         return masks_in(batch, self._inverted, self._unnamed_mask)
 
-    def unused(self, batch: Any) -> list[Any]:
-        """The keys of what could be an input, but would not reach the model or has no effect."""
+    def unused(self, batch: Any) -> dict[Any, bool]:
+        """By key, what would not reach the model or has no effect: whether it could be an input."""
         if self.forward:
-            return []
-        args, kwargs, unused = self._arguments(copy_for(self.model, batch))
+            return {}
+        args, kwargs, spare, lost_masks = self._arguments(copy_for(self.model, batch))
+        filled = {*self._names[: len(args)], *kwargs, *NOT_INPUTS}
+        free = [name for name in self._optional if name in self._names and name not in filled]
+        inputs = [key for key in [*self._names, *kwargs] if key in kwargs]
+        trials = Trials(self.model, args, {key: kwargs[key] for key in inputs}, free)
         # A model that takes any keyword may ignore those that it does not know.
         known = {*self._names, *NOT_INPUTS, *MASK_NAMES}
-        for key in [key for key in kwargs if key not in known and _is_input(key, kwargs[key])]:
-            with suppress(Exception):
-                others = {name: item for name, item in kwargs.items() if name != key}
-                if torch.equal(self._trial(args, kwargs), self._trial(args, others)):
-                    unused.append(key)
-        return unused
+        for key, item in kwargs.items():
+            if key not in known and _is_input(key, item) and trials.ignores(key):
+                spare[key] = item
+        unused = {
+            key: any(
+                inner in self._names or trials.could_be_input(inner, x)
+                for inner, leaf in leaves(item, key)
+                if inner not in NOT_INPUTS and (x := first_tensor(leaf)) is not None
+            )
+            for key, item in spare.items()
+            if key not in NOT_INPUTS
+        }
+        return unused | dict.fromkeys(lost_masks + self._unclear, True)
 
     def _trial(self, args: list[Any], kwargs: dict[str, Any]) -> Any:
         """The output for the first sample."""
@@ -78,7 +104,7 @@ class Feed:
         batch = copy_for(self.model, batch)
         if self.forward:
             return batch, partial(self.forward, self._given, batch)
-        args, kwargs, _ = self._arguments(batch)
+        args, kwargs, *_ = self._arguments(batch)
         return batch, partial(self._call, args, kwargs | self._positions(args, kwargs))
 
     def _call(self, args: list[Any], kwargs: dict[str, Any]) -> object:
@@ -97,26 +123,26 @@ class Feed:
     def _arguments(self, batch: Any) -> Arguments:
         items = parts(batch)
         if not items or (is_list_of_samples(batch) and first_tensor(batch) is None):
-            return Arguments([batch], {}, [])
+            return Arguments([batch], {}, {}, [])
         if not isinstance(batch, tuple | list):
             return self._by_name(batch, items)
         if isinstance(batch[0], Mapping):
-            count, (args, kwargs, unused) = 1, self._arguments(batch[0])
+            count, (args, kwargs, spare, lost) = 1, self._arguments(batch[0])
         else:
             count = max(1, len(self._required))
-            args, kwargs, unused = list(batch[:count]), {}, []
+            args, kwargs, spare, lost = list(batch[:count]), {}, {}, []
         masks = self.masks(batch)
         rest = {key: items[key] for key in list(items)[count:]}
         others = {key: item for key, item in rest.items() if key not in masks}
         filled = [*self._names[: len(args)], *kwargs]
-        unused += self._pass_masks(rest, masks, filled, kwargs)
+        lost += self._pass_masks(rest, masks, filled, kwargs)
         free = [name for name in self._optional if name not in filled and name not in kwargs]
         for key, item in others.items():
             if key in free and key not in NOT_INPUTS:
                 kwargs[key] = item
-            elif key not in NOT_INPUTS and _could_be_input(item, batch[0], free, len(others)):
-                unused.append(key)
-        return Arguments(args, kwargs, unused)
+            else:
+                spare[key] = item
+        return Arguments(args, kwargs, spare, lost)
 
     def _by_name(self, batch: Any, items: dict[Any, Any]) -> Arguments:
         masks = {key: mask for key, mask in self.masks(batch).items() if key not in NOT_INPUTS}
@@ -129,17 +155,16 @@ class Feed:
             fits = fits and not sole
         is_clear = isinstance(batch, Mapping) and (fits or len(tensors) == 1)
         if not (fits or sole) or (not fits and self._required == ["batch"]):
-            return Arguments([batch], {}, [])
+            return Arguments([batch], {}, {}, [])
         if not is_clear and self._runs_whole(batch):
-            return Arguments([batch], {}, [])
+            return Arguments([batch], {}, {}, [])
         args = [] if fits else [items[sole[0]]]
         filled = self._names[: len(args)]
         given = named if fits else [key for key in self._names[1:] if key in items]
         kwargs = {key: items[key] for key in given if key not in masks}
-        unused = self._pass_masks(items, masks, [*filled, *kwargs], kwargs)
-        return Arguments(
-            args, kwargs, unused + [key for key in inputs if fits and key not in named]
-        )
+        lost = self._pass_masks(items, masks, [*filled, *kwargs], kwargs)
+        used = {*kwargs, *masks, *([] if fits else sole)}
+        return Arguments(args, kwargs, {key: items[key] for key in items if key not in used}, lost)
 
     def _pass_masks(
         self,
@@ -207,28 +232,3 @@ def _is_input(key: Any, item: Any) -> bool:
 
 def _side(name: Any) -> bool:
     return str(name).startswith(("decoder_", "tgt_"))
-
-
-def _could_be_input(item: Any, first: Any, free: list[str], n_left: int) -> bool:
-    """Whether an item that follows the inputs in a tuple may be more than a target."""
-    x, free = first_tensor(first), [name for name in free if name not in NOT_INPUTS]
-    for key, other in leaves(item):
-        other = first_tensor(other)
-        if other is None or x is None or key in NOT_INPUTS:
-            continue
-        if other.shape == x.shape and other.dtype == x.dtype and _is_own_target(x, other):
-            continue
-        if other.dim() == 1:
-            if free and (n_left > 1 or "len" in free[0]):
-                return True
-            continue
-        same_kind = other.dim() == x.dim() and other.is_floating_point() == x.is_floating_point()
-        same_channels = other.shape[1:2] == x.shape[1:2] or other.shape[-1] == x.shape[-1] > 1
-        if free or (same_kind and (same_channels or not x.is_floating_point())):
-            return True
-    return False
-
-
-def _is_own_target(x: Any, y: Any) -> bool:
-    """As for an autoencoder, or a model of the next token."""
-    return bool(torch.equal(x, y) or (x.dim() > 1 and torch.equal(x[:, 1:], y[:, :-1])))

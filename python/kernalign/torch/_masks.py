@@ -33,9 +33,12 @@ def unnamed_mask(batch: Any) -> int | None:
 
 def _are_classes(marks: Any, x: Any) -> bool:
     """Labels with a column per class have a mask's shape if `x` has as many channels."""
-    if not x.is_floating_point() or (x.dim() == 3 and (marks.sum(1) != 1).any()):
-        return False
-    return not (_is_constant(x, marks) or _is_constant(x, ~marks))
+    return (x.dim() > 3 or bool((marks.sum(1) == 1).all())) and not shows_padding(x, marks)
+
+
+def shows_padding(x: Any, marks: Any) -> bool:
+    """Whether `x` bears out that `marks` is a mask: it holds tokens, or is constant on one side."""
+    return not x.is_floating_point() or _is_constant(x, marks != 0) or _is_constant(x, marks == 0)
 
 
 def masks_in(batch: Any, inverted: dict[str, bool], unnamed: int | None = None) -> dict[Any, Any]:

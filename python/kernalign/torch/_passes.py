@@ -33,11 +33,13 @@ class Stream:
 def start(loader: Loader, recorders: Sequence[Recorder]) -> Stream:
     """Learn from the first batch how to call the models, and what their layers are."""
     first, batches = loader.started()
-    unused, *others = (recorder.start(first) for recorder in recorders)
-    if unused := [key for key in unused if all(key in keys for keys in others)]:
+    each = [recorder.start(first) for recorder in recorders]
+    dropped = [key for key in each[0] if all(key in keys for keys in each)]
+    if unused := [key for key in dropped if any(keys[key] for keys in each)]:
         raise InvalidInputError(
             f"the batches of {loader.argument} hold the items {unused}, which could be inputs but "
-            "would not reach the model; if they are for a second model, pass them in loader_b, "
+            "would not reach the model; if they are for a second model, pass them in loader_b; "
+            "give a mask the key 'attention_mask'; "
             "and else say how to call the model, as in forward=lambda model, batch: model(batch[0])"
         )
     for recorder in recorders:

@@ -45,8 +45,8 @@ class Recorder:
         # Recorders with equal settings record the same.
         self.settings = model, chosen, pool, forward
 
-    def start(self, batch: Any) -> list[Any]:
-        """Get ready for batches like this one. Returns the keys of inputs that it would not use."""
+    def start(self, batch: Any) -> dict[Any, bool]:
+        """Get ready for batches like this one. Returns what `Feed.unused` does."""
         self._feed = Feed(self._model, self._forward, batch)
         return self._feed.unused(batch)
 
