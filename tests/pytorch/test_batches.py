@@ -185,3 +185,24 @@ def test_samples_are_not_taken_for_batches(mlp):
             with pytest.raises(ka.InvalidInputError, match="DataLoader"):
                 compare_models(model, model, samples)
     assert_rows(activations(mlp, DataLoader(BATCHES, batch_size=None)), by_hand(mlp, X))
+
+
+@pytest.mark.parametrize("is_buffer", [False, True])
+def test_trial_runs_leave_no_state_for_the_first_batch(is_buffer):
+    def forward(x, extra=None):
+        out, model.state = model.cell(x, model.state)
+        return out
+
+    model, x = Calls(forward, cell=nn.GRU(3, 4, batch_first=True)), torch.randn(3, 8, 5, 3)
+    if is_buffer:
+        model.register_buffer("state", None)
+    model.state = None
+    expected = torch.cat([model(batch) for batch in x])
+    model.state = None
+    assert_rows(activations(model, [(batch, torch.arange(8)) for batch in x]), [expected])
+
+
+def test_a_lazy_model_stays_built():
+    model = nn.Sequential(nn.LazyLinear(4), nn.LazyBatchNorm1d()).eval()
+    assert_rows(activations(model, BATCHES), by_hand(model, X))
+    assert model[0].in_features == 6

@@ -16,7 +16,7 @@ from ._masks import (
     shows_padding,
     unnamed_mask,
 )
-from ._models import unwrapped
+from ._models import on_trial, unwrapped
 from ._spare import Trials
 from ._torch import torch
 
@@ -97,7 +97,8 @@ class Feed:
     def _trial(self, args: list[Any], kwargs: dict[str, Any]) -> Any:
         """The output for the first sample."""
         one, named = take({"args": dict(enumerate(args)), "kwargs": kwargs}, [0, 0]).values()
-        return first_tensor(self._call(list(one.values()), named))
+        with on_trial(self.model):
+            return first_tensor(self._call(list(one.values()), named))
 
     def prepare(self, batch: Any) -> tuple[Any, Callable[[], object]]:
         """The model's copy of the batch, and the call. This may itself run the model."""
@@ -198,7 +199,8 @@ class Feed:
         """Whether the model takes the batch as one argument, where its signature cannot tell."""
         if self._takes_whole is None:
             try:
-                self.model(copy_for(self.model, take(batch, [0, 0])))
+                with on_trial(self.model):
+                    self.model(copy_for(self.model, take(batch, [0, 0])))
                 self._takes_whole = True
             except Exception:
                 self._takes_whole = False

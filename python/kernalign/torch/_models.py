@@ -70,6 +70,33 @@ def evaluating(*models: Any) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def on_trial(model: Any) -> Iterator[None]:
+    """Undo what a run assigns to the modules, such as a hidden state for the next batch."""
+    saved = [(each, _make(each), dict(vars(each)), dict(each._buffers)) for each in model.modules()]
+    try:
+        yield
+    finally:
+        for module, make, attributes, buffers in saved:
+            # A module that builds itself on its first run stays built.
+            if _make(module) == make:
+                for name in vars(module).keys() - attributes.keys():
+                    del vars(module)[name]
+                vars(module).update(attributes)
+                module._buffers.update(buffers)
+
+
+def _make(module: Any) -> tuple[Any, ...]:
+    weights = [(name, id(weight)) for name, weight in module._parameters.items()]
+    return (
+        type(module),
+        len(module._forward_pre_hooks),
+        *weights,
+        *module._modules,
+        *module._buffers,
+    )
+
+
 def _restore_modes(modes: list[tuple[Any, bool]]) -> None:
     # `train` reaches a module's children, which come later in the list.
     for module, training in modes:

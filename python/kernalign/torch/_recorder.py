@@ -15,7 +15,7 @@ from ._axes import survey
 from ._batches import batch_size, first_tensor
 from ._feed import Feed, Forward
 from ._masks import padded_and_not
-from ._models import ensure_model, unwrapped
+from ._models import ensure_model, on_trial, unwrapped
 from ._pooling import POOLS, Pool, Pooled, pooled
 from ._rows import Rows
 from ._selection import LayerChoice, Selection
@@ -125,7 +125,8 @@ class Recorder:
         padded, trimmed = runs = self._new_rows(), self._new_rows()
         try:
             for rows, sample in zip(runs, padded_and_not(batch, mask), strict=True):
-                self._record_into(rows, sample)
+                with on_trial(self._model):
+                    self._record_into(rows, sample)
             changed = [label for label in padded if _differ(padded[label], trimmed[label])]
         except Exception:  # The model takes one length, so only what is pooled can be trusted.
             axes = self._survey.axes

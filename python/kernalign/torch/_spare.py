@@ -6,6 +6,7 @@ from typing import Any
 
 from ._batches import batch_size, copy_for, first_tensor, take
 from ._masks import is_binary
+from ._models import on_trial
 from ._torch import torch
 
 FAILED = object()
@@ -88,7 +89,8 @@ class Trials:
         try:
             given = copy_for(self._model, take(given, [0, 0]) if short else given)
             args = [given.pop(key) for key in list(given) if isinstance(key, int)]
-            return first_tensor(self._model(*args, **given))
+            with on_trial(self._model):
+                return first_tensor(self._model(*args, **given))
         except Exception:
             return FAILED
 

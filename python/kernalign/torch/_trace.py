@@ -14,7 +14,7 @@ from typing import Any
 from ._batches import first_tensor
 from ._feed import Feed
 from ._masks import masks_in
-from ._models import is_scripted
+from ._models import is_scripted, on_trial
 from ._torch import torch
 
 Shape = tuple[int, ...]
@@ -81,7 +81,7 @@ def trace(feed: Feed, batch: Any) -> Call:
         stack[-1].children.append(call)
 
     # Outside inference mode, tensors count their changes in place.
-    with ExitStack() as hooks, torch.inference_mode(False), torch.no_grad():
+    with on_trial(feed.model), ExitStack() as hooks, torch.inference_mode(False), torch.no_grad():
         for name, module in feed.model.named_modules():
             # Parametrisations put out weights, not activations.
             if "parametrizations" not in name.split(".") and not is_scripted(module):
