@@ -247,3 +247,8 @@ def test_a_scripted_model_is_refused(mlp):
         with pytest.raises(ka.InvalidInputError, match="scripted or traced"):
             activations(model, BATCHES)
     assert_rows(activations(partly, BATCHES, layers="1"), [mlp(X).tanh()])
+
+
+def test_names_may_come_in_an_array():
+    model, x = nn.Sequential(nn.Linear(3, 4), nn.Tanh()), torch.randn(10, 3)
+    assert_rows(activations(model, [x], layers=np.array(["0", "1"])), by_hand(model, x))

@@ -25,7 +25,8 @@ class Selection:
         self._modules = dict(model.named_modules(remove_duplicate=False))
         self._modules |= dict(inner.named_modules(remove_duplicate=False))
         self._names = [name for name, _ in inner.named_modules(remove_duplicate=False)]
-        self.preset = "all" if layers is None else layers if layers in ("all", "blocks") else None
+        is_preset = isinstance(layers, str) and layers in ("all", "blocks")
+        self.preset = "all" if layers is None else layers if is_preset else None
         self.wanted: dict[Any, Hashable | None] = {}
         if isinstance(layers, Mapping):
             self.wanted = dict(layers)
