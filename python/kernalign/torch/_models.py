@@ -73,7 +73,8 @@ def evaluating(*models: Any) -> Iterator[None]:
 @contextmanager
 def on_trial(model: Any) -> Iterator[None]:
     """Undo what a run assigns to the modules, such as a hidden state for the next batch."""
-    saved = [(each, _make(each), dict(vars(each)), dict(each._buffers)) for each in model.modules()]
+    modules = [each for each in model.modules() if not is_scripted(each)]
+    saved = [(each, _make(each), dict(vars(each)), dict(each._buffers)) for each in modules]
     try:
         yield
     finally:
