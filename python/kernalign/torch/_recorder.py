@@ -15,7 +15,7 @@ from ._axes import survey
 from ._batches import batch_size, first_tensor
 from ._feed import Feed, Forward
 from ._masks import padded_and_not
-from ._models import ensure_model, unwrapped
+from ._models import ensure_model, on_trial, unwrapped
 from ._pooling import POOLS, Pool, Pooled, pooled
 from ._rows import Rows
 from ._selection import LayerChoice, Selection
@@ -45,8 +45,8 @@ class Recorder:
         # Recorders with equal settings record the same.
         self.settings = model, chosen, pool, forward
 
-    def start(self, batch: Any) -> list[Any]:
-        """Get ready for batches like this one. Returns the keys of inputs that it would not use."""
+    def start(self, batch: Any) -> dict[Any, bool]:
+        """Get ready for batches like this one. Returns what `Feed.unused` does."""
         self._feed = Feed(self._model, self._forward, batch)
         return self._feed.unused(batch)
 
@@ -55,10 +55,12 @@ class Recorder:
         usable = self._survey.axes
         self._has_masks = any(call.masks for call in usable)
         if self._pool == "tokens":
+            # A causal mask is a mask too, but marks no padding.
+            is_padded = any(axes.tokens or axes.escapes_masks for axes in usable.values())
             usable = {
                 call: axes
                 for call, axes in usable.items()
-                if axes.tokens or axes.escapes_masks or (axes.positions and not self._has_masks)
+                if axes.tokens or axes.escapes_masks or (axes.positions and not is_padded)
             }
         self._layers = self._selection.layers(self._survey, usable)
         self._n_calls = Counter(call.module for call in self._survey.root.within())
@@ -123,7 +125,8 @@ class Recorder:
         padded, trimmed = runs = self._new_rows(), self._new_rows()
         try:
             for rows, sample in zip(runs, padded_and_not(batch, mask), strict=True):
-                self._record_into(rows, sample)
+                with on_trial(self._model):
+                    self._record_into(rows, sample)
             changed = [label for label in padded if _differ(padded[label], trimmed[label])]
         except Exception:  # The model takes one length, so only what is pooled can be trusted.
             axes = self._survey.axes
@@ -159,7 +162,7 @@ class Recorder:
             for module in modules:
                 hooks.enter_context(module.register_forward_hook(keep))
             for module in {call.module for call in self._survey.root.children}:
-                note = partial(add_masks_of_call, masks)
+                note = partial(add_masks_of_call, self._feed, masks)
                 hooks.enter_context(module.register_forward_pre_hook(note, with_kwargs=True))
             run()
         for label, call in self._layers.items():
