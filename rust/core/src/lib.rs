@@ -45,10 +45,10 @@ mod alignment;
 mod discriminant;
 
 mod kernel_matrix;
-mod representations;
 mod variable;
 
 mod independence;
+mod representations;
 
 mod screening;
 

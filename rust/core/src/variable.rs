@@ -1,4 +1,4 @@
-//! One variable of a test, before its kernel has met its rows.
+//! One variable of a test or one layer of a network, before its kernel has met its rows.
 
 use crate::error::Result;
 use crate::exec::checkpoint_at;

@@ -159,7 +159,7 @@ mod tests {
     #[test]
     fn a_matrix_that_must_be_symmetric_is_checked() {
         // Its row sums are its column sums, so only the probe can tell.
-        let cycle: Vec<f64> = (0..25).map(|at| f64::from((at / 5 + 1) % 5 == at % 5)).collect();
+        let cycle: Vec<f64> = (0..25).map(|at| -f64::from((at / 5 + 1) % 5 == at % 5)).collect();
         let matrix = Matrix::row_major(&cycle, 5, 5).unwrap();
         let (as_it_is, checked) = (Gram::dense(matrix).unwrap(), Gram::symmetric(matrix).unwrap());
         let transposed = Gram::dense(matrix.transposed()).unwrap();

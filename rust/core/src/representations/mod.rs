@@ -11,20 +11,13 @@ use crate::alignment::{Pairs, PairwiseProducts, pairwise_products};
 use crate::error::{Error, Result};
 use crate::exec::Job;
 use crate::gram::Gram;
-use crate::kernel::Kernel;
-use crate::matrix::Matrix;
+use crate::variable::Variable;
 
 /// Every task holds a sum for each pair of layers.
 const MAX_LAYERS: usize = 2000;
 
 /// One layer's response to the samples.
-#[derive(Debug, Clone)]
-pub enum Layer<'a> {
-    /// Activations, one row for each sample, and their kernel.
-    Samples(Matrix<'a>, &'a Kernel),
-    /// A kernel matrix in any form.
-    Gram(Gram<'a>),
-}
+pub type Layer<'a> = Variable<'a>;
 
 /// The CKA of each layer of one network with each layer of another.
 #[derive(Debug, Clone, PartialEq)]
