@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import _kernalign
 from .._errors import InvalidInputError
-from .._input import FloatArray, encode_columns, read
+from .._input import FloatArray, encode_columns, has_fractions, read
 from .._input.floats import HUGE
 from .._kernels import RBF, TYPED, Auto, Kernel, Mixed, Ordinal, as_kernel
 from .._operands import BALANCED, for_types
@@ -95,9 +95,8 @@ def _has_few_levels(variable: Variable) -> bool:
     source, name = variable.source, variable.source.name
 
     def are_levels(values: Block) -> bool:
-        # Doubled, since the core takes numbers that never repeat for measurements.
-        rows = read(np.concatenate([values, values]), name).numbers()
-        return (rows == rows[0]).all() or Auto()._core.resolved(rows, name)[0] == "ordinal"
+        table = read(values, name)
+        return len(np.unique(table.numbers())) <= _kernalign.MAX_LEVELS and not has_fractions(table)
 
     if not leading(source, TELLING_ROWS, are_levels):
         return False
