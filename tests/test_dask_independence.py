@@ -133,11 +133,9 @@ def variable_of_kind(kind, rng):
         "a rare column": lambda: np.c_[rng.normal(size=N), 1e-3 * unseen],
         "rare rows": lambda: np.c_[unseen, -50.0 * unseen],
         "mixed": lambda: np.array([rng.normal(size=N).tolist(), names.tolist()], object).T,
-        "days": lambda: np.datetime64("2024-01-01") + rng.integers(10, size=N),
-        "months": lambda: np.datetime64("2024-01") + rng.integers(30, size=N),
-        "date objects": lambda: (np.datetime64("2024-01-01") + rng.integers(99, size=N)).astype(
-            object
-        ),
+        "days": lambda: rng.integers(10, size=N).astype("datetime64[D]"),
+        "months": lambda: rng.integers(30, size=N).astype("datetime64[M]"),
+        "date objects": lambda: (rng.integers(99, size=N).astype("datetime64[D]")).astype(object),
         "huge": lambda: 4 * 10**18 + 7 * rng.integers(999, size=N),
         "four ones": lambda: np.arange(N) < 4,
     }[kind]()
