@@ -59,7 +59,7 @@ bench-dask: $(VENV)/.group-test build
 bench-networks: $(VENV)/.group-bench build
 	$(BIN)/python benches/networks.py $(K)
 
-# `make simulations T="size tail"` selects tables; all of them take about ten minutes of one core.
+# `make simulations T="size tail"` selects tables; all of them take about twenty minutes.
 simulations: $(VENV)/.group-bench build
 	cd benches && $(BIN)/python -m simulations $(T)
 
