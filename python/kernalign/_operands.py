@@ -99,7 +99,8 @@ def samples_operand(
     """The kernel that applies to these samples, and its matrix, which may be only for centring."""
     used = as_kernel(kernel)
     if isinstance(used, TYPED):
-        used, [rows] = _typed_rows(used, [table])
+        [rows], types = encode_columns(table)
+        used = for_types(used, types)
     elif table.categorical or isinstance(used, Delta):
         is_exact = table.keys is not None or table.column(0).dtype.kind in "iubUS"
         if table.shape[1] == 1 and is_exact and not (table.gaps or used == BALANCED):
@@ -124,23 +125,15 @@ def kernel_and_rows(
     if isinstance(kernel, TYPED):
         if not (shift or tables[-1].categorical):
             _numbers(kernel, tables, ())
-        return _typed_rows(kernel, tables, resolve=True)
+        rows, types = encode_columns(*tables)
+        kernel = for_types(kernel, types)
+        kernel = kernel._resolved(kernel._core.resolved(rows[-1], tables[-1].name))
+        return for_types(kernel, types), rows
     if isinstance(kernel, Delta):
         return kernel, encode_rows(*tables)
     if all(map(Table.is_categorical, tables)):
         return as_kernel("delta"), encode_rows(*tables)
     return kernel, _numbers(kernel, tables, _DIFFERENCES if shift else ())
-
-
-def _typed_rows(
-    kernel: Kernel, tables: Sequence[Table], resolve: bool = False
-) -> tuple[Kernel, list[FloatArray]]:
-    rows, types = encode_columns(*tables)
-    kernel = for_types(kernel, types)
-    if resolve:
-        kernel = kernel._resolved(kernel._core.resolved(rows[-1], tables[-1].name))
-        kernel = for_types(kernel, types)
-    return kernel, rows
 
 
 def for_types(kernel: Kernel, types: Sequence[str] | None) -> Kernel:

@@ -48,7 +48,7 @@ def resolved(variable: Variable, budget: float = DEFAULT_MAX_MEMORY) -> tuple[Va
         plain = replace(variable, kernel=RBF())
         rows_for_median(plain, budget)
         kernel = Ordinal(median(plain, Survey.of(plain, [spread(1, source.n)])) or 1.0)
-    return replace(variable, kernel=kernel), kernel
+    return variable.with_kernel(kernel), kernel
 
 
 def as_features(variable: Variable) -> Variable:

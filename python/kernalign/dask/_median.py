@@ -52,10 +52,8 @@ def stand_in(variable: Variable, survey: Survey, *, by_column: bool = False) -> 
     is_missed = by_column and (tied & (survey.summary["spread"] > 0)).any()
     if source.n <= _kernalign.MEDIAN_ROWS or not (tied.all() or is_missed):
         return sample
-    first, keep = (
-        task("first", lambda rows: rows[:1], sample),
-        _differing if tied.all() else _extremes,
-    )
+    first = task("first", lambda rows: rows[:1], sample)
+    keep = _differing if tied.all() else _extremes
     others = total(each_block("rare", keep, [source], first), stacked, variable.progress)
     return task("stand-in", _interleaved, sample, others)
 

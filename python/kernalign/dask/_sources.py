@@ -153,11 +153,9 @@ def complete_rows(sources: Sequence[Source], progress: bool | None) -> list[Sour
     kept = fetch(total(parts, lambda a, b: np.hstack([a, b]), progress))
     if not kept.any():
         raise InsufficientDataError("every row has a missing value; drop the emptiest columns")
-    return (
-        [replace(each, array=each.array[kept]) for each in sources]
-        if not kept.all()
-        else [*sources]
-    )
+    if kept.all():
+        return [*sources]
+    return [replace(each, array=each.array[kept]) for each in sources]
 
 
 def _are_complete(names: Sequence[str], first_row: int, *blocks: Block) -> NDArray[np.bool_]:

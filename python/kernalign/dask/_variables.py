@@ -122,6 +122,12 @@ class Variable:
     def classes(self) -> Classes | None:
         return classes_of(self.source, self.progress)
 
+    def with_kernel(self, kernel: Kernel) -> "Variable":
+        """Keeps the classes if they were found, since they cost a pass under any kernel."""
+        other = replace(self, kernel=kernel)
+        vars(other).update(vars(self), kernel=kernel)
+        return other
+
 
 def classes_of(source: Source, progress: bool | None) -> Classes | None:
     """By one pass; `None` if they are too many for indicators."""

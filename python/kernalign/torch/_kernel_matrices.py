@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._errors import DimensionMismatchError, InvalidInputError
+from .._kernalign import MEDIAN_ROWS, spread_rows
 from .._kernels import (
     RBF,
     Cosine,
@@ -17,7 +18,6 @@ from .._kernels import (
     Polynomial,
     as_kernel,
 )
-from ..reference.kernels import MEDIAN_ROWS, _spread_rows
 from ._torch import is_transformed, torch
 
 KINDS = (Linear, Cosine, Polynomial, RBF, Laplacian, Matern, Distance)
@@ -162,6 +162,6 @@ def _for_median(measures: Any, n_columns: int) -> Any:
     if n <= MEDIAN_ROWS or n_columns == 1:
         # Having each value twice leaves the median as it is, and costs little for few rows.
         return measures.take(_pairs(n, device)) if n > MAX_DOUBLED else measures
-    rows = torch.tensor(_spread_rows(n), device=device)
+    rows = torch.tensor(spread_rows(MEDIAN_ROWS, n), device=device)
     values = measures[rows][:, rows].take(_pairs(MEDIAN_ROWS, device))
     return values if values.any() else measures[rows[0]]
