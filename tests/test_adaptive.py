@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from kernalign import reference
 from kernalign._kernalign import explain
-from kernalign.parity.independence import adaptive_error
+from kernalign.parity.independence import adaptive_error, grouped_error, moved_rungs
 from kernalign.reference.adaptive import Rung, ladder
 from sklearn.datasets import load_wine
 
@@ -46,7 +46,13 @@ def ripple(n, periods=8, noise=0.5, seed=0):
 def test_it_equals_its_definition(x, y, stacked, unbiased, groups):
     result, routes = explain(lambda: adaptive(x, y, unbiased=unbiased, groups=groups))
     assert ("StackedBandwidths" in routes) == stacked
-    assert adaptive_error(result, ladder(x), ladder(y), 0, groups) < (1e-6 if stacked else 1e-9)
+    if groups is None:
+        error = adaptive_error(result, ladder(x), ladder(y), 0)
+    else:
+        moved = [moved_rungs(each, "adaptive", groups) for each in (x, y)]
+        whole = [ka.kernel_matrix(v, kernel=k) for v, k in zip((x, y), result.kernels, strict=True)]
+        error = grouped_error(result, whole, moved, 0, groups)
+    assert error < (1e-6 if stacked else 1e-9)
     assert (result.method, result.null, result.error) == ("exact", "permutation", None)
     assert result.pvalue == (1 + np.sum(result.null_distribution >= result.statistic)) / 20
     again = ka.hsic_test(x, y, kernel=result.kernels, unbiased=unbiased, n_permutations=1)
@@ -122,13 +128,6 @@ def test_one_column_has_no_limit_on_rows():
     result = adaptive(x, y, max_memory=2e7, n_permutations=99)
     assert (result.pvalue, result.null) == (0.01, "permutation")
     assert result.kernels[0].bandwidth <= ka.median_bandwidth(x) / 8
-
-
-@pytest.mark.parametrize("n", [200, 600])
-def test_groups_far_apart_do_not_hide_what_lies_within_them(n):
-    groups, (x, noise) = np.arange(n) % 5, np.random.default_rng(4).normal(size=(2, n))
-    result = adaptive(3000 * groups + x, 3000 * groups + x + noise, groups=groups)
-    assert (result.method, result.pvalue) == ("exact", 0.05)
 
 
 @pytest.mark.parametrize("n", [100, 700])

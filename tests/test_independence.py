@@ -10,8 +10,9 @@ import pandas as pd
 import polars as pl
 import pytest
 from kernalign import reference
-from kernalign.parity.independence import drawn_orders, replay_error
+from kernalign.parity.independence import drawn_orders, grouped_error, moved_rungs, replay_error
 from kernalign.parity.scores import KERNELS
+from kernalign.reference.adaptive import Rung
 from scipy.stats import chisquare
 from support import (
     TIMEOUT,
@@ -63,7 +64,14 @@ def assert_replays(first, second, groups=None, n_permutations=5, **options):
     (x, x_kernel, k), (y, y_kernel, l) = first, second
     options |= {"groups": groups, "n_permutations": n_permutations}
     result = ka.hsic_test(x, y, kernel=(x_kernel, y_kernel), rng=3, **options)
-    assert replay_error(result, k, l, 3, groups) < 1e-9
+    if groups is None:
+        assert replay_error(result, k, l, 3) < 1e-9
+        return result
+    moved = [
+        [Rung(matrix, "")] if kernel is None else moved_rungs(values, kernel, groups)
+        for values, kernel, matrix in (first, second)
+    ]
+    assert grouped_error(result, (k, l), moved, 3, groups) < 1e-9
     return result
 
 

@@ -41,8 +41,10 @@ def test_a_route_permutes_as_its_fallback(route, pair, options, taken, instead, 
         return ka.hsic_test(*pair, unbiased=unbiased, groups=groups, rng=0, **options)
 
     (special, routes), (general, others) = explain(call), explain(call, forbidden=[route])
-    assert route in routes
-    assert (engines(routes), engines(others)) == (taken, instead)
+    # Classes that are centred within groups are features.
+    if not (grouped and route in ("SubsetSums", "ContingencyPermutations")):
+        assert route in routes
+        assert (engines(routes), engines(others)) == (taken, instead)
     assert special.pvalue == general.pvalue
     error = np.abs(special.null_distribution - general.null_distribution).max()
     assert error < 1e-7 * general.null_distribution.std()
@@ -123,8 +125,9 @@ def test_rounded_sums_keep_six_digits(n, unit, unbiased, rng):
 
 
 def test_draws_that_rounding_cannot_rank_are_computed_again(rng):
-    # Swaps within the pairs change the statistic by far less than float32 resolves.
-    x, y = rng.normal(size=(2, 550, 6)).repeat(2, axis=1) + 1e-2 * rng.normal(size=(2, 1100, 6))
+    # x and y hardly vary in the same pairs, so swaps change less than float32 resolves.
+    sizes = np.array([[1, 1e-3], [1e-3, 1]]).repeat(550, axis=1)[..., None]
+    x, y = rng.normal(size=(2, 550, 6)).repeat(2, axis=1) + sizes * rng.normal(size=(2, 1100, 6))
     rounded, exact, routes = rounded_and_exact(x, y, groups=np.arange(1100) // 2)
     assert "CloseDraws" in routes
     assert 0.05 < rounded.pvalue < 0.99

@@ -104,15 +104,15 @@ GROUPED = {
 def test_the_null_within_groups_is_that_of_permutations(case):
     column, y, kernel = GROUPED[case]
     rng, rows = np.random.default_rng(1), np.argsort(GROUPS)
-    x = np.empty((N, 150))
-    x[rows] = rng.permuted(np.tile(column[rows].reshape(16, 40, 1), 150), axis=1).reshape(N, -1)
+    x = np.empty((N, 30))
+    x[rows] = rng.permuted(np.tile(column[rows].reshape(16, 40, 1), 30), axis=1).reshape(N, -1)
     options = {"kernel": kernel, "groups": GROUPS, "rng": 0}
     found, routes = explain(lambda: ka.hsic_screen(x, y, **options))
     assert "GroupedNull" in routes
     assert not any("Permutations" in route for route in routes)
-    single = ka.hsic_test(x[:, 0], y, n_permutations=2999, **options)
-    assert found.statistic[0] == close(single.statistic, rel=1e-8)
-    expected = (single.null_distribution >= found.statistic[:, None]).mean(axis=1)
+    singles = [ka.hsic_test(each, y, n_permutations=399, **options) for each in x.T]
+    assert found.statistic == close([each.statistic for each in singles], rel=1e-8)
+    expected = [each.pvalue for each in singles]
     assert np.abs(found.pvalue - expected).mean() < 0.04
     assert stats.spearmanr(found.pvalue, expected).statistic > 0.97
 

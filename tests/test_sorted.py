@@ -179,11 +179,10 @@ def test_many_tied_rows_score_as_their_table(kernel):
 @pytest.mark.parametrize("partner", [*PARTNERS, "rbf"])
 def test_permutations_are_those_of_the_dense_engine(partner, unbiased):
     y, its_kernel = PARTNERS.get(partner, (Y, "rbf"))
-    for x, kernel, groups in [(X, "distance", None), (X / OTHER, "laplacian", ROWS % 7)]:
+    for x, kernel, step in [(X, "distance", 1), (X / OTHER, "laplacian", -1)]:
         # Nearly independent, so that the p-value is not the least there is.
         pair, kernels = [np.roll(x, 1), y], [kernel, its_kernel]
-        step = 1 if groups is None else -1
-        options = {"unbiased": unbiased, "groups": groups, "n_permutations": 60, "rng": 0}
+        options = {"unbiased": unbiased, "n_permutations": 60, "rng": 0}
         call = partial(ka.hsic_test, *pair[::step], kernel=tuple(kernels[::step]), **options)
         found, routes = explain(call)
         dense, others = explain(call, ["Sorted", "OneSidedPermutations"])

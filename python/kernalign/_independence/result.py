@@ -21,8 +21,8 @@ class HSICTestResult(Stored):
             With `given`, it and `statistic` are partial: they describe what is not explained.
         null_distribution: The statistic of each permutation; `None` for the spectral null. In an
             adaptive test, or with `clusters`, it holds a combined score, rescaled so that it can be
-            compared with `statistic`. From 1,024 rows on, an exact test may keep only six digits
-            here; its p-value stays exact.
+            compared with `statistic`; with `groups`, HSIC within them, shifted likewise. From 1,024
+            rows on, an exact test may keep only six digits here; its p-value stays exact.
         method: `"exact"`, `"nystrom"` or `"rff"`; or `"binned"`, in an adaptive test.
         null: `"permutation"` or `"spectral"`.
         unbiased: Whether the statistic is the unbiased one.

@@ -4,7 +4,7 @@ The core's random choices are read back and handed to the reference.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,17 @@ from kernalign import _factors, _independence, _kernalign, _matrices, reference
 from kernalign._factors import KernelFactor
 from kernalign._independence import HSICTestResult
 from kernalign._input import encode_labels, read
+from kernalign._kernels import KernelLike
 from kernalign._matrices import KernelMatrix
 from kernalign._parameters import seed_from
 from kernalign.parity._report import TOLERANCES, Comparison, relative_error
 from kernalign.parity.scores import KERNELS
 from kernalign.reference.adaptive import Rung, fuse, ladder
 from kernalign.reference.factors import fourier_features
-from kernalign.reference.independence import hsic_scale, permutation_test
+from kernalign.reference.groups import drawn_together
+from kernalign.reference.independence import grouped_test, hsic_scale, permutation_test
 from kernalign.reference.kernels import Floats, euclidean_distances, from_distances
+from kernalign.reference.schemes import codes_of
 
 
 def comparisons(rng: np.random.Generator) -> Iterator[Comparison]:
@@ -36,26 +39,49 @@ def drawn_orders(n: int, seed: int, count: int, groups: Any = None, skip: int = 
     return np.array(_kernalign.permutations(n, labels, seed_from(seed), count, skip))
 
 
-def replay_error(
-    result: HSICTestResult, k: Floats, l: Floats, seed: int, groups: Any = None
-) -> float:
+def replay_error(result: HSICTestResult, k: Floats, l: Floats, seed: int) -> float:
     """The worst error of a permutation test, against one of whole matrices with the same orders."""
-    assert result.null_distribution is not None
-    orders = drawn_orders(len(k), seed, len(result.null_distribution), groups)
-    pvalue, statistics = permutation_test(k, l, orders, result.unbiased)
-    ours = [result.statistic, *result.null_distribution]
-    theirs = [reference.hsic(k, l, unbiased=result.unbiased), *statistics]
-    scale = hsic_scale(k, l, result.unbiased)
-    return max(relative_error(ours, theirs, scale), relative_error(result.pvalue, pvalue))
+    found = permutation_test(k, l, _orders_of(result, seed), result.unbiased)
+    return _worst_error(result, k, l, *found)
 
 
-def adaptive_error(
-    result: HSICTestResult, x: list[Rung], y: list[Rung], seed: int, groups: Any = None
-) -> float:
+def adaptive_error(result: HSICTestResult, x: list[Rung], y: list[Rung], seed: int) -> float:
     """`replay_error` for an adaptive test of these ladders."""
+    pvalue, statistics, ((k, _), (l, _)) = fuse(x, y, _orders_of(result, seed), result.unbiased)
+    return _worst_error(result, k, l, pvalue, statistics)
+
+
+def grouped_error(
+    result: HSICTestResult,
+    whole: Sequence[Floats],
+    moved: Sequence[list[Rung]],
+    seed: int,
+    groups: Any,
+) -> float:
+    """The same for `groups`, given the `whole` matrices and the ladders of the `moved` rows."""
+    (k, l), (x, y), orders = whole, moved, _orders_of(result, seed, groups)
+    pvalue, excesses, _ = grouped_test(x, y, codes_of(groups), orders, len(x + y) > 2)
+    statistics = reference.hsic(k, l, unbiased=result.unbiased) + excesses
+    return _worst_error(result, k, l, pvalue, statistics)
+
+
+def moved_rungs(x: Any, kernel: KernelLike, groups: Any) -> list[Rung]:
+    """The kernel matrices of x by which a test in `groups` ranks its draws."""
+    moved = drawn_together(x, "auto" if kernel == "adaptive" else kernel, codes_of(groups))
+    if kernel == "adaptive":
+        return ladder(moved)
+    return [Rung(reference.kernel_matrix(moved, kernel=kernel), "")]
+
+
+def _orders_of(result: HSICTestResult, seed: int, groups: Any = None) -> Any:
     assert result.null_distribution is not None
-    orders = drawn_orders(result.n_samples, seed, len(result.null_distribution), groups)
-    pvalue, statistics, ((k, _), (l, _)) = fuse(x, y, orders, result.unbiased)
+    return drawn_orders(result.n_samples, seed, len(result.null_distribution), groups)
+
+
+def _worst_error(
+    result: HSICTestResult, k: Floats, l: Floats, pvalue: float, statistics: Floats
+) -> float:
+    assert result.null_distribution is not None
     ours = [result.statistic, *result.null_distribution]
     theirs = [reference.hsic(k, l, unbiased=result.unbiased), *statistics]
     scale = hsic_scale(k, l, result.unbiased)
@@ -89,23 +115,22 @@ def _errors(rng: np.random.Generator, precision: str) -> Iterator[tuple[str, flo
     yield from _default_errors(rng, precision)
     y, labels = x[:, :2] ** 2 + x[:, 7:], np.digitize(x[:, 0] + x[:, 1], [-0.5, 0.5])
     seed = int(rng.integers(2**32))
-    for other, kernels, groups in (
-        (y, ("rbf", "laplacian"), None),
-        (y, ("linear", "linear"), labels),
-        (labels, ("rbf", "delta"), None),
-        (labels, ("linear", "delta"), None),
+    for other, kernels in (
+        (y, ("rbf", "laplacian")),
+        (y, ("linear", "linear")),
+        (labels, ("rbf", "delta")),
+        (labels, ("linear", "delta")),
     ):
         k = reference.kernel_matrix(x, kernel=kernels[0])
         l = reference.kernel_matrix(other, kernel=kernels[1])
-        options: dict[str, Any] = {"kernel": kernels, "groups": groups, "n_permutations": 9}
-        yield (
-            "hsic_test",
-            replay_error(
-                _independence.hsic_test(x, other, rng=seed, **options), k, l, seed, groups
-            ),
-        )
-        result = _independence.hsic_test_nystrom(x, other, rank=len(x), rng=seed, **options)
-        yield "hsic_test_nystrom", replay_error(result, k, l, seed, groups)
+        options: dict[str, Any] = {"kernel": kernels, "n_permutations": 9, "rng": seed}
+        yield "hsic_test", replay_error(_independence.hsic_test(x, other, **options), k, l, seed)
+        result = _independence.hsic_test_nystrom(x, other, rank=len(x), **options)
+        yield "hsic_test_nystrom", replay_error(result, k, l, seed)
+        groups = np.digitize(x[:, 0], [-0.5, 0.5])
+        moved = [moved_rungs(*side, groups) for side in zip((x, other), kernels, strict=True)]
+        result = _independence.hsic_test(x, other, groups=groups, **options)
+        yield "hsic_test", grouped_error(result, (k, l), moved, seed, groups)
 
 
 def _default_errors(rng: np.random.Generator, precision: str) -> Iterator[tuple[str, float]]:

@@ -1,7 +1,6 @@
 """Parity cases for comparisons of samples. The core's permutations are replayed."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -32,11 +31,11 @@ def comparisons(rng: np.random.Generator) -> Iterator[Comparison]:
             yield Comparison("mmd_test", precision, replay_error(result, k, seed))
 
 
-def replay_error(result: MMDTestResult, k: Floats, seed: int, groups: Any = None) -> float:
+def replay_error(result: MMDTestResult, k: Floats, seed: int) -> float:
     """The worst error of a permutation test, against the pooled matrix and the same orders."""
     assert result.null_distribution is not None
     labels, unbiased = np.repeat(range(len(result.sizes)), result.sizes), result.unbiased
-    orders = drawn_orders(len(k), seed, len(result.null_distribution), groups)
+    orders = drawn_orders(len(k), seed, len(result.null_distribution))
     values = np.array([mean_mmd(k, each, unbiased) for each in (labels, *labels[orders])])
     tied = values[0] - 1e-10 * np.abs(values).max()
     errors = [

@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from kernalign._independence.result import HSICTestResult
 from kernalign._kernels import Delta, Kernel, KernelLike, Ordinal, is_adaptive
-from kernalign.reference.adaptive import Rung, fuse, ladder
+from kernalign.reference.adaptive import Fusion, Rung, fuse, ladder
 from kernalign.reference.columns import columns_of, complete_rows
 from kernalign.reference.conditional import conditional_test
 from kernalign.reference.factors import nystrom_factor, rff_features
+from kernalign.reference.groups import about_groups, drawn_together
 from kernalign.reference.kernels import Floats, as_samples, center, kernel_for, kernel_matrix
 from kernalign.reference.schemes import (
     PILOT_DRAWS,
@@ -78,9 +79,24 @@ def hsic_test(
         shifts = 1 + generator.permutation(len(k) - 1)[:count]
         orders = (np.roll(np.arange(len(k)), -shift) for shift in shifts)
         allowances = seam_allowances(k, l, shifts)
-    if any(adaptive):
-        of_x = ladder(x) if adaptive[0] and x_kernel != "precomputed" else [Rung(k, x_kernel)]
-        of_y = ladder(y) if adaptive[1] and y_kernel != "precomputed" else [Rung(l, y_kernel)]
+    is_ladder = [
+        a and used != "precomputed" for a, used in zip(adaptive, (x_kernel, y_kernel), strict=True)
+    ]
+    if labels.any():
+        moved = (drawn_together(*side, labels) for side in zip((x, y), named, strict=True))
+        of_x, of_y = (
+            ladder(each) if varies else [Rung(*_represent(each, name, rank, method, generator)[:2])]
+            for each, name, rank, varies in zip(moved, named, ranks, is_ladder, strict=True)
+        )
+        pvalue, excesses, strongest = grouped_test(of_x, of_y, labels, orders, any(adaptive))
+        if is_ladder[0]:
+            k = kernel_matrix(x, kernel=(x_kernel := strongest[0].kernel))
+        if is_ladder[1]:
+            l = kernel_matrix(y, kernel=(y_kernel := strongest[1].kernel))
+        statistics = hsic(k, l, unbiased=unbiased) + excesses
+    elif any(adaptive):
+        of_x = ladder(x) if is_ladder[0] else [Rung(k, x_kernel)]
+        of_y = ladder(y) if is_ladder[1] else [Rung(l, y_kernel)]
         pvalue, statistics, ((k, x_kernel), (l, y_kernel)) = fuse(
             of_x, of_y, orders, unbiased, allowances
         )
@@ -145,6 +161,19 @@ def permutation_test(
     statistics += allowances * max(hsic(k, l, unbiased=unbiased), 0)
     tied = hsic(k, l, unbiased=unbiased) - TIE_TOLERANCE * hsic_scale(k, l, unbiased)
     return (1 + int(np.sum(statistics >= tied))) / (1 + len(statistics)), statistics
+
+
+def grouped_test(
+    x: list[Rung], y: list[Rung], codes: Any, orders: Iterable[Any], adaptive: bool = False
+) -> Fusion:
+    """The test of biased HSIC within groups. Its null distribution is less the observed value."""
+    x = [Rung(about_groups(k, codes), kernel) for k, kernel in x]
+    if adaptive:
+        pvalue, statistics, pair = fuse(x, y, orders, False)
+    else:
+        pair = x[0], y[0]
+        pvalue, statistics = permutation_test(x[0].matrix, y[0].matrix, orders, False)
+    return Fusion(pvalue, statistics - hsic(pair[0].matrix, pair[1].matrix, unbiased=False), pair)
 
 
 def clustered_test(

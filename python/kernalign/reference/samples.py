@@ -65,10 +65,11 @@ def mmd_test(
     if unbiased is None and least <= min(5, max(n // 5, 1)):
         unbiased = False
     is_lone = len(sizes) == 2 and least == 1
+    needs_rows = adaptive or groups is not None
     test = hsic_test(
-        rows if adaptive else k,
+        rows if needs_rows else k,
         labels,
-        kernel=("adaptive" if adaptive else "precomputed", Delta(balanced=True)),
+        kernel=(kernel or "auto" if needs_rows else "precomputed", Delta(balanced=True)),
         null="permutation" if is_lone else null,
         n_permutations=n_permutations,
         unbiased=unbiased,

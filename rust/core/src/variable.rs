@@ -1,5 +1,7 @@
 //! One variable of a test or one layer of a network, before its kernel has met its rows.
 
+use std::collections::BTreeMap;
+
 use crate::error::{Remedy, Result};
 use crate::exec::checkpoint_at;
 use crate::features::SparseCopy;
@@ -129,6 +131,29 @@ impl RowCopy {
             Precision::Single => gather(x, rows, &mut self.single),
             Precision::Double => gather(x, rows, &mut self.double),
         }
+    }
+
+    /// `x` with other values in some `columns`.
+    pub fn with_columns<'s>(
+        &'s mut self,
+        x: Matrix<'s>,
+        columns: &BTreeMap<usize, Vec<f64>>,
+    ) -> Result<Matrix<'s>> {
+        if x.is_sparse() && x.cols > 1 {
+            let entries = |row| {
+                let mut entries = BTreeMap::from_iter(x.nonzeros(row));
+                entries.extend(columns.iter().map(|(&col, values)| (col, values[row])));
+                entries.into_iter()
+            };
+            self.sparse = SparseCopy::new((0..x.rows).map(entries), x.cols)?;
+            return Ok(self.sparse.matrix().named(x.name));
+        }
+        gather(x, &Vec::from_iter(0..x.rows), &mut self.double)?;
+        for (&col, values) in columns {
+            let places = self.double[col..].iter_mut().step_by(x.cols);
+            places.zip(values).for_each(|(place, &value)| *place = value);
+        }
+        Ok(Matrix::row_major(&self.double, x.rows, x.cols)?.named(x.name))
     }
 }
 

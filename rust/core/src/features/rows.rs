@@ -5,7 +5,8 @@ use std::ops::Range;
 use super::source::{Lanes, RowSource};
 use super::split::sum_rows;
 use crate::error::{Error, Result};
-use crate::exec::{Job, checkpoint};
+use crate::exec::{Job, checkpoint, checkpoint_at};
+use crate::labels::Labels;
 use crate::linalg::{DEPTH, Panels, panel_width};
 use crate::matrix::{Matrix, blocks, nth_block};
 use crate::memory::{ensure_fits, try_zeros};
@@ -25,6 +26,30 @@ pub(crate) struct Rows<T = f64> {
 impl Rows {
     pub fn row(&self, row: usize) -> &[f64] {
         &self.values[row * self.width..][..self.width]
+    }
+
+    pub fn matrix(&self) -> Matrix<'_> {
+        Matrix::strided(&self.values, self.values.len() / self.width, self.width, self.width)
+    }
+
+    /// Subtracts from each row the mean of its class, and returns those means. Rows without features
+    /// get one of zeros, since products need a column.
+    pub fn subtract_means(&mut self, classes: &Labels) -> Result<Self> {
+        let (codes, sizes) = (classes.codes(), classes.counts());
+        if self.width == 0 {
+            *self = Self { values: try_zeros(codes.len(), 1)?, width: 1 };
+        }
+        let (width, mut means) = (self.width, try_zeros::<f64>(sizes.len(), self.width)?);
+        for (row, &class) in codes.iter().enumerate() {
+            checkpoint_at(row)?;
+            let (mean, share) = (&mut means[class * width..], (sizes[class] as f64).recip());
+            mean.iter_mut().zip(self.row(row)).for_each(|(mean, value)| *mean += share * value);
+        }
+        for (row, (values, &class)) in self.values.chunks_exact_mut(width).zip(codes).enumerate() {
+            checkpoint_at(row)?;
+            values.iter_mut().zip(&means[class * width..]).for_each(|(value, mean)| *value -= mean);
+        }
+        Ok(Self { values: means, width })
     }
 }
 

@@ -10,6 +10,7 @@
 //!
 //! `adaptive/` takes the place of steps 2 to 4 where many bandwidths are tried.
 //! `clustered/` takes that of step 4 where whole clusters are the units.
+//! `grouped/` finds the p-value where rows are shuffled within groups.
 //! `blockwise.rs` has the same test for rows that no one machine holds.
 //! `column/` takes that of steps 2 to 4 for most columns of a screen.
 //! `joint/` is the test of more than two variables.
@@ -20,6 +21,7 @@ mod by_sample;
 pub(crate) mod clustered;
 pub(crate) mod column;
 mod cost;
+mod grouped;
 mod joint;
 mod options;
 mod pair;
@@ -40,6 +42,7 @@ pub use crate::resample::{Blindness, Resampling};
 use crate::resample::{Scheme, Stopping};
 use crate::variable::{RowCopy, Variable};
 use adaptive::Ladder;
+pub(crate) use grouped::drawn_together;
 pub use joint::{JointOptions, JointResult, joint_test};
 pub(crate) use options::{MIN_ROWS, POOR_FACTOR, SMALL_TEST_ROWS};
 pub use options::{Method, Missing, Null, TestOptions};
@@ -96,26 +99,32 @@ pub fn hsic_test<'a>(
 }
 
 fn test_complete(
-    [x, y]: [&Variable<'_>; 2],
+    variables: [&Variable<'_>; 2],
     scheme: &dyn Scheme,
     options: &TestOptions<'_>,
 ) -> Result<TestResult> {
     scheme.ensure_enough_orders()?;
-    let x = Prepared::new(x, scheme)?.testable_or_constant()?;
-    let y = Prepared::new(y, scheme)?.testable_or_constant()?;
+    let x = Prepared::new(variables[0], scheme)?.testable_or_constant()?;
+    let y = Prepared::new(variables[1], scheme)?.testable_or_constant()?;
     ensure_pair(&x.gram, &y.gram, options.estimator != Some(Estimator::Biased))?;
     let estimator =
         options.estimator.unwrap_or_else(|| Rarity::of(&x.gram).estimator(&Rarity::of(&y.gram)));
+    let stopping = Stopping::Fixed(options.draws());
+    let test = PairTest { options, scheme, estimator, stopping, y_spectrum: None };
+    if let Some(groups) = scheme.groups() {
+        let within = test.within(variables, &groups)?;
+        let (x, y) = (x.under(&within.kernels[0])?, y.under(&within.kernels[1])?);
+        let whole = test.statistic([x.gram, y.gram].map(Reduced::new))?;
+        return Ok(within.reporting(TestResult { kernels: [x.kernel, y.kernel], ..whole }));
+    }
     if options.is_adaptive() {
-        let ladders = [Ladder::new(x, options.adaptive[0])?, Ladder::new(y, options.adaptive[1])?];
+        let ladders = Ladder::of_both([x, y], options)?;
         return Ok(adaptive::test(&ladders, scheme, estimator, options)?.result);
     }
     let mut grams = [x.gram, y.gram];
     if rereads_entries(scheme.n(), options) {
         grams.iter_mut().try_for_each(Gram::cache_distances)?;
     }
-    let stopping = Stopping::Fixed(options.draws());
-    let test = PairTest { options, scheme, estimator, stopping, y_spectrum: None };
     Ok(TestResult { kernels: [x.kernel, y.kernel], ..test.run(grams.map(Reduced::new))? })
 }
 

@@ -39,7 +39,8 @@ pub struct TestResult {
     pub log_pvalue: f64,
     /// The statistic of each permutation; empty for the spectral null. In an adaptive test it is the
     /// value that covers all bandwidths, shifted and scaled to compare with `statistic`; with
-    /// clusters, it is likewise the score that covers dependence between and within them.
+    /// clusters, it is likewise the score that covers dependence between and within them. With groups,
+    /// it is HSIC within those, shifted.
     pub null_distribution: Vec<f64>,
     /// Never [`Method::Auto`].
     pub method: Method,
@@ -72,10 +73,12 @@ impl PairTest<'_> {
         self.by_draws(&planned, &grams, &observed, centred)
     }
 
-    /// The statistic alone.
-    pub fn observe(&self, pair: [Reduced<'_>; 2]) -> Result<Observed> {
+    /// [`Self::run`] without a null distribution or a p-value.
+    pub fn statistic(&self, pair: [Reduced<'_>; 2]) -> Result<TestResult> {
+        // The plan for the spectral null is that for no draws.
         let plan = TestPlan::new(pair, self.options, Null::Spectral)?;
-        Ok(plan.observe(&plan.grams()?, self.estimator)?.0)
+        let observed = plan.observe(&plan.grams()?, self.estimator)?.0;
+        Ok(self.result(&plan, &observed, f64::NAN, f64::NAN))
     }
 
     /// `None` unless the spectral null is wanted and valid. `observe` finds the statistic.
@@ -124,7 +127,7 @@ impl PairTest<'_> {
             return Ok(self.ranked(plan, observed, found));
         }
         // A null distribution that is reported must be that of the seed's whole orders.
-        let partial = matches!(stopping, Stopping::Sequential(_));
+        let partial = stopping.is_sequential();
         let hsic = PermutedHsic::new(plan, options, grams, observed, centred, scheme, partial)?;
         let hsic = hsic.only_ranked(!partial && matches!(scheme.moves(), Moves::Rows));
         let hsic = SeamAllowance::new(&hsic, Some(observed.cross), originals, scheme)?;

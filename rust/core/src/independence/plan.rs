@@ -22,6 +22,8 @@ const SPECTRUM_ROW_CYCLES: f64 = 5e3;
 const MAX_SPECTRUM_CYCLES: f64 = 5e6;
 /// A slower engine stands in for one that does not fit only up to this cost, about half a minute.
 const MAX_DETOUR_CYCLES: f64 = 2e11;
+/// A slower engine is exact where an approximation would spare no more than this, about 30 ms.
+const UNNOTICED_CYCLES: f64 = 1e8;
 /// The automatic method is exact up to this cost, about ten seconds.
 const AFFORDABLE_CYCLES: f64 = 2e10;
 /// Where the approximation is poor, it is exact up to this cost, some minutes.
@@ -125,6 +127,43 @@ impl<'g> TestPlan<'g> {
     /// The matrices that are tested: those of the factors, where there are any.
     pub fn grams(&self) -> Result<[Gram<'_>; 2]> {
         Ok([self.sides[0].gram()?, self.sides[1].gram()?])
+    }
+
+    /// The side that is centred within groups: the narrower set of features, else a few classes, else
+    /// one without a factor.
+    pub(super) fn side_to_centre(&self) -> usize {
+        let cost =
+            |&side: &usize| match (self.sides[side].rank(), self.sides[side].original.factor()) {
+                (Some(rank), Some(Factor::Classes(_))) if rank > MAX_PERMUTED_RANK => (3, rank),
+                (Some(rank), Some(Factor::Classes(_))) => (1, rank),
+                (Some(rank), _) => (0, rank),
+                (None, _) => (2, 0),
+            };
+        [1, 0].into_iter().min_by_key(cost).expect("there are two sides")
+    }
+
+    /// Gives [`Self::side_to_centre`] a factor, unless its whole matrix serves as well.
+    pub(super) fn with_side_to_centre(mut self, options: &TestOptions<'_>) -> Result<Self> {
+        let (side, dense) = (self.side_to_centre(), self.dense_cost(options));
+        let bytes = 8.0 * (self.n() as f64).powi(2) + dense.bytes;
+        let is_cheap = self.engine == Engine::Dense || dense.cycles <= UNNOTICED_CYCLES;
+        if self.sides[side].rank().is_some()
+            || is_cheap && bytes <= options.max_memory
+            || self.sides[side].try_exact(Some(MAX_PERMUTED_RANK))?
+        {
+            return Ok(self);
+        }
+        if options.method != Method::Exact {
+            let rank = match Lattice::suits(&self.sides[side].original) || self.is_sorted(side) {
+                true => MAX_PERMUTED_RANK / 2,
+                false => options.approximate_ranks(self.n())[side],
+            };
+            self.sides[side].approximate_by_nystrom(rank, options.factor_seeds()[side])?;
+            self.method = Method::Nystrom;
+        } else if !self.sides[side].try_exact(Some(MAX_EXACT_RANK))? && bytes > options.max_memory {
+            return Err(self.refusal(bytes, options));
+        }
+        Ok(self)
     }
 
     pub fn lattices(&self) -> [Option<&Lattice<'g>>; 2] {

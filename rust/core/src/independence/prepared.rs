@@ -100,6 +100,15 @@ impl<'a> Prepared<'a> {
         Ok(Self { gram: gram.in_precision(Precision::Double), kernel, untestable })
     }
 
+    /// The same samples under another `kernel`, if there is one.
+    pub fn under(self, kernel: &Option<Kernel>) -> Result<Self> {
+        let Some((x, kernel)) = self.gram.sample_matrix().zip(kernel.clone()) else {
+            return Ok(self);
+        };
+        let gram = Gram::samples(x, &kernel)?.in_precision(Precision::Double);
+        Ok(Self { gram, kernel: Some(kernel), ..self })
+    }
+
     /// Fails unless the variable can be tested, or is constant and so truly independent of anything.
     pub fn testable_or_constant(self) -> Result<Self> {
         let (reason, col, advice) = match self.untestable {

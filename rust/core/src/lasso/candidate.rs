@@ -38,7 +38,7 @@ impl<'a> Partner<'a> {
     /// Samples must be one column, and have their bandwidth in numbers.
     pub fn new(variable: Variable<'a>) -> Result<Self> {
         let features = with_gram(&variable, |gram| {
-            FeatureOutcome::new(&factored(gram.clone())?.gram()?, &Strata::All(gram.n()))
+            FeatureOutcome::new(&factored(gram.clone())?.gram()?, None)
         })?;
         Ok(Self { variable, features })
     }

@@ -14,6 +14,7 @@ use crate::lowrank::Reduced;
 use crate::matrix::Matrix;
 use crate::memory::{ensure_fits, try_zeros};
 use crate::resample::{Moves, Resampling, RowValues, Scheme, Stopping};
+use crate::variable::Variable;
 
 /// Single rows whose statistics differ by less than this share of the largest are tied.
 const TIE_SHARE: f64 = 1e-10;
@@ -82,7 +83,8 @@ pub fn mmd_test(
     ensure_fits::<f64>(options.draws(), 2)?;
     let name = |at: usize| samples[at].name.to_owned();
     if options.missing == Missing::Refuse {
-        let needs_rows = options.method == Method::Fourier || options.is_adaptive();
+        let needs_rows =
+            options.method == Method::Fourier || options.is_adaptive() || scheme.groups().is_some();
         let pool = Pool::of_all(samples, (!needs_rows).then_some(kernel))?;
         return test_pool(
             &pool.with_lone_categories_joined(kernel)?,
@@ -132,7 +134,18 @@ fn test_pool(
         false => Rarity::of(&pooled.gram).estimator(&Rarity::of_classes(sizes)),
     });
     // Classes have no bandwidth to choose.
-    if options.is_adaptive() && pooled.gram.classes().is_none() {
+    let options =
+        &options.adaptive([options.is_adaptive() && pooled.gram.classes().is_none(), false]);
+    let stopping = Stopping::Fixed(options.draws());
+    let test = PairTest { options, scheme, estimator, stopping, y_spectrum: None };
+    if let Some(groups) = scheme.groups() {
+        let within = test.within([&variable, &Variable::Gram(pool.labels()?)], &groups)?;
+        let Prepared { gram, kernel, .. } = pooled.under(&within.kernels[0])?;
+        let (whole, sums) = test.statistic_by_sample([gram, pool.labels()?].map(Reduced::new))?;
+        let kernel = kernel.expect("samples have a kernel");
+        return MmdTestResult::new((within.reporting(whole), sums), sizes, kernel);
+    }
+    if options.is_adaptive() {
         let (mut result, sums) =
             adaptive::test_by_sample(pooled, pool.labels()?, scheme, estimator, options)?;
         let kernel = result.kernels[0].take().expect("samples have a kernel");
@@ -145,8 +158,7 @@ fn test_pool(
     // One row against the others has n outcomes, and no smooth tail.
     let lone_row = [[1, n - 1], [n - 1, 1]].iter().position(|lone| lone == sizes);
     let options = &lone_row.map_or(*options, |_| options.null(Null::Permutation));
-    let stopping = Stopping::Fixed(options.draws());
-    let test = PairTest { options, scheme, estimator, stopping, y_spectrum: None };
+    let test = PairTest { options, ..test };
     let pair = [gram, pool.labels()?].map(Reduced::new);
     let kernel = kernel.or(resolved).expect("samples have a kernel");
     match lone_row.filter(|_| options.permutations.is_none() && scheme.allows_spectral_null()) {

@@ -38,6 +38,12 @@ pub(crate) enum Stopping {
     Sequential(usize),
 }
 
+impl Stopping {
+    pub fn is_sequential(self) -> bool {
+        matches!(self, Self::Sequential(_))
+    }
+}
+
 pub(crate) struct PValue {
     pub value: f64,
     /// By how much each draw exceeds the observed value. A sequential test keeps none.
@@ -52,8 +58,7 @@ pub(crate) fn p_value(
     stopping: Stopping,
 ) -> Result<PValue> {
     let (Stopping::Fixed(limit) | Stopping::Sequential(limit)) = stopping;
-    let (is_sequential, tolerance) =
-        (stopping != Stopping::Fixed(limit), statistic.tie_tolerance());
+    let (is_sequential, tolerance) = (stopping.is_sequential(), statistic.tie_tolerance());
     let limit = limit.min(resampler.most_draws());
     let (mut drawn, mut reached, mut observed, mut excesses) = (0, 0, 0.0, Vec::new());
     while drawn < limit {

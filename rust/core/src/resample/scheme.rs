@@ -1,6 +1,8 @@
 //! What a way of resampling must say about itself.
 
-use super::strata::Strata;
+use std::sync::Arc;
+
+use super::strata::{Groups, Strata};
 use crate::error::Result;
 use crate::labels::Labels;
 use crate::matrix::Matrix;
@@ -53,7 +55,7 @@ pub struct Blindness {
 
 /// A group of permutations of the rows, under which the null hypothesis is invariant.
 ///
-/// No method has a default, so a new scheme must decide which shortcuts are valid for it.
+/// No method that describes it has a default, so a new scheme must decide which shortcuts are valid for it.
 pub(crate) trait Scheme: Sync {
     /// The number of rows.
     fn n(&self) -> usize;
@@ -71,6 +73,14 @@ pub(crate) trait Scheme: Sync {
     /// The sets of rows within which all orders are equally likely, if that describes it. `None` is
     /// always valid, and only makes screens slower.
     fn strata(&self) -> Option<Strata>;
+
+    /// The strata, if there are several.
+    fn groups(&self) -> Option<Arc<Groups>> {
+        match self.strata()? {
+            Strata::Groups(groups) if groups.members.len() > 1 => Some(groups),
+            _ => None,
+        }
+    }
 
     /// The same scheme for a subset of the rows, which ascend, as when missing values are omitted.
     fn select(&self, rows: &[usize]) -> Result<Box<dyn Scheme>>;

@@ -2,6 +2,8 @@
 
 mod column;
 mod correction;
+mod factored;
+mod grouped;
 mod options;
 
 use crate::error::{Error, Remedy, Result, ensure_equal};
@@ -15,6 +17,7 @@ use crate::variable::{RowCopy, Variable};
 use column::Outcome;
 pub use column::Screened;
 pub use correction::Correction;
+use factored::outcome_with_factor;
 pub use options::ScreenOptions;
 
 /// The columns in one task. Neighbouring columns of a row-major matrix share cache lines.
@@ -27,7 +30,7 @@ pub struct Screen {
     /// One test for each column.
     pub columns: Vec<Screened>,
     /// For an outcome of samples, a kernel that gives the same tests: the one that was used, unless
-    /// the columns have different rows.
+    /// the columns have different rows, or those are in groups.
     pub kernel: Option<Kernel>,
 }
 
@@ -76,8 +79,8 @@ pub fn hsic_screen<'a>(
     let y = y.select(&rows, &mut copy)?;
     scheme.ensure_enough_orders()?;
     let Prepared { gram, kernel: used, .. } = Prepared::new(&y, scheme)?.testable_or_constant()?;
-    let factored = Outcome::factored(gram, options)?;
-    let outcome = Outcome::for_many(&factored, scheme, options)?;
+    let factored = outcome_with_factor(gram, options.outcome_seed())?;
+    let outcome = Outcome::for_many((&y, &factored), scheme, options)?;
 
     // The place of each row among those that are tested.
     let mut places = vec![None; if rows.len() < x.rows { x.rows } else { 0 }];
@@ -112,10 +115,9 @@ pub fn hsic_screen<'a>(
         },
     )?;
     let columns = parts.concat();
+    let has_gaps = columns.iter().any(|each| each.n_samples < rows.len());
     let kernel = match y {
-        Variable::Samples(_, given) if columns.iter().any(|each| each.n_samples < rows.len()) => {
-            Some(given.clone())
-        }
+        Variable::Samples(_, given) if has_gaps || scheme.groups().is_some() => Some(given.clone()),
         _ => used,
     };
     Ok(Screen { columns, kernel })
@@ -136,10 +138,12 @@ fn test_incomplete(
         return skipped(Untestable::TooFewRows);
     }
     let [x_copy, y_copy] = &mut <[RowCopy; 2]>::default();
-    let y = Prepared::new(&y.select(&rows, y_copy)?, scheme)?;
+    let variable = y.select(&rows, y_copy)?;
+    let y = Prepared::new(&variable, scheme)?;
     if y.untestable.is_some() {
         return skipped(Untestable::OutcomeUntestable);
     }
-    let outcome = Outcome::for_one(Outcome::factored(y.gram, options)?, scheme, options)?;
+    let factored = outcome_with_factor(y.gram, options.outcome_seed())?;
+    let outcome = Outcome::for_one((&variable, factored), scheme, options)?;
     outcome.test(x_copy.gather(column, &rows)?, kernel)
 }

@@ -72,6 +72,11 @@ impl<'a> ScreenOptions<'a> {
         options.permutations(TYPICAL_PERMUTATIONS).estimator(self.estimator).seed(self.seed)
     }
 
+    /// That of the outcome's factor.
+    pub(super) fn outcome_seed(&self) -> u64 {
+        self.for_column().factor_seeds()[1]
+    }
+
     pub(super) fn stopping(&self) -> Stopping {
         Stopping::Sequential(
             (2.0 / self.resolution).clamp(PERMUTATIONS[0], PERMUTATIONS[1]) as usize

@@ -37,14 +37,17 @@ pub(super) fn draws(
     let mut values = try_zeros(count, pairs)?;
     let products = (x.len() * g.width() * (y.len() + f.width())) as f64;
     let cycles = count as f64 * (ROW_CYCLES * n as f64 + products / 8.0);
+    let mut start = vec![0.0; x.len() * y.len()];
+    if let Some(groups) = resampler.scheme.groups() {
+        groups.members.iter().for_each(|rows| subtract_expected(bins, rows, &mut start));
+    }
     let tasks = values.chunks_mut(TASK_DRAWS * pairs);
     Job::each_mut(tasks, cycles, |(codes, counts): &mut (Vec<_>, Vec<f64>), task, lines| {
         for (draw, line) in (task * TASK_DRAWS..).zip(lines.chunks_exact_mut(pairs)) {
             checkpoint()?;
             y.codes.clone_into(codes);
             resampler.shuffle(draw, codes);
-            counts.clear();
-            counts.resize(x.len() * y.len(), 0.0);
+            start.clone_into(counts);
             x.codes.iter().zip(&*codes).for_each(|(a, b)| counts[a * y.len() + b] += 1.0);
             f.inner_products(&g, counts, line)?;
         }
@@ -60,6 +63,18 @@ pub(super) fn draws(
         |(&cka, unit): (&f64, &f64)| Strength { statistic: cka * unit, cka: cka.clamp(-1.0, 1.0) };
     let strengths = values.iter().zip(&units).map(strength).collect();
     Ok(Draws { values, units, strengths })
+}
+
+/// Subtracts from `counts` what these `rows` add to them on average, when they are shuffled.
+fn subtract_expected([x, y]: &[Bins; 2], rows: &[usize], counts: &mut [f64]) {
+    let [of_x, of_y] = [x, y].map(|bins| {
+        let mut codes = Vec::from_iter(rows.iter().map(|&row| bins.codes[row]));
+        codes.sort_unstable();
+        Vec::from_iter(codes.chunk_by(usize::eq).map(|run| (run[0], run.len() as f64)))
+    });
+    for (&(a, ours), &(b, theirs)) in of_x.iter().flat_map(|a| of_y.iter().map(move |b| (a, b))) {
+        counts[a * y.len() + b] -= ours * theirs / rows.len() as f64;
+    }
 }
 
 /// The kernel between the bins, as the factor of the draws gives it.

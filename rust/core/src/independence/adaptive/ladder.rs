@@ -4,6 +4,7 @@
 use crate::error::{Error, Result};
 use crate::features::spread_rows;
 use crate::gram::Gram;
+use crate::independence::options::TestOptions;
 use crate::independence::prepared::Prepared;
 use crate::kernel::{Bandwidth, Kernel};
 use crate::matrix::Matrix;
@@ -31,6 +32,10 @@ pub(crate) struct Ladder<'a> {
 }
 
 impl<'a> Ladder<'a> {
+    pub fn of_both([x, y]: [Prepared<'a>; 2], options: &TestOptions<'_>) -> Result<[Self; 2]> {
+        Ok([Self::new(x, options.adaptive[0])?, Self::new(y, options.adaptive[1])?])
+    }
+
     /// A variable that is not `adaptive` has one rung, and so have classes.
     pub fn new(Prepared { gram, kernel, .. }: Prepared<'a>, adaptive: bool) -> Result<Self> {
         let sigma = match &kernel {

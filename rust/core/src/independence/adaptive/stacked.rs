@@ -16,6 +16,7 @@ use crate::error::Result;
 use crate::exec::{Job, Progress, checkpoint, num_threads};
 use crate::gram::{Gram, TileSpace};
 use crate::independence::cost::MAX_DENSE_ROWS;
+use crate::independence::grouped::AboutGroups;
 use crate::independence::options::MIN_ROWS;
 use crate::independence::permuted::{BatchOrders, read_band, row_start};
 use crate::matrix::{blocks, nth_block};
@@ -39,7 +40,7 @@ pub(super) fn applies(ladders: &[Ladder<'_>; 2], n: usize) -> bool {
     n >= MIN_ROWS && ladders.iter().all(|ladder| ladder.rungs.len() > 1)
 }
 
-/// `None` if the draws differ too little for `f32`, as when groups explain nearly everything.
+/// `None` if the draws differ too little for `f32`, or groups leave no room.
 pub(super) fn draws(
     ladders: &[Ladder<'_>; 2],
     unbiased: bool,
@@ -48,16 +49,28 @@ pub(super) fn draws(
     count: usize,
 ) -> Result<Option<Draws>> {
     let n = resampler.scheme.n();
-    ensure_room(n, 4.0 * ladders[0].rungs.len() as f64 * row_start(n, n) as f64, max_memory)?;
+    let (depth, groups) = (ladders[0].rungs.len() as f64, resampler.scheme.groups());
+    // Groups take the whole matrices of x, which the other engine holds only one at a time.
+    if groups.is_some() && 10.0 * depth * (n as f64).powi(2) > max_memory {
+        return Ok(None);
+    }
+    ensure_room(n, 4.0 * depth * row_start(n, n) as f64, max_memory)?;
     ensure_rows(n, MAX_DENSE_ROWS)?;
     // A batch of orders both ways, and for each thread a band of L.
     ensure_fits::<f32>(n, BATCH + 2 * BAND * LANES * num_threads())?;
     let (progress, batches) = (Progress::begin(), count.div_ceil(BATCH));
     // Preparing takes about a tenth as long as one batch.
     progress.report(0, 10 * batches);
-    let [k, l] = ladders.each_ref().map(|ladder| {
-        let layers = ladder.rungs.iter().map(|rung| Layer::new(&rung.gram, unbiased));
-        layers.collect::<Result<Vec<_>>>()
+    let mut grams =
+        ladders.each_ref().map(|of| Vec::from_iter(of.rungs.iter().map(|it| it.gram.clone())));
+    let within: Vec<_>;
+    if let Some(groups) = groups {
+        let centred = grams[0].iter().map(|gram| AboutGroups::new(gram, &groups.labels));
+        within = centred.collect::<Result<_>>()?;
+        grams[0] = within.iter().map(AboutGroups::gram).collect::<Result<_>>()?;
+    }
+    let [k, l] = grams.each_ref().map(|grams| {
+        grams.iter().map(|gram| Layer::new(gram, unbiased)).collect::<Result<Vec<_>>>()
     });
     let (k, l) = (k?, l?);
     let triangle = store_triangle(&k, n)?;

@@ -2,7 +2,7 @@
 
 use crate::alignment::Observed;
 use crate::error::{Error, Limit, Remedy, Result};
-use crate::exec::{Job, checkpoint, checkpoint_at};
+use crate::exec::{Job, checkpoint};
 use crate::features::Rows;
 use crate::gram::{Factor, Gram, TileSpace};
 use crate::labels::Labels;
@@ -210,22 +210,10 @@ impl<'c> ClusterSums<'c> {
 
 /// The features less the mean of their cluster, and what they sum to.
 fn about_means(factor: Factor<'_>, clusters: &Labels) -> Result<(Rows, Side)> {
-    let (mut rows, codes, sizes) = (factor.to_rows()?, clusters.codes(), clusters.counts());
-    // A single class has no features, but products need a column.
-    if rows.width == 0 {
-        rows = Rows { values: try_zeros(codes.len(), 1)?, width: 1 };
-    }
-    let width = rows.width;
-    let (mut means, mut scatters) = (try_zeros(sizes.len(), width)?, vec![0.0; sizes.len()]);
-    for (row, &cluster) in codes.iter().enumerate() {
-        checkpoint_at(row)?;
-        let (mean, share) = (&mut means[cluster * width..], (sizes[cluster] as f64).recip());
-        mean.iter_mut().zip(rows.row(row)).for_each(|(mean, value)| *mean += share * value);
-    }
-    for (row, (values, &cluster)) in rows.values.chunks_exact_mut(width).zip(codes).enumerate() {
-        checkpoint_at(row)?;
-        values.iter_mut().zip(&means[cluster * width..]).for_each(|(value, mean)| *value -= mean);
+    let (mut rows, sizes) = (factor.to_rows()?, clusters.counts());
+    let (means, mut scatters) = (rows.subtract_means(clusters)?, vec![0.0; sizes.len()]);
+    for (values, &cluster) in rows.values.chunks_exact(rows.width).zip(clusters.codes()) {
         scatters[cluster] += dot(values, values);
     }
-    Ok((rows, Side::new(Rows { values: means, width }, false, scatters, sizes)))
+    Ok((rows, Side::new(means, false, scatters, sizes)))
 }

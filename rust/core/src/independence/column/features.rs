@@ -4,10 +4,12 @@ use crate::alignment::{MAX_CANCELLATION, NullSums, u_centred};
 use crate::error::Result;
 use crate::features::{RowSource, Rows};
 use crate::gram::Gram;
+use crate::kernel::{Bandwidth, Kernel};
 use crate::lowrank::{MAX_EXACT_RANK, waves};
 use crate::matrix::{Matrix, blocks};
 use crate::memory::try_zeros;
 use crate::moments::{Columns, co_moments};
+use crate::route::Route;
 use crate::scalar::Precision;
 use crate::simd::{dot, sum, vectorize};
 
@@ -34,6 +36,16 @@ impl ColumnFeatures {
         let (listed, least_norm) = (values.len(), MIN_WAVE_SIGNAL * values.len() as f64);
         let found = waves(values, bandwidth)?;
         Ok(found.map(|(values, rank)| Self { values, rank, listed, exponent: 0, least_norm }))
+    }
+
+    /// The same for the matrix of one column; `None` too unless its `kernel` is RBF.
+    pub fn of_rbf(gram: &Gram<'_>, kernel: &Kernel) -> Result<Option<Self>> {
+        match (gram.sample_matrix(), kernel) {
+            (Some(x), &Kernel::Rbf(Bandwidth::Fixed(sigma))) if Route::Waves.is_allowed() => {
+                Self::of_waves(&x.column(0), sigma)
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Those of a matrix that has a factor, unless that is wide.

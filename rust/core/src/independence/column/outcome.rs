@@ -1,5 +1,7 @@
 //! The outcome as features, and the test of a column's features against them.
 
+use std::sync::Arc;
+
 use super::features::{Centred, ColumnFeatures, without_diagonals};
 use super::sparse::SparseColumn;
 use crate::alignment::Observed;
@@ -14,7 +16,7 @@ use crate::lowrank::SmallFactor;
 use crate::matrix::Matrix;
 use crate::moments::{Columns, co_moments};
 use crate::resample::{
-    PartialDraws, PermutedStatistic, Resampler, Scheme, Stopping, Strata, p_value,
+    Groups, PartialDraws, PermutedStatistic, Resampler, Scheme, Stopping, p_value,
 };
 use crate::route::Route;
 use crate::scalar::Precision;
@@ -45,24 +47,26 @@ pub(crate) struct Statistic<'x> {
 }
 
 impl FeatureOutcome {
-    /// `None` unless `y` has a factor of moderate size, and varies.
-    pub fn new(y: &Gram<'_>, strata: &Strata) -> Result<Option<Self>> {
+    /// `None` unless `y` has a factor of moderate size, and varies. With `groups`, the features are
+    /// about the means of those.
+    pub fn new(y: &Gram<'_>, groups: Option<&Arc<Groups>>) -> Result<Option<Self>> {
         let most = MAX_RANK.min(MAX_VALUES / y.n());
         let Some(factor) = y.factor().filter(|of| of.width() <= most) else { return Ok(None) };
-        let (rows, n) = (factor.to_rows()?, y.n());
+        let mut rows = factor.to_rows()?;
         if rows.width == 0 {
             return Ok(None);
         }
-        let matrix = Matrix::row_major(&rows.values, n, rows.width)?;
-        let centred = Centred::of_factor(matrix, y.exponent())?;
-        if !centred.norm.is_normal() {
-            return Ok(None);
+        let (mut centred, mut grouped) = (Centred::of_factor(rows.matrix(), y.exponent())?, None);
+        if let Some(groups) = groups.filter(|_| centred.norm.is_normal()) {
+            grouped = GroupedNull::new(rows.matrix(), &centred.products, groups)?;
+            rows.subtract_means(&groups.labels)?;
+            centred = Centred::of_factor(rows.matrix(), y.exponent())?;
         }
-        let grouped = match strata {
-            Strata::Groups(groups) => GroupedNull::new(matrix, &centred.products, groups)?,
-            Strata::All(_) => None,
-        };
-        Ok(Some(Self { rows, centred, grouped }))
+        Ok(centred.norm.is_normal().then_some(Self { rows, centred, grouped }))
+    }
+
+    pub fn gram(&self) -> Result<Gram<'_>> {
+        Gram::of_factor(self.rows.matrix(), self.centred.sums.exponent)
     }
 
     pub fn rank(&self) -> usize {
@@ -77,7 +81,7 @@ impl FeatureOutcome {
         estimator: Estimator,
     ) -> Result<Option<Statistic<'x>>> {
         let (y, n) = (&self.centred, self.centred.sums.n);
-        let all = RowSource::raw(Matrix::row_major(&self.rows.values, n, self.rows.width)?);
+        let all = RowSource::raw(self.rows.matrix());
         let (left, right) = (RowSource::raw(features.matrix()), all.select(listed));
         // The outcome's features add up to zero, so those of the column need no centring here.
         let sets = [Columns::all(&left), Columns::all(&right)];
@@ -127,11 +131,12 @@ impl FeatureOutcome {
 
     /// The statistic of a sparse column, and the logarithm of its p-value: by the spectral null if that
     /// is valid, and else by permutations. `None` if it has no features that keep their digits.
+    /// The p-value is that against `ranked`, which is another outcome only where there are groups.
     pub fn test_sparse(
         &self,
         x: &SparseColumn,
         estimator: Estimator,
-        of_y: Option<&Spectrum>,
+        (ranked, of_y): (&Self, Option<&Spectrum>),
         (scheme, seed, stopping): (&dyn Scheme, u64, Stopping),
     ) -> Result<Option<(Observed, f64)>> {
         let (Some(strata), Some((features, table))) = (scheme.strata(), x.features()?) else {
@@ -140,7 +145,12 @@ impl FeatureOutcome {
         let Some(mut found) = self.statistic(&features, Some(&x.rows), estimator)? else {
             return Ok(None);
         };
-        let mut log_pvalue = self.within_groups(&found)?;
+        let (mut log_pvalue, mut within) = (None, None);
+        if scheme.groups().is_some() {
+            within = ranked.statistic(&features, Some(&x.rows), Estimator::Biased)?;
+            let Some(within) = &within else { return Ok(None) };
+            log_pvalue = ranked.within_groups(within)?;
+        }
         if let Some(of_y) = of_y
             && let Some(of_x) = found.sparse_spectrum(&x.counts, table.as_ref())?
         {
@@ -150,9 +160,9 @@ impl FeatureOutcome {
         let log_pvalue = match log_pvalue {
             Some(known) => known,
             None if !Route::RareRowPermutations.take_if(true) => return Ok(None),
-            None => self
+            None => ranked
                 .by_draws(
-                    &found,
+                    within.as_ref().unwrap_or(&found),
                     &PartialDraws::new(strata, &x.rows),
                     Resampler::new(scheme, seed),
                     stopping,

@@ -1,9 +1,8 @@
 //! The spectral null for shuffles within groups.
 //!
-//! The biased statistic is ‖M + W‖² for the cross products of the two sets of features. M comes from
-//! the groups' means, which no shuffle moves. W comes from the deviations within the groups, and is
-//! nearly normal with the covariance Σ = Σ_g Aᵍ ⊗ Bᵍ / (n_g - 1), for the scatter matrices Aᵍ and Bᵍ of
-//! group g. So the statistic is a weighted sum of non-central chi-squares.
+//! The statistic is ‖W‖², for the cross products W of the two sets of features about the means of their
+//! groups. W is nearly normal with the covariance Σ = Σ_g Aᵍ ⊗ Bᵍ / (n_g - 1), for the scatter matrices
+//! Aᵍ and Bᵍ of group g. So the statistic is a weighted sum of chi-squares.
 //!
 //! Both sides keep their leading features alone, and the statistic that is ranked is that of those. No
 //! shuffle changes which they are, so the test stays valid. As without groups, heavy rows are allowed
@@ -18,7 +17,7 @@ use super::sample::EntryMoments;
 use crate::error::Result;
 use crate::exec::checkpoint;
 use crate::features::{RowSource, Rows};
-use crate::linalg::{multiply, symmetric_eigen};
+use crate::linalg::{multiply, symmetric_eigenvalues};
 use crate::lowrank::SmallFactor;
 use crate::matrix::Matrix;
 use crate::memory::try_zeros;
@@ -41,6 +40,8 @@ const MAX_MOMENTS: usize = 1 << 25;
 const CHUNK_GROUPS: usize = 512;
 /// With fewer rows that move the statistic, it has too few outcomes for any smooth tail.
 const MIN_ROWS: f64 = 8.0;
+/// A null that spreads less than this share of one without groups is rounding error.
+const MIN_SPREAD: f64 = 1e-20;
 const MAX_SKEWNESS: f64 = 0.3;
 /// The normal deviate, that of 1e-5, at which a skewness of either sign becomes one of a known sign.
 const FAR_DEVIATE: f64 = 4.3;
@@ -76,11 +77,10 @@ impl Components {
     }
 }
 
-/// The parts of the line that holds one group's moments. All but the first are about the group's mean.
+/// The parts of the line that holds one group's moments about its mean.
 #[derive(Clone, Copy)]
 enum Part {
-    /// For each feature: its mean; its sum of cubes; n·Σa⁴ - 3(Σa²)²; and (Σa²)².
-    Mean,
+    /// For each feature: its sum of cubes; n·Σa⁴ - 3(Σa²)²; and (Σa²)².
     Cubes,
     Excess,
     SquaredSquares,
@@ -90,15 +90,15 @@ enum Part {
     Scatter,
 }
 
-const PARTS: [Part; 6] =
-    [Part::Mean, Part::Cubes, Part::Excess, Part::SquaredSquares, Part::Lengths, Part::Scatter];
+const PARTS: [Part; 5] =
+    [Part::Cubes, Part::Excess, Part::SquaredSquares, Part::Lengths, Part::Scatter];
 
 impl Part {
     /// Its place in the line of `width` features.
     fn span(self, width: usize) -> Range<usize> {
         match self {
-            Self::Lengths => 4 * width..4 * width + 3,
-            Self::Scatter => 4 * width + 3..4 * width + 3 + in_triangle(width, 0),
+            Self::Lengths => 3 * width..3 * width + 3,
+            Self::Scatter => 3 * width + 3..3 * width + 3 + in_triangle(width, 0),
             _ => self as usize * width..(self as usize + 1) * width,
         }
     }
@@ -106,7 +106,6 @@ impl Part {
     /// What a group of `n` rows multiplies the product of the two sides' parts by.
     fn weight(self, n: f64) -> f64 {
         match self {
-            Self::Mean => n,
             Self::Cubes if n > 2.0 => n / ((n - 1.0) * (n - 2.0)),
             Self::Excess if n > 1.0 => (n * (n - 1.0).powi(2)).recip(),
             Self::SquaredSquares if n > 1.0 => (n - 1.0).powi(-3),
@@ -121,9 +120,16 @@ fn in_triangle(a: usize, b: usize) -> usize {
 }
 
 /// Fills a `line` of zeros with the moments of a group of `n` rows: the `listed` ones, and zeros.
-fn group_moments(rows: &Rows, listed: &[usize], n: usize, line: &mut [f64], own: &mut Vec<f64>) {
+fn group_moments(
+    rows: &Rows,
+    listed: &[usize],
+    n: usize,
+    line: &mut [f64],
+    [means, own]: &mut [Vec<f64>; 2],
+) {
     let width = rows.width;
-    let (means, line) = line.split_at_mut(width);
+    means.clear();
+    means.resize(width, 0.0);
     let (cubes, line) = line.split_at_mut(width);
     let (fourths, line) = line.split_at_mut(width);
     let (squares, line) = line.split_at_mut(width);
@@ -179,14 +185,11 @@ impl GroupedNull {
         let mut y = Components::new(y, y.rows, products, most)?;
         let (width, len) = (y.rows.width, Part::Scatter.span(y.rows.width).end);
         let (mut moments, mut own) =
-            (Rows { values: try_zeros(count, len)?, width: len }, Vec::new());
+            (Rows { values: try_zeros(count, len)?, width: len }, Default::default());
+        y.rows.subtract_means(&groups.labels)?;
         for (line, members) in moments.values.chunks_exact_mut(len).zip(&groups.members) {
             checkpoint()?;
             group_moments(&y.rows, members, members.len(), line, &mut own);
-            for &row in members {
-                let values = y.rows.values[row * width..][..width].iter_mut();
-                values.zip(&*line).for_each(|(value, mean)| *value -= mean);
-            }
             for part in PARTS {
                 let weight = part.weight(members.len() as f64);
                 line[part.span(width)].iter_mut().for_each(|moment| *moment *= weight);
@@ -209,7 +212,7 @@ impl GroupedNull {
         }
         let x = Components::new(x, n, products, MAX_FEATURES[0])?;
         let Some(pairs) = kept_pairs(&x, y, n) else { return Ok(None) };
-        let all = Matrix::row_major(&y.rows.values, n, y.rows.width)?;
+        let all = y.rows.matrix();
         let some = listed
             .map(|rows| RowSource::raw(all).select(Some(rows)).to_rows::<f64>())
             .transpose()?;
@@ -224,7 +227,8 @@ impl GroupedNull {
             widths: [x.rows.width, y.rows.width],
             within,
         };
-        Ok(sums.log_pvalue(pairs, x.gap * y.gap)?.inspect(|_| Route::GroupedNull.taken()))
+        let floor = MIN_SPREAD * x.values[0] * y.values[0] / n as f64;
+        Ok(sums.log_pvalue(pairs, x.gap * y.gap, floor)?.inspect(|_| Route::GroupedNull.taken()))
     }
 
     /// For each part, the weighted products of the two sides' moments, summed over the groups.
@@ -238,7 +242,7 @@ impl GroupedNull {
             Some(_) => places.chunk_by(|&a, &b| group_of(a) == group_of(b)).collect(),
             None => members.iter().map(Vec::as_slice).collect(),
         };
-        let (mut totals, mut own) = (vec![Vec::new(); PARTS.len()], Vec::new());
+        let (mut totals, mut own) = (vec![Vec::new(); PARTS.len()], Default::default());
         for runs in runs.chunks(CHUNK_GROUPS) {
             checkpoint()?;
             let (mut ours, mut theirs) = (vec![0.0; runs.len() * len], Vec::new());
@@ -301,54 +305,36 @@ impl Sums {
         self.of(Part::Scatter, (in_triangle(i, k), in_triangle(j, l)))
     }
 
-    /// The first pair's cross product moves in steps of `step`.
-    fn log_pvalue(&self, mut pairs: Vec<Pair>, step: f64) -> Result<Option<f64>> {
-        pairs.sort_by(|&a, &b| self.own_variance(b).total_cmp(&self.own_variance(a)));
+    /// The first pair's cross product moves in steps of `step`, and the null must spread over `floor`.
+    fn log_pvalue(&self, mut pairs: Vec<Pair>, step: f64, floor: f64) -> Result<Option<f64>> {
+        pairs.sort_by(|&a, &b| self.covariance(b, b).total_cmp(&self.covariance(a, a)));
         let (size, lead) = (pairs.len(), pairs.len().min(LEADING_PAIRS));
-        let between: Vec<f64> = pairs.iter().map(|&pair| self.of(Part::Mean, pair)).collect();
         let entries = pairs.iter().flat_map(|&a| pairs.iter().map(move |&b| self.covariance(a, b)));
         let sigma: Vec<f64> = entries.collect();
         let row = |a: usize| &sigma[a * size..][..size];
         let diagonal: Vec<f64> = (0..size).map(|a| row(a)[a]).collect();
-        let linear = 4.0 * (0..size).map(|a| between[a] * dot(row(a), &between)).sum::<f64>();
         // The products of the rows' squared lengths vary too, which a normal W leaves out.
         let heavy = 4.0 * dot(&sigma, &sigma) + self.of(Part::Lengths, (2, 2));
-        let variance = linear + 2.0 * dot(&sigma, &sigma) + self.of(Part::Lengths, (2, 2));
+        let variance = 2.0 * dot(&sigma, &sigma) + self.of(Part::Lengths, (2, 2));
         let usual_length = self.of(Part::Lengths, (1, 1)) / self.of(Part::Lengths, (0, 0));
         let (skewness, rows) = self.shape(&pairs);
         let skewness = skewness + usual_length * heavy / variance.powf(1.5);
-        // Below this share of the statistic, the spread of the null is that of rounding errors.
-        let is_resolved = variance.sqrt() > 1e-9 * dot(&between, &between);
-        if !(is_resolved && skewness <= MAX_SKEWNESS && rows >= MIN_ROWS) {
+        if !(variance.sqrt() > floor && skewness <= MAX_SKEWNESS && rows >= MIN_ROWS) {
             return Ok(None);
         }
 
-        let excess = |(&(i, j), &m): (&Pair, &f64)| {
-            let w = self.within[i * self.widths[1] + j];
-            // Yates's correction.
-            let w = if (i, j) == (0, 0) { w - (m + w).clamp(-step / 2.0, step / 2.0) } else { w };
-            w * (2.0 * m + w)
+        let square = |&(i, j): &Pair| {
+            let yates = if (i, j) == (0, 0) { step / 2.0 } else { 0.0 };
+            (self.within[i * self.widths[1] + j].abs() - yates).max(0.0).powi(2)
         };
-        let z = (pairs.iter().zip(&between).map(excess).sum::<f64>() - sum(&diagonal))
-            / variance.sqrt();
+        let z = (pairs.iter().map(square).sum::<f64>() - sum(&diagonal)) / variance.sqrt();
         let block: Vec<f64> = (0..lead).flat_map(|a| &row(a)[..lead]).copied().collect();
-        let (values, vectors) = symmetric_eigen(&block, lead)?;
-        // Each term as a weight and a variance. A non-central chi-square becomes the central one with
-        // its second and third cumulants (Pearson 1959), whose far tail is the heavier.
-        let central = |(&value, vector): (&f64, &[f64])| {
-            let (own, shift) =
-                (2.0 * value * value, 4.0 * value * dot(vector, &between[..lead]).powi(2));
-            (value * (own + 1.5 * shift) / (own + shift), own + shift)
-        };
-        let mut terms: Vec<(f64, f64)> = values
-            .iter()
-            .zip(vectors.chunks_exact(lead))
-            .filter(|at| *at.0 > 0.0)
-            .map(central)
-            .collect();
+        // Each term as a weight and a variance.
+        let values = symmetric_eigenvalues(&block, lead)?.into_iter().filter(|&value| value > 0.0);
+        let mut terms: Vec<(f64, f64)> = values.map(|value| (value, 2.0 * value * value)).collect();
         let leading: f64 = terms.iter().map(|term| term.1).sum();
         let rest: f64 = (lead..size).map(|a| dot(&row(a)[lead..], &row(a)[lead..])).sum();
-        let rest_variance = linear + 2.0 * dot(&sigma, &sigma) - leading;
+        let rest_variance = 2.0 * dot(&sigma, &sigma) - leading;
         terms.push((LUMP_SAFETY * rest / sum(&diagonal[lead..]), rest_variance));
         let (unit, total) = (variance.sqrt(), variance.max(leading));
         let standardised = |(weight, own): (f64, f64)| {
@@ -361,27 +347,20 @@ impl Sums {
         Ok(Some(log_tail(&terms, z, skewness)).filter(|log_pvalue| !log_pvalue.is_nan()))
     }
 
-    /// The variance that one pair would give the statistic alone.
-    fn own_variance(&self, pair: Pair) -> f64 {
-        let variance = self.covariance(pair, pair);
-        2.0 * variance * (variance + 2.0 * self.of(Part::Mean, pair).powi(2))
-    }
-
     /// The skewness that stands for the skewness and the kurtosis of the pairs' cross products, and
     /// the number of rows that move those. Each pair counts by its own variance.
     fn shape(&self, pairs: &[Pair]) -> (f64, f64) {
         let (mut total, mut skewness, mut per_row) = (0.0, 0.0, 0.0);
         let log_cosh = |x: f64| x.abs() + (-2.0 * x.abs()).exp().ln_1p();
-        for &pair in pairs.iter().filter(|&&pair| self.own_variance(pair) > 0.0) {
-            let (share, variance) = (self.own_variance(pair), self.covariance(pair, pair));
+        for &pair in pairs.iter().filter(|&&pair| self.covariance(pair, pair) > 0.0) {
+            let variance = self.covariance(pair, pair);
+            let share = variance * variance;
             let own_per_row = self.of(Part::SquaredSquares, pair) / variance / variance;
             let kurtosis = self.of(Part::Excess, pair) / variance / variance - 3.0 * own_per_row;
-            // Without M, both tails of a cross product count, and its skewness nearly cancels.
+            // Both tails of a cross product count, and its skewness nearly cancels.
             let (cubic, deviation) = (FAR_DEVIATE.powi(3) / 6.0, variance.sqrt());
             let lean = cubic * (self.of(Part::Cubes, pair) / variance / deviation).abs();
-            let offset = FAR_DEVIATE * self.of(Part::Mean, pair).abs() / deviation;
-            let own =
-                (log_cosh(offset + lean) - log_cosh(offset)) / cubic + kurtosis.max(0.0) / 2.0;
+            let own = (log_cosh(lean) - log_cosh(0.0)) / cubic + kurtosis.max(0.0) / 2.0;
             (total, skewness, per_row) =
                 (total + share, skewness + share * own, per_row + share * own_per_row);
         }
