@@ -276,6 +276,12 @@ CASES = [
         lambda x, y: ka.hsic_test(x, y, series=True, rng=0).null_distribution,
     ),
     Case(
+        "Components",
+        "test of series, 10,000 × 1, Cauchy",
+        partial(heavy_pair, 10_000),
+        lambda x, y: ka.hsic_test(x, y, series=True, rng=0).statistic,
+    ),
+    Case(
         "FactoredClusters",
         "test of 100 clusters, 5,000 × 1",
         partial(pair, 5000),

@@ -65,7 +65,8 @@ def test_the_ckas_are_the_references(kernel, unbiased):
 
 @takes("SharedFactors", "RareRowPermutations", "SpectralNull")
 def test_columns_of_every_kind_get_the_tests_of_a_screen():
-    assert_equals_screens(awkward().drop(columns="mostly 0"))
+    # The eigenvalues of a long lattice have four digits.
+    assert_equals_screens(awkward().drop(columns="mostly 0"), rtol=1e-3)
     # A screen estimates the skewness of a sparse column from other rows.
     assert_equals_screens(awkward().iloc[:, [12, 0, 6, 8, 13, 16]], rtol=0.1)
 

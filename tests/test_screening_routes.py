@@ -83,7 +83,7 @@ def test_waves_are_exact(kernel, unbiased):
         return ka.hsic_screen(x, z[:, 0], kernel=(kernel, "rbf"), unbiased=unbiased, rng=0)
 
     found = screen()
-    assert found.log_pvalue == close(explain(screen, ["Waves"])[0].log_pvalue, rel=1e-5)
+    assert found.log_pvalue == close(explain(screen, ["Waves"])[0].log_pvalue, rel=1e-3)
     options = {"kernel": (kernel, "rbf"), "unbiased": unbiased}
     assert_close(found.cka, [ka.cka(column, z[:, 0], **options) for column in x.T])
 

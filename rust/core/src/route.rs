@@ -115,6 +115,8 @@ pub(crate) enum Route {
     SpectrumOfFeatures,
     /// A screen takes a column's RBF features from sines and cosines, and the outcome's sums from before.
     Waves,
+    /// Groups, clusters and series draw from the leading components of a column with long tails.
+    Components,
     /// A screen reads only the rows in which a column is not zero.
     SparseColumn,
     /// A screen has a spectral null for shuffles within groups.

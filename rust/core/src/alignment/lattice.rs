@@ -1,6 +1,7 @@
 //! The lattice route: the RBF kernel of one column, against another or against a factor.
 
 use super::factored;
+use super::observed::NullSums;
 use super::pairs::Pairs;
 use super::sums::{Centring, MAX_CANCELLATION, OperandSums, Request, Sums};
 use crate::error::Result;
@@ -75,6 +76,13 @@ pub(crate) fn partners<'s>(
         [Some(k), Some(l)] => Some((k, Partner::Lattice(l))),
         [Some(k), None] => Some((k, Partner::Factor(grams[1].factor()?))),
         [None, l] => Some((l?, Partner::Factor(grams[0].factor()?))),
+    }
+}
+
+impl NullSums {
+    /// Those of a lattice of `n` rows; `None` if U-centring would cancel their digits.
+    pub(crate) fn of_lattice(n: usize, lattice: &Lattice<'_>) -> Result<Option<Self>> {
+        Ok(own_sums(n, lattice, Request::new(Centring::Unbiased))?.map(Self::new))
     }
 }
 

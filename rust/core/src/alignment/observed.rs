@@ -33,6 +33,7 @@ pub(crate) struct Observed {
 }
 
 /// The sums of one operand that determine the mean and variance of HSIC under permutation.
+#[derive(Clone)]
 pub(crate) struct NullSums {
     pub n: usize,
     /// The diagonal of HKH, less its mean. Blockwise, only the entries that the spectral null needs.
@@ -199,7 +200,7 @@ impl Observed {
 }
 
 impl NullSums {
-    fn new(side: OperandSums) -> Self {
+    pub(super) fn new(side: OperandSums) -> Self {
         let (n, total, unbiased_norm) =
             (side.n as f64, side.total(), side.norm(Centring::Unbiased));
         // A centred matrix has no row sums, and its diagonal stays as it is.

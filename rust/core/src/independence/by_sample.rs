@@ -1,6 +1,5 @@
 //! The test of pooled rows against the sample that each came from, which also keeps their sums by sample.
 
-use super::options::Null;
 use super::pair::{PairTest, TestResult};
 use super::permuted::Indicators;
 use super::plan::{Engine, TestPlan};
@@ -41,7 +40,7 @@ impl PairTest<'_> {
         if let Some(outcome) = spectral.zip(found) {
             return Ok(outcome);
         }
-        let planned @ (plan, _) = &self.plan_draws(pair)?;
+        let planned @ (plan, _) = &self.plan_draws(pair.clone())?;
         let (grams, draws) = (plan.grams()?, self.options.draws() + 1);
         let is_one_batch = matches!(plan.engine, Engine::OneSided { factored: 1, batch } if batch >= draws)
             && !matches!(self.scheme.moves(), Moves::Clusters(_));
@@ -49,7 +48,12 @@ impl PairTest<'_> {
             return self.in_one_pass(plan, &grams, draws);
         }
         let (sums, observed, centred) = self.observe_by_sample(plan, &grams)?;
-        Ok((self.by_draws(planned, &grams, &observed, centred)?, sums))
+        let result = self.by_draws(planned, &grams, &observed, centred)?;
+        if !plan.is_truncated {
+            return Ok((result, sums));
+        }
+        let (whole, sums) = self.statistic_by_sample(pair)?;
+        Ok((result.reporting(whole), sums))
     }
 
     /// Takes the subset sums of all `draws` before the matrix is centred, and centres them afterwards.
@@ -80,8 +84,7 @@ impl PairTest<'_> {
 
     /// [`Self::run_by_sample`] without a null distribution or a p-value.
     pub fn statistic_by_sample(&self, pair: [Reduced<'_>; 2]) -> Result<(TestResult, SampleSums)> {
-        // The plan for the spectral null is that for no draws.
-        let plan = TestPlan::new(pair, self.options, Null::Spectral)?;
+        let plan = self.plan_statistic(pair)?;
         let (sums, observed, _) = self.observe_by_sample(&plan, &plan.grams()?)?;
         Ok((self.result(&plan, &observed, f64::NAN, f64::NAN), sums))
     }

@@ -12,7 +12,9 @@ use crate::estimator::Estimator;
 use crate::gram::Gram;
 use crate::kernel::Kernel;
 use crate::lowrank::Reduced;
-use crate::resample::{Moves, PValue, PermutedStatistic, Resampler, Scheme, Stopping, p_value};
+use crate::resample::{
+    Moves, PValue, PermutedStatistic, Resampler, Resampling, Scheme, Stopping, p_value,
+};
 
 /// All that a test needs beside its two variables.
 pub(crate) struct PairTest<'t> {
@@ -59,6 +61,17 @@ pub struct TestResult {
     pub n_samples: usize,
 }
 
+impl TestResult {
+    /// The same test, which reports the statistic of `whole`. The null distribution moves with that.
+    pub(crate) fn reporting(mut self, whole: Self) -> Self {
+        // An offset from the statistic keeps ties with it exact.
+        let draws = self.null_distribution.iter_mut();
+        draws.for_each(|value| *value = whole.statistic + (*value - self.statistic));
+        let Self { statistic, cka, estimator, kernels, .. } = whole;
+        Self { statistic, cka, estimator, kernels, ..self }
+    }
+}
+
 impl PairTest<'_> {
     /// The result has no `kernels`, which only the caller knows.
     pub fn run(&self, pair: [Reduced<'_>; 2]) -> Result<TestResult> {
@@ -67,16 +80,16 @@ impl PairTest<'_> {
         if let Some(result) = spectral {
             return Ok(result);
         }
-        let planned = self.plan_draws(pair)?;
-        let grams = planned.0.grams()?;
-        let (observed, centred) = planned.0.observe(&grams, self.estimator)?;
-        self.by_draws(&planned, &grams, &observed, centred)
+        let planned @ (plan, _) = &self.plan_draws(pair.clone())?;
+        let grams = plan.grams()?;
+        let (observed, centred) = plan.observe(&grams, self.estimator)?;
+        let result = self.by_draws(planned, &grams, &observed, centred)?;
+        Ok(if plan.is_truncated { result.reporting(self.statistic(pair)?) } else { result })
     }
 
     /// [`Self::run`] without a null distribution or a p-value.
     pub fn statistic(&self, pair: [Reduced<'_>; 2]) -> Result<TestResult> {
-        // The plan for the spectral null is that for no draws.
-        let plan = TestPlan::new(pair, self.options, Null::Spectral)?;
+        let plan = self.plan_statistic(pair)?;
         let observed = plan.observe(&plan.grams()?, self.estimator)?.0;
         Ok(self.result(&plan, &observed, f64::NAN, f64::NAN))
     }
@@ -97,6 +110,11 @@ impl PairTest<'_> {
         let (observed, sources) = (observe(&plan, &grams)?, plan.spectrum_sources(&grams));
         let log = spectral::log_pvalue(sources, &observed, [None, self.y_spectrum])?;
         Ok(log.map(|log| self.result(&plan, &observed, log.exp(), log)))
+    }
+
+    /// The plan for the spectral null is that for no draws.
+    pub(super) fn plan_statistic<'g>(&self, pair: [Reduced<'g>; 2]) -> Result<TestPlan<'g>> {
+        TestPlan::new(pair, &self.options.resampling(Resampling::AllRows), Null::Spectral)
     }
 
     /// The plan for drawing from the scheme, and the variables as they were before any factor.

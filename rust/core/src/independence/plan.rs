@@ -32,6 +32,8 @@ const BEARABLE_CYCLES: f64 = 2e12;
 const FEW_VALUES: usize = 32;
 /// Up to this many rows, a factor of one column gives its spectrum sooner than a lattice does.
 const MAX_FACTORED_ROWS: usize = 2048;
+/// Up to this many rows, groups, clusters and series take little time even with wide factors.
+const MAX_WIDE_ROWS: usize = 1000;
 /// Up to this rank, permuting a factor costs less than permuting a lattice.
 const MAX_PERMUTED_RANK: usize = 96;
 /// The number of rows on which Fourier features are compared with their kernel.
@@ -64,6 +66,8 @@ pub(crate) struct TestPlan<'g> {
     pub(super) engine: Engine,
     /// A sort or a lattice gives no sums by cluster, so a test of clusters needs factors instead.
     may_sort: bool,
+    /// Whether the draws take components of a column whose exact statistic is cheap.
+    pub(super) is_truncated: bool,
 }
 
 impl<'g> TestPlan<'g> {
@@ -81,9 +85,15 @@ impl<'g> TestPlan<'g> {
     fn choose(sides: [Reduced<'g>; 2], options: &TestOptions<'_>, null: Null) -> Result<Self> {
         let may_sort = !matches!(options.resampling, Resampling::Clusters(_));
         let (lattices, method, engine) = ([None, None], Method::Exact, Engine::Dense);
-        let mut plan = Self { sides, lattices, null, method, engine, may_sort };
+        let mut plan =
+            Self { sides, lattices, null, method, engine, may_sort, is_truncated: false };
         for side in plan.sides.iter_mut().filter(|side| side.classes().is_some()) {
             side.try_exact(Some(MAX_EXACT_RANK))?;
+        }
+        if plan.needs_narrow_factors(options) {
+            plan.sides.iter_mut().try_for_each(|side| side.try_narrow().map(drop))?;
+            plan.is_truncated = plan.sides.iter().any(|side| side.error > 0.0);
+            plan.method = if plan.is_truncated { Method::Nystrom } else { Method::Exact };
         }
         let mut bearable = None;
         if options.tries_exact() {
@@ -118,6 +128,12 @@ impl<'g> TestPlan<'g> {
         outcome?;
         plan.engine = plan.cheapest(options, true)?.0;
         Ok(plan)
+    }
+
+    /// Whether the engine that suits the scheme takes time in the product of the two ranks.
+    fn needs_narrow_factors(&self, options: &TestOptions<'_>) -> bool {
+        let is_free = options.method == Method::Auto && options.ranks == [None; 2];
+        is_free && self.n() > MAX_WIDE_ROWS && options.resampling != Resampling::AllRows
     }
 
     fn n(&self) -> usize {

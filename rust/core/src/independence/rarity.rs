@@ -115,7 +115,7 @@ pub(super) fn rare_rows(gram: &Gram<'_>, most: usize) -> Option<(Vec<usize>, usi
     rare_among(gram.n(), most, |a, b| gram.rows_are_equal(a, b))
 }
 
-fn rare_among(
+pub(super) fn rare_among(
     n: usize,
     most: usize,
     are_equal: impl Fn(usize, usize) -> bool,

@@ -5,9 +5,10 @@ use crate::error::Result;
 use crate::estimator::Estimator;
 use crate::exec::checkpoint;
 use crate::gram::Gram;
-use crate::independence::column::{ColumnFeatures, FeatureOutcome, SparseColumn};
+use crate::independence::column::{ColumnFeatures, FeatureOutcome, LatticeColumn, SparseColumn};
 use crate::independence::{Prepared, Untestable};
 use crate::kernel::{Bandwidth, Kernel};
+use crate::lattice::Lattice;
 use crate::lowrank::{MAX_EXACT_RANK, Reduced};
 use crate::matrix::Matrix;
 use crate::memory::ensure_fits;
@@ -20,9 +21,11 @@ use crate::variable::Variable;
 /// Against more features or classes than this, the routes of the scores are faster for a dense column.
 const MAX_DENSE_RANK: usize = 64;
 
-/// The matrix with an exact factor, if it has one and a sort would not serve as well.
-pub(super) fn factored(gram: Gram<'_>) -> Result<Reduced<'_>> {
-    let max_rank = (!SortedKernel::suits(&gram)).then_some(MAX_EXACT_RANK);
+/// The matrix with an exact factor, if it has one and a sort or a lattice would not serve as well. A
+/// matrix that `meets_sparse` columns gains even from a wide one.
+pub(super) fn factored(gram: Gram<'_>, meets_sparse: bool) -> Result<Reduced<'_>> {
+    let most = if meets_sparse || !Lattice::suits(&gram) { MAX_EXACT_RANK } else { MAX_DENSE_RANK };
+    let max_rank = (!SortedKernel::suits(&gram)).then_some(most);
     let mut reduced = Reduced::new(gram.in_precision(Precision::Double));
     reduced.try_exact(max_rank)?;
     Ok(reduced)
@@ -32,15 +35,19 @@ pub(super) fn factored(gram: Gram<'_>) -> Result<Reduced<'_>> {
 pub(super) struct Partner<'a> {
     variable: Variable<'a>,
     features: Option<FeatureOutcome>,
+    /// Present for one column under the RBF kernel.
+    lattice: Option<LatticeColumn>,
 }
 
 impl<'a> Partner<'a> {
     /// Samples must be one column, and have their bandwidth in numbers.
-    pub fn new(variable: Variable<'a>) -> Result<Self> {
-        let features = with_gram(&variable, |gram| {
-            FeatureOutcome::new(&factored(gram.clone())?.gram()?, None)
+    pub fn new(variable: Variable<'a>, meets_sparse: bool) -> Result<Self> {
+        let (features, lattice) = with_gram(&variable, |gram| {
+            let features =
+                FeatureOutcome::new(&factored(gram.clone(), meets_sparse)?.gram()?, None)?;
+            Ok((features, LatticeColumn::new(gram)?))
         })?;
-        Ok(Self { variable, features })
+        Ok(Self { variable, features, lattice })
     }
 }
 
@@ -86,12 +93,25 @@ impl<'a> Candidate<'a> {
         let is_wanted = partners.iter().any(|each| each.features.iter().any(|of| suits(&of)));
         let own = if is_wanted { self.features()? } else { None };
         let variable = Variable::Samples(self.column, &self.kernel);
+        let mut lattice = None;
         let cka = |partner: &Partner<'_>| {
             checkpoint()?;
             if let Some((own, theirs)) = own.as_ref().zip(partner.features.as_ref().filter(suits))
                 && let Some(found) = theirs.statistic(own, listed, Estimator::Biased)?
             {
                 return Ok(found.observed.cka());
+            }
+            if let Some(theirs) = &partner.lattice {
+                if lattice.is_none() {
+                    lattice = Some(with_gram(&variable, LatticeColumn::new)?);
+                }
+                if let Some(Some(own)) = &lattice {
+                    let product = own.product(theirs.as_partner())?;
+                    return Ok(own
+                        .own
+                        .against(&theirs.own, product, None, Estimator::Biased)
+                        .cka());
+                }
             }
             with_gram(&variable, |a| with_gram(&partner.variable, |b| score(a, b)))
         };
@@ -111,7 +131,7 @@ impl<'a> Candidate<'a> {
             return Ok(Some(waves));
         }
         with_gram(&Variable::Samples(self.column, &self.kernel), |gram| {
-            ColumnFeatures::of_factor(&factored(gram.clone())?.gram()?)
+            ColumnFeatures::of_factor(&factored(gram.clone(), false)?.gram()?)
         })
     }
 }

@@ -10,8 +10,11 @@ mod path;
 use crate::alignment::Centring;
 use crate::error::{Error, Result, ensure_equal};
 use crate::exec::Job;
+use crate::independence::column::SparseColumn;
 use crate::independence::{Prepared, Untestable};
 use crate::kernel::Kernel;
+use crate::lattice::Lattice;
+use crate::lowrank::Reduced;
 use crate::matrix::{Matrix, nth_block};
 use crate::resample::Resampling;
 use crate::variable::Variable;
@@ -83,10 +86,13 @@ pub fn hsic_lasso<'a>(
     if y.untestable.is_some() {
         return Err(Centring::Biased.undefined(y.gram.name));
     }
-    let y = factored(y.gram)?;
-    let (kernels, (relevance, skipped)) = survey(x, kernels, Partner::new((&y.gram()?).into())?)?;
+    let meets_sparse = SparseColumn::is_in(x);
+    // One column keeps its own matrix, for the sake of its lattice.
+    let y = if Lattice::suits(&y.gram) { Reduced::new(y.gram) } else { factored(y.gram, true)? };
+    let (kernels, (relevance, skipped)) =
+        survey(x, kernels, Partner::new((&y.gram()?).into(), meets_sparse)?)?;
 
-    let columns = Columns { x, kernels: &kernels, entered: Vec::new() };
+    let columns = Columns { x, kernels: &kernels, meets_sparse, entered: Vec::new() };
     let mut path = Path::new(columns, relevance.clone(), n_features)?;
     let last = &path.knots.last().expect("a path has an end").1;
     // Where two enter at one penalty, the first may not have gained any weight yet. It still counts.
@@ -149,6 +155,7 @@ fn survey(x: Matrix<'_>, kernels: &[&Kernel], y: Partner<'_>) -> Result<Survey> 
 struct Columns<'a> {
     x: Matrix<'a>,
     kernels: &'a [Kernel],
+    meets_sparse: bool,
     entered: Vec<Partner<'a>>,
 }
 
@@ -160,7 +167,10 @@ impl<'a> Columns<'a> {
 
 impl Predictors for Columns<'_> {
     fn enter(&mut self, col: usize) -> Result<()> {
-        self.entered.push(Partner::new(Variable::Samples(self.column(col), &self.kernels[col]))?);
+        self.entered.push(Partner::new(
+            Variable::Samples(self.column(col), &self.kernels[col]),
+            self.meets_sparse,
+        )?);
         Ok(())
     }
 

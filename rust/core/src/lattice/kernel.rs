@@ -11,22 +11,15 @@ use crate::features::RowSource;
 use crate::gram::Gram;
 use crate::kernel::{Measure, Profile};
 use crate::labels::Labels;
-use crate::linalg::symmetric_eigenvalues;
 use crate::matrix::nth_block;
 use crate::memory::try_zeros;
 use crate::route::Route;
 use crate::simd::{add_to, dot};
 
 /// Entries of FᵀF this far from its diagonal are below 1e-16 of those on it.
-const BAND: usize = 24;
+pub(super) const BAND: usize = 24;
 /// A lattice may have this many nodes, and one more for each row. They take 24 bytes each.
 const MAX_NODES: usize = 1 << 23;
-/// Up to this many nodes, all eigenvalues cost less than an estimate of the largest.
-const MAX_EIGEN_NODES: usize = 160;
-/// With more nodes than this, the spectrum comes from those that hold this share of the squared norm.
-/// The rest moves a p-value of 1e-5 by about one percent.
-const SHORT_LATTICE: usize = 72;
-const KEPT_SHARE: f64 = 0.998;
 /// The fewest rows in a task. Longer sums of equal values would gather rounding error.
 const TASK_ROWS: usize = 2048;
 /// A rough cost of the features of one row, and of one use of them.
@@ -88,6 +81,12 @@ impl<'g> Lattice<'g> {
         Ok(Some(Self { squares, norm, ..this }))
     }
 
+    /// The same lattice with a copy of its column, to be kept and read many times.
+    pub fn into_owned(self) -> Lattice<'static> {
+        let Self { nodes, moments, squares, norm } = self;
+        Lattice { nodes: nodes.into_owned(), moments, squares, norm }
+    }
+
     /// Fᵀ1.
     pub(super) fn sums(&self) -> &[f64] {
         &self.moments[..self.nodes.count()]
@@ -99,7 +98,7 @@ impl<'g> Lattice<'g> {
     }
 
     /// The entries (k, k + `apart`) of FᵀF, as a factor and what it multiplies.
-    fn band(&self, apart: usize) -> (f64, &[f64]) {
+    pub(super) fn band(&self, apart: usize) -> (f64, &[f64]) {
         let (count, odd) = (self.nodes.count(), apart % 2);
         let factor = (-((apart * apart - odd) as f64) * STEP * STEP).exp();
         (factor, &self.moments[(1 + odd) * count + apart / 2..][..count - apart])
@@ -115,33 +114,6 @@ impl<'g> Lattice<'g> {
         let n = self.nodes.rows() as f64;
         let half = self.total() / (2.0 * n * n);
         self.interpolate(self.sums(), |row_sum| row_sum / n - half)
-    }
-
-    /// Those of HKH, ascending; `None` where many nodes matter. Of a long lattice, they are those
-    /// among its heaviest nodes.
-    pub fn eigenvalues(&self) -> Result<Option<Vec<f64>>> {
-        let (count, sums, n) = (self.nodes.count(), self.sums(), self.nodes.rows() as f64);
-        let bands: Vec<_> = (0..BAND).map(|apart| self.band(apart)).collect();
-        let entry = |a: usize, b: usize| {
-            let band = bands.get(a.abs_diff(b));
-            band.map_or(0.0, |(factor, entries)| factor * entries[a.min(b)]) - sums[a] * sums[b] / n
-        };
-        let mut nodes = Vec::from_iter(0..count);
-        if count > SHORT_LATTICE {
-            nodes.sort_by(|&a, &b| bands[0].1[b].total_cmp(&bands[0].1[a]));
-            let mut kept = 0.0;
-            let is_enough = |last: &usize| {
-                let squares = nodes[..*last].iter().map(|&node| entry(node, nodes[*last]).powi(2));
-                kept += 2.0 * squares.sum::<f64>() + entry(nodes[*last], nodes[*last]).powi(2);
-                kept >= KEPT_SHARE * self.norm
-            };
-            let Some(last) = (0..count.min(MAX_EIGEN_NODES)).find(is_enough) else {
-                return Ok(None);
-            };
-            nodes.truncate(last + 1);
-        }
-        let row = |&a: &usize| nodes.iter().map(move |&b| entry(a, b));
-        symmetric_eigenvalues(&Vec::from_iter(nodes.iter().flat_map(row)), nodes.len()).map(Some)
     }
 
     /// Calls `visit` with each class, and for each row the sum of K - 1 over that class's rows.

@@ -8,12 +8,14 @@
 //! |---|---|
 //! | `nodes` | places the nodes, and computes the features of rows |
 //! | `kernel` | the matrix's own sums, and its products with vectors |
+//! | `components` | its eigenvalues and leading features |
 //! | `cross` | its centred product with features, classes or another lattice |
 //! | `by_row` | such sums for each row alone, for intervals |
 //! | `boxes` | the order in which the rows of two lattices are multiplied |
 
 mod boxes;
 mod by_row;
+mod components;
 mod cross;
 mod kernel;
 mod nodes;

@@ -47,8 +47,23 @@ struct Cell {
     rows_before: usize,
 }
 
+enum Column<'g> {
+    Borrowed(RowSource<'g>),
+    Owned(Vec<f64>),
+}
+
+impl Column<'_> {
+    #[inline(always)]
+    fn value(&self, row: usize) -> f64 {
+        match self {
+            Self::Borrowed(column) => column.raw_value(row, 0),
+            Self::Owned(values) => values[row],
+        }
+    }
+}
+
 pub(super) struct Nodes<'g> {
-    column: RowSource<'g>,
+    column: Column<'g>,
     /// What turns the column's values into units of σ√2.
     scale: f64,
     /// Ascending. Empty stretches have no nodes.
@@ -99,7 +114,12 @@ impl<'g> Nodes<'g> {
             }
             Ok(())
         })?;
-        Ok(Some(Self { column: column.clone(), scale, cells, cell_of }))
+        Ok(Some(Self { column: Column::Borrowed(column.clone()), scale, cells, cell_of }))
+    }
+
+    pub fn into_owned(self) -> Nodes<'static> {
+        let column = Column::Owned((0..self.rows()).map(|row| self.column.value(row)).collect());
+        Nodes { column, scale: self.scale, cells: self.cells, cell_of: self.cell_of }
     }
 
     pub fn rows(&self) -> usize {
@@ -108,7 +128,7 @@ impl<'g> Nodes<'g> {
 
     /// The signed distance between two rows.
     pub fn distance(&self, a: usize, b: usize) -> f64 {
-        (self.column.raw_value(a, 0) - self.column.raw_value(b, 0)) * self.scale
+        (self.column.value(a) - self.column.value(b)) * self.scale
     }
 
     /// The index of a row's cell.
@@ -144,7 +164,7 @@ impl<'g> Nodes<'g> {
             let mut count = 0;
             for row in rows.by_ref().take(BATCH) {
                 let cell = &self.cells[self.cell(row)];
-                let u = (self.column.raw_value(row, 0) - cell.least) * self.scale + cell.offset;
+                let u = (self.column.value(row) - cell.least) * self.scale + cell.offset;
                 // Beside those of the middle, a row's features are a geometric sequence. These are
                 // the negated logarithms of its first term and of its ratio.
                 factors[count] = [u * (2.0 * u + 4.0 * RADIUS), -4.0 * STEP * u];

@@ -9,6 +9,7 @@ use super::nystrom::NystromMap;
 use super::options::NystromOptions;
 use crate::error::Result;
 use crate::gram::Gram;
+use crate::lattice::Lattice;
 use crate::matrix::Matrix;
 use crate::memory::DEFAULT_BUDGET;
 use crate::route::Route;
@@ -16,6 +17,11 @@ use crate::scalar::Precision;
 
 /// The share of the cost of doing without, that the search for each factor may take.
 pub(crate) const ATTEMPT_SHARE: f64 = 0.25;
+/// A normal column has an exact factor of this rank. One with long tails may need hundreds of features,
+/// and gets this many components instead, if they hold this share of its squared norm.
+const NARROW_RANK: usize = 40;
+const COMPONENTS: usize = 32;
+const COMPONENT_SHARE: f64 = 0.99;
 
 #[derive(Clone)]
 pub(crate) struct Reduced<'g> {
@@ -68,6 +74,22 @@ impl<'g> Reduced<'g> {
             self.factor = exact_factor(&self.original, max_rank)?.map(|factor| (factor.into(), 0));
         }
         Ok(self.rank().is_some())
+    }
+
+    /// Gives one column under the RBF kernel a narrow factor: an exact one, or else its leading
+    /// components if those hold nearly all of its norm. Returns whether there now is one.
+    pub fn try_narrow(&mut self) -> Result<bool> {
+        if !Lattice::suits(&self.original) || self.try_exact(Some(NARROW_RANK))? {
+            return Ok(self.rank().is_some());
+        }
+        let lattice = Lattice::new(&self.original)?.filter(|_| Route::Components.is_allowed());
+        let found = lattice.map(|of| of.components(COMPONENTS, COMPONENT_SHARE)).transpose()?;
+        let Some((values, error)) = found.flatten() else { return Ok(false) };
+        Route::Components.taken();
+        let factor =
+            KernelFactor { rank: values.len() / self.original.n(), values, by_feature: true };
+        (self.factor, self.error) = (Some((factor.into(), 0)), error);
+        Ok(true)
     }
 
     /// A Nyström factor of a matrix that centres to the same as the original.

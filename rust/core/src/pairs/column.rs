@@ -5,28 +5,30 @@ use std::sync::OnceLock;
 use faer::{Mat, MatRef};
 
 use super::outcomes::Outcome;
-use crate::alignment::{MAX_CANCELLATION, NullSums, Observed, cosine};
+use crate::alignment::{MAX_CANCELLATION, Observed};
 use crate::error::Result;
 use crate::estimator::Estimator;
 use crate::features::Rows;
 use crate::gram::Gram;
-use crate::independence::column::{Centred, without_diagonals};
+use crate::independence::column::{Centred, LatticeColumn, OwnSums};
 use crate::independence::{
     Prepared, Rarity, Spectrum, has_spectral_null, log_pvalue_of, needs_entries,
 };
 use crate::kernel::Kernel;
+use crate::lattice::{Lattice, Partner};
 use crate::linalg::{symmetric_eigen, times};
 use crate::lowrank::Reduced;
 use crate::matrix::Matrix;
 use crate::memory::ensure_fits;
 use crate::resample::Scheme;
-use crate::scalar::Precision;
-use crate::simd::dot;
+use crate::scalar::{Precision, times_power_of_two};
 use crate::sorted::SortedKernel;
 use crate::variable::Variable;
 
 /// With more features or classes, a column is tested faster by a screen.
 const MAX_RANK: usize = 96;
+/// With more features, the products of a lattice take less time.
+const MAX_RBF_RANK: usize = 72;
 /// The eigenvalues that are left out add up to this share of the norm at most. So no CKA moves by
 /// more than twice that, which is the promise of an exact test.
 const TOLERANCE: f64 = 5e-10;
@@ -37,9 +39,9 @@ pub(super) struct Column {
     /// Its kernel, with the bandwidth in numbers.
     kernel: Kernel,
     rarity: Rarity,
-    /// The squared norm of HKH, in the units of `sums`.
-    norm: f64,
-    sums: NullSums,
+    own: OwnSums,
+    /// Under the RBF kernel, once a pair needs it. A column with long tails has it in place of features.
+    lattice: OnceLock<Option<LatticeColumn>>,
     /// See [`Spectrum::step`].
     step: f64,
     /// Its spectrum with bounds on the moments of the entries and, once a pair needs them, with estimates.
@@ -47,12 +49,12 @@ pub(super) struct Column {
     measured: OnceLock<Spectrum>,
 }
 
-/// The squared norm of HKH, its other sums, and features F with HKH = FFᵀ.
-type Described = (f64, NullSums, Mat<f64>);
+/// The sums of HKH, and features F with HKH = FFᵀ.
+type Described = (OwnSums, Mat<f64>);
 
 impl Column {
-    /// The column and its features, of which a sorted kernel needs none. `None` if it has no narrow
-    /// factor, or could have no spectral null against any other.
+    /// The column and its features, of which a sorted kernel or a lattice needs none. `None` if it has
+    /// none of the three, or could have no spectral null against any other.
     pub fn new(
         values: Vec<f64>,
         kernel: &Kernel,
@@ -61,19 +63,26 @@ impl Column {
         let samples = Matrix::row_major(&values, values.len(), 1)?;
         let Prepared { gram, kernel, untestable } =
             Prepared::new(&Variable::Samples(samples, kernel), scheme)?;
-        let described = match untestable {
-            Some(_) => None,
+        let mut described = match untestable {
+            Some(_) => return Ok(None),
             None if SortedKernel::suits(&gram) => sorted(&gram)?,
             None => factored(&gram)?,
         };
-        let is_sound = |(norm, sums, _): &Described| {
+        let mut lattice = OnceLock::new();
+        if described.is_none()
+            && let Some(column) = LatticeColumn::new(&gram)?
+        {
+            let column = column.with_eigenvalues()?;
+            (described, lattice) = (Some((column.own.clone(), Mat::new())), Some(column).into());
+        }
+        let is_sound = |(OwnSums { norm, sums }, _): &Described| {
             has_spectral_null(sums) && *norm <= MAX_CANCELLATION * sums.unbiased_norm
         };
-        let Some((norm, sums, features)) = described.filter(is_sound) else { return Ok(None) };
-        let Some(mut bounded) = Spectrum::of(&gram, &sums)? else { return Ok(None) };
-        let (step, rarity) = (bounded.step(Some(&gram), &sums, 0.0)?, Rarity::of(&gram));
+        let Some((own, features)) = described.filter(is_sound) else { return Ok(None) };
+        let Some(mut bounded) = Spectrum::of(&gram, &own.sums)? else { return Ok(None) };
+        let (step, rarity) = (bounded.step(Some(&gram), &own.sums, 0.0)?, Rarity::of(&gram));
         let (kernel, measured) = (kernel.expect("samples have a kernel"), OnceLock::new());
-        Ok(Some((Self { values, kernel, rarity, norm, sums, step, bounded, measured }, features)))
+        Ok(Some((Self { values, kernel, rarity, own, lattice, step, bounded, measured }, features)))
     }
 
     fn gram(&self) -> Result<Gram<'_>> {
@@ -81,10 +90,31 @@ impl Column {
         Ok(Gram::samples(samples, &self.kernel)?.in_precision(Precision::Double))
     }
 
-    /// ⟨HKH, HLH⟩ where one of the two is a sorted kernel. `None` if a sort cannot give it.
-    pub fn sorted_product(&self, y: &Self) -> Result<Option<f64>> {
+    /// ⟨HKH, HLH⟩ where one of the two has no features. `None` unless a sort or a lattice gives it.
+    pub fn product(&self, y: &Self) -> Result<Option<f64>> {
+        let (lattice, other) = match [self.lattice()?, y.lattice()?] {
+            [Some(k), Some(l)] => {
+                // The sums of a column that has features too are in the units of those.
+                let power = -self.own.sums.exponent - y.own.sums.exponent;
+                return Ok(Some(times_power_of_two(k.product(l.as_partner())?, power)));
+            }
+            [lattice @ Some(_), None] => (lattice, y),
+            [None, lattice] => (lattice, self),
+        };
+        let mut other = Reduced::new(other.gram()?);
+        if let Some(lattice) = lattice
+            && other.classes().is_some()
+            && other.try_exact(Some(MAX_RANK))?
+        {
+            let gram = other.gram()?;
+            return gram.factor().map(|of| lattice.product(Partner::Factor(of))).transpose();
+        }
         let observed = Observed::sorted(&self.gram()?, &y.gram()?, false, false)?;
-        Ok(observed.map(|observed| observed.cka() * self.norm.sqrt() * y.norm.sqrt()))
+        Ok(observed.map(|observed| observed.cka() * self.own.norm.sqrt() * y.own.norm.sqrt()))
+    }
+
+    fn lattice(&self) -> Result<Option<&LatticeColumn>> {
+        once(&self.lattice, || LatticeColumn::new(&self.gram()?)).map(Option::as_ref)
     }
 
     /// The test against `y`, given the `product` ⟨HKH, HLH⟩. `None` where the spectral null is invalid.
@@ -96,14 +126,7 @@ impl Column {
     ) -> Result<Option<Outcome>> {
         let estimator = estimator.unwrap_or_else(|| self.rarity.estimator(&y.rarity));
         let (unbiased, n) = (estimator == Estimator::Unbiased, self.values.len());
-        let sums @ [of_x, of_y] = [&self.sums, &y.sums];
-        let (cross, norms) = if unbiased {
-            let (diagonals, traces) =
-                (dot(&of_x.diagonal, &of_y.diagonal), of_x.trace * of_y.trace);
-            (without_diagonals(product, diagonals, traces, n), sums.map(|own| own.unbiased_norm))
-        } else {
-            (product, [self.norm, y.norm])
-        };
+        let observed = self.own.against(&y.own, product, None, estimator);
         let mut spectra = [&self.bounded, &y.bounded];
         for side in [1, 0] {
             if needs_entries(spectra, n as f64, unbiased) {
@@ -111,19 +134,24 @@ impl Column {
             }
         }
         let step = self.step * y.step / (n as f64).sqrt();
-        let outcome =
-            |log: f64| Outcome { cka: cosine(cross, norms), pvalue: log.exp(), estimator };
-        Ok(log_pvalue_of(spectra, sums, cross, step, unbiased).map(outcome))
+        let outcome = |log: f64| Outcome { cka: observed.cka(), pvalue: log.exp(), estimator };
+        let sums = [&self.own.sums, &y.own.sums];
+        Ok(log_pvalue_of(spectra, sums, observed.cross, step, unbiased).map(outcome))
     }
 
     fn measured(&self) -> Result<&Spectrum> {
-        if let Some(known) = self.measured.get() {
-            return Ok(known);
-        }
-        // Two threads may both get here, and find the same bits.
-        let mut spectrum = self.bounded.clone();
-        spectrum.measure_entries(Some(&self.gram()?), &self.sums)?;
-        Ok(self.measured.get_or_init(|| spectrum))
+        once(&self.measured, || {
+            let mut spectrum = self.bounded.clone();
+            spectrum.measure_entries(Some(&self.gram()?), &self.own.sums).map(|()| spectrum)
+        })
+    }
+}
+
+/// The value of `cell`. Two threads may both `find` it, and get the same bits; waiting could deadlock.
+fn once<T>(cell: &OnceLock<T>, find: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(known) => Ok(known),
+        None => find().map(|found| cell.get_or_init(|| found)),
     }
 }
 
@@ -133,30 +161,31 @@ fn sorted(gram: &Gram<'_>) -> Result<Option<Described>> {
     else {
         return Ok(None);
     };
-    Ok(Some((norms[0], sums, Mat::new())))
+    Ok(Some((OwnSums { norm: norms[0], sums }, Mat::new())))
 }
 
 /// With the principal components as features, since the fewest of those reach the tolerance.
 fn factored(gram: &Gram<'_>) -> Result<Option<Described>> {
     let mut reduced = Reduced::new(gram.clone());
-    if !reduced.try_exact(Some(MAX_RANK))? || reduced.rank() > Some(MAX_RANK) {
+    let most = if Lattice::suits(gram) { MAX_RBF_RANK } else { MAX_RANK };
+    if !reduced.try_exact(Some(most))? || reduced.rank() > Some(MAX_RANK) {
         return Ok(None);
     }
     let (n, gram) = (gram.n(), reduced.gram()?);
     let Some(factor) = gram.factor() else { return Ok(None) };
     let Rows { values: rows, width } = factor.to_rows()?;
     ensure_fits::<f64>(n, 2 * width)?;
-    let Centred { products, norm, mut sums, .. } =
+    let Centred { products, mut own, .. } =
         Centred::of_factor(Matrix::row_major(&rows, n, width)?, gram.exponent())?;
     let (eigenvalues, vectors) = symmetric_eigen(&products, width)?;
 
     let mut left_out = 0.0;
     let negligible = eigenvalues[..width - 1].iter().take_while(|value| {
         left_out += value.max(0.0);
-        left_out <= TOLERANCE * sums.unbiased_norm.sqrt()
+        left_out <= TOLERANCE * own.sums.unbiased_norm.sqrt()
     });
     let first = negligible.count();
     let kept = MatRef::from_column_major_slice(&vectors[first * width..], width, width - first);
-    sums.eigenvalues = Some(eigenvalues);
-    Ok(Some((norm, sums, times(MatRef::from_row_major_slice(&rows, n, width), kept))))
+    own.sums.eigenvalues = Some(eigenvalues);
+    Ok(Some((own, times(MatRef::from_row_major_slice(&rows, n, width), kept))))
 }

@@ -150,7 +150,7 @@ impl Shared<'_> {
             for (j, y, cols) in &right.columns[if upper_only { place + 1 } else { 0 }..] {
                 let products = rows.clone().map(|row| &values[row * stride..][cols.clone()]);
                 let product = match rows.is_empty() || cols.is_empty() {
-                    true => checkpoint().and_then(|()| x.sorted_product(y))?,
+                    true => checkpoint().and_then(|()| x.product(y))?,
                     false => Some(products.map(|row| dot(row, row)).sum()),
                 };
                 let test = product.map_or(Ok(None), |found| x.test(y, found, self.estimator))?;

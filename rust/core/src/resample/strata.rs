@@ -37,6 +37,10 @@ impl PartialDraws {
         Self { strata, chosen: chosen.to_vec() }
     }
 
+    pub fn len(&self) -> usize {
+        self.chosen.len()
+    }
+
     /// The partner of each chosen row; without a `stream`, the row itself.
     pub(super) fn draw<'p>(
         &'p self,

@@ -1,26 +1,24 @@
 //! The test of one column, against an outcome that is prepared once.
 
-use super::factored::with_factor;
+use super::factored::{MAX_NARROW_RANK, with_factor};
 use super::grouped::GroupedOutcome;
 use super::options::ScreenOptions;
 use crate::alignment::Observed;
 use crate::error::Result;
 use crate::estimator::Estimator;
 use crate::gram::Gram;
-use crate::independence::column::{ColumnFeatures, FeatureOutcome, SparseColumn};
+use crate::independence::column::{ColumnFeatures, FeatureOutcome, LatticeColumn, SparseColumn};
 use crate::independence::{Null, PairTest, Prepared, Rarity, Spectrum, TestOptions, Untestable};
 use crate::kernel::Kernel;
-use crate::lattice::Lattice;
+use crate::lattice::{Lattice, Partner};
 use crate::lowrank::Reduced;
 use crate::matrix::Matrix;
-use crate::resample::{Scheme, Stopping};
+use crate::resample::{Moves, Scheme, Stopping};
 use crate::route::Route;
 use crate::variable::Variable;
 
 /// Beyond this many classes, their sums take less time than a product with their features.
 const MAX_CLASSES: usize = 64;
-/// Beyond this many features of the outcome, a column meets its lattice in less time.
-const MAX_NARROW_RANK: usize = 48;
 
 /// The test of one column.
 #[derive(Debug, Clone, PartialEq)]
@@ -55,8 +53,8 @@ impl Screened {
 /// The variable y, with all that the tests of the columns share.
 pub(super) struct Outcome<'s> {
     y: Reduced<'s>,
-    /// Its matrix, where a lattice of that serves better than its wide factor.
-    long_column: Option<Gram<'s>>,
+    /// Its matrix and its lattice, where it is one column that has no narrow factor.
+    long_column: Option<(Gram<'s>, LatticeColumn)>,
     rarity: Rarity,
     spectrum: Option<Spectrum>,
     features: Option<FeatureOutcome>,
@@ -72,7 +70,7 @@ impl<'s> Outcome<'s> {
     pub fn for_one(
         (variable, y): (&Variable<'s>, Reduced<'s>),
         scheme: &'s dyn Scheme,
-        options: &ScreenOptions<'_>,
+        options: &ScreenOptions<'s>,
     ) -> Result<Self> {
         let (stopping, seed, options) =
             (options.stopping(), options.outcome_seed(), options.for_column());
@@ -81,8 +79,10 @@ impl<'s> Outcome<'s> {
             .map(|groups| GroupedOutcome::new(variable, groups, seed))
             .transpose()?;
         let rarity = Rarity::of(&y.original);
-        let is_wide = y.rank().is_some_and(|rank| rank > MAX_NARROW_RANK);
-        let long_column = (is_wide && Lattice::suits(&y.original)).then(|| y.original.clone());
+        let is_wide = y.rank().is_none_or(|rank| rank > MAX_NARROW_RANK);
+        let lattice = if is_wide { LatticeColumn::new(&y.original)? } else { None };
+        let lattice = lattice.map(LatticeColumn::with_eigenvalues).transpose()?;
+        let long_column = lattice.map(|lattice| (y.original.clone(), lattice));
         Ok(Self {
             rarity,
             y,
@@ -100,12 +100,15 @@ impl<'s> Outcome<'s> {
     pub fn for_many(
         (variable, y): (&Variable<'s>, &'s Reduced<'_>),
         scheme: &'s dyn Scheme,
-        options: &ScreenOptions<'_>,
+        options: &ScreenOptions<'s>,
     ) -> Result<Self> {
         let (gram, mut outcome) =
             (y.gram()?, Self::for_one((variable, y.clone()), scheme, options)?);
         if Route::SharedSpectrum.take_if(scheme.allows_spectral_null()) {
-            outcome.spectrum = Spectrum::complete(&gram, y.classes().unwrap_or(&gram))?;
+            outcome.spectrum = match &outcome.long_column {
+                Some((gram, lattice)) => Spectrum::complete_from(gram, gram, &lattice.own.sums)?,
+                None => Spectrum::complete(&gram, y.classes().unwrap_or(&gram))?,
+            };
             if outcome.spectrum.is_none() {
                 outcome.options.null = Null::Permutation;
             }
@@ -154,17 +157,28 @@ impl<'s> Outcome<'s> {
             PairTest { options, scheme, estimator, stopping, y_spectrum: self.spectrum.as_ref() };
         let within =
             self.grouped.as_ref().map(|y| y.log_pvalue(column, given, &test)).transpose()?;
-        if let Some((observed, own)) = self.by_waves(&x.gram, &kernel, estimator)?
+        let found = match self.by_waves(&x.gram, &kernel, estimator)? {
+            None => self.by_lattice(&x.gram, estimator)?,
+            found => found,
+        };
+        if let Some((observed, own)) = found
             && let Some(log_pvalue) = within.or(own)
         {
             return Ok(self.screened(&observed, log_pvalue, kernel));
         }
         // The test itself chooses between the lattice of a column and its factor.
-        let has_lattice =
-            self.needs_no_draws() && self.y.rank().is_some() && Lattice::suits(&x.gram);
-        let (x, y) = match (has_lattice, self.long_column.clone()) {
-            (true, y) => (Reduced::new(x.gram), y.map_or_else(|| self.y.clone(), Reduced::new)),
-            (false, _) => (with_factor(x.gram, options.factor_seeds()[0])?, self.y.clone()),
+        let y = match &self.long_column {
+            Some((gram, _)) if Lattice::suits(&x.gram) || !self.moves_rows() => {
+                Reduced::new(gram.clone())
+            }
+            _ => self.y.clone(),
+        };
+        let has_lattice = Lattice::suits(&x.gram)
+            && (y.rank().is_some() || self.long_column.is_some())
+            && (self.needs_no_draws() || !self.moves_rows() || y.rank().is_none());
+        let x = match has_lattice {
+            true => Reduced::new(x.gram),
+            false => with_factor(x.gram, options.factor_seeds()[0])?,
         };
         let error = x.error.max(y.error);
         let found = if within.is_some() { test.statistic([x, y])? } else { test.run([x, y])? };
@@ -183,6 +197,33 @@ impl<'s> Outcome<'s> {
     /// Whether most p-values come from elsewhere than draws of the statistic.
     fn needs_no_draws(&self) -> bool {
         self.spectrum.is_some() || self.grouped.is_some()
+    }
+
+    fn moves_rows(&self) -> bool {
+        matches!(self.scheme.moves(), Moves::Rows)
+    }
+
+    /// [`Self::by_waves`] for an RBF column of any range.
+    fn by_lattice(
+        &self,
+        x: &Gram<'_>,
+        estimator: Estimator,
+    ) -> Result<Option<(Observed, Option<f64>)>> {
+        let (partner, y) = match (&self.long_column, self.y.original.factor(), &self.features) {
+            _ if !self.needs_no_draws() => return Ok(None),
+            (Some((_, y)), ..) => (y.as_partner(), &y.own),
+            (None, Some(factor), Some(y)) => (Partner::Factor(factor), y.own()),
+            _ => return Ok(None),
+        };
+        let Some(mut column) = LatticeColumn::new(x)? else { return Ok(None) };
+        let observed = column.own.against(y, column.product(partner)?, None, estimator);
+        if !(observed.scale() > 0.0 && observed.statistic.is_finite()) {
+            return Ok(None);
+        }
+        let Some(of_y) = &self.spectrum else { return Ok(Some((observed, None))) };
+        column = column.with_eigenvalues()?;
+        let log_pvalue = of_y.log_pvalue_against(x, [&column.own.sums, &y.sums], &observed)?;
+        Ok(Some((observed, log_pvalue)))
     }
 
     /// The statistic of an RBF column `x` of moderate range and, where the spectral null is valid, the

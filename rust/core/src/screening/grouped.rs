@@ -10,7 +10,6 @@ use crate::independence::{PairTest, drawn_together};
 use crate::kernel::Kernel;
 use crate::matrix::Matrix;
 use crate::resample::Groups;
-use crate::scalar::Precision;
 use crate::variable::{RowCopy, Variable};
 
 pub(super) struct GroupedOutcome<'s> {
@@ -24,8 +23,8 @@ impl<'s> GroupedOutcome<'s> {
     pub fn new(y: &Variable<'s>, groups: Arc<Groups>, seed: u64) -> Result<Self> {
         let mut copy = RowCopy::default();
         let gram = drawn_together(y, &groups, &mut copy)?.resolve()?.0;
-        let factored = outcome_with_factor(gram.in_precision(Precision::Double), seed)?;
-        let features = FeatureOutcome::new(&for_null(factored, seed)?.gram()?, Some(&groups))?;
+        let factored = for_null(gram, seed, |gram| outcome_with_factor(gram, seed, true))?;
+        let features = FeatureOutcome::new(&factored.gram()?, Some(&groups))?;
         Ok(Self { y: y.clone(), groups, features })
     }
 
@@ -44,7 +43,9 @@ impl<'s> GroupedOutcome<'s> {
         let (gram, kernel) = drawn_together(&x, &self.groups, &mut copy)?.resolve()?;
         let features = match ColumnFeatures::of_rbf(&gram, &kernel.expect("samples have one"))? {
             Some(waves) => Some(waves),
-            None => ColumnFeatures::of_factor(&for_null(with_factor(gram, seed)?, seed)?.gram()?)?,
+            None => ColumnFeatures::of_factor(
+                &for_null(gram, seed, |gram| with_factor(gram, seed))?.gram()?,
+            )?,
         };
         if let Some(features) = &features
             && let Some(found) = y.statistic(features, None, Estimator::Biased)?

@@ -8,6 +8,7 @@ mod options;
 
 use crate::error::{Error, Remedy, Result, ensure_equal};
 use crate::exec::{Job, checkpoint};
+use crate::independence::column::SparseColumn;
 use crate::independence::{MIN_ROWS, Missing, Prepared, Untestable, complete_rows};
 use crate::kernel::Kernel;
 use crate::matrix::{Matrix, nth_block};
@@ -79,7 +80,7 @@ pub fn hsic_screen<'a>(
     let y = y.select(&rows, &mut copy)?;
     scheme.ensure_enough_orders()?;
     let Prepared { gram, kernel: used, .. } = Prepared::new(&y, scheme)?.testable_or_constant()?;
-    let factored = outcome_with_factor(gram, options.outcome_seed())?;
+    let factored = outcome_with_factor(gram, options.outcome_seed(), SparseColumn::is_in(x))?;
     let outcome = Outcome::for_many((&y, &factored), scheme, options)?;
 
     // The place of each row among those that are tested.
@@ -143,7 +144,7 @@ fn test_incomplete(
     if y.untestable.is_some() {
         return skipped(Untestable::OutcomeUntestable);
     }
-    let factored = outcome_with_factor(y.gram, options.outcome_seed())?;
+    let factored = outcome_with_factor(y.gram, options.outcome_seed(), false)?;
     let outcome = Outcome::for_one((&variable, factored), scheme, options)?;
     outcome.test(x_copy.gather(column, &rows)?, kernel)
 }

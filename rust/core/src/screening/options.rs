@@ -67,8 +67,9 @@ impl<'a> ScreenOptions<'a> {
     }
 
     /// The options of the test of one column, whose factors the screen has made.
-    pub(super) fn for_column(&self) -> TestOptions<'static> {
-        let options = TestOptions::default().null(Null::Spectral).kept([true; 2]);
+    pub(super) fn for_column(&self) -> TestOptions<'a> {
+        let options =
+            TestOptions::default().resampling(self.resampling).null(Null::Spectral).kept([true; 2]);
         options.permutations(TYPICAL_PERMUTATIONS).estimator(self.estimator).seed(self.seed)
     }
 

@@ -1,7 +1,8 @@
 //! The features of one column, and the sums of its centred matrix.
 
-use crate::alignment::{MAX_CANCELLATION, NullSums, u_centred};
+use crate::alignment::{MAX_CANCELLATION, NullSums, Observed, u_centred};
 use crate::error::Result;
+use crate::estimator::Estimator;
 use crate::features::{RowSource, Rows};
 use crate::gram::Gram;
 use crate::kernel::{Bandwidth, Kernel};
@@ -98,7 +99,8 @@ impl ColumnFeatures {
             });
         }
         let centred = Centred::new(n, products, means, diagonal, self.exponent);
-        Ok((centred.norm.sqrt() > self.least_norm && centred.norm.is_normal()).then_some(centred))
+        Ok((centred.own.norm.sqrt() > self.least_norm && centred.own.norm.is_normal())
+            .then_some(centred))
     }
 }
 
@@ -107,11 +109,53 @@ pub(crate) struct Centred {
     /// The products between the centred features, and the means that were subtracted.
     pub products: Vec<f64>,
     pub means: Vec<f64>,
+    pub own: OwnSums,
+}
+
+/// The sums of HKH alone.
+#[derive(Clone)]
+pub(crate) struct OwnSums {
     /// The squared norm.
     pub norm: f64,
     /// Its diagonal has the listed rows and then, once for all, any others. Its unbiased norm is 0 if
     /// U-centring leaves too few digits.
     pub sums: NullSums,
+}
+
+impl OwnSums {
+    /// HSIC against `y`, given their `product` ⟨HKH, HLH⟩. These sums may be of some `listed` rows.
+    pub fn against(
+        &self,
+        y: &Self,
+        product: f64,
+        listed: Option<&[usize]>,
+        estimator: Estimator,
+    ) -> Observed {
+        let (n, unbiased) = (y.sums.n, estimator == Estimator::Unbiased);
+        let (mut cross, mut norms) = (product, [self.norm, y.norm]);
+        if unbiased {
+            let varying = match listed {
+                Some(rows) => rows
+                    .iter()
+                    .zip(self.above_others())
+                    .map(|(&row, own)| own * y.sums.diagonal[row])
+                    .sum(),
+                None => dot(&self.sums.diagonal, &y.sums.diagonal),
+            };
+            // Each row of HKH adds up to 0, so without its diagonal entry it adds up to minus that.
+            let traces = self.sums.trace * y.sums.trace;
+            let diagonals = varying + traces / n as f64;
+            cross = u_centred(product - diagonals, 2.0 * diagonals, traces, n as f64);
+            norms = [self.sums.unbiased_norm, y.sums.unbiased_norm];
+        }
+        Observed::of_products(cross, norms, self.sums.exponent + y.sums.exponent, n, unbiased)
+    }
+
+    /// By how much the diagonal of each listed row exceeds that of the others.
+    pub(super) fn above_others(&self) -> impl Iterator<Item = f64> {
+        let (others, listed) = self.sums.diagonal.split_last().expect("some rows are not listed");
+        listed.iter().map(move |own| own - others)
+    }
 }
 
 impl Centred {
@@ -157,14 +201,6 @@ impl Centred {
             unbiased_norm,
             exponent,
         };
-        Self { products, means, norm, sums }
+        Self { products, means, own: OwnSums { norm, sums } }
     }
-}
-
-/// The inner product of two U-centred matrices, from that of HKH and HLH, that of their diagonals
-/// about their means, and the product of their traces.
-pub(crate) fn without_diagonals(product: f64, diagonals: f64, traces: f64, n: usize) -> f64 {
-    // Each row of HKH adds up to 0, so without its diagonal entry it adds up to minus that.
-    let diagonals = diagonals + traces / n as f64;
-    u_centred(product - diagonals, 2.0 * diagonals, traces, n as f64)
 }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::features::{Centred, ColumnFeatures, without_diagonals};
+use super::features::{Centred, ColumnFeatures, OwnSums};
 use super::sparse::SparseColumn;
 use crate::alignment::Observed;
 use crate::error::Result;
 use crate::estimator::Estimator;
 use crate::features::{RowSource, Rows, spread_rows};
 use crate::gram::Gram;
-use crate::independence::permuted::RareSums;
+use crate::independence::permuted::{CommonRow, RareSums};
 use crate::independence::spectral::{GroupedNull, Spectrum, log_pvalue_with};
 use crate::kernel::ClassKernel;
 use crate::lowrank::SmallFactor;
@@ -32,6 +32,7 @@ const SAMPLE_ROWS: usize = 64;
 
 pub(crate) struct FeatureOutcome {
     rows: Rows,
+    common: CommonRow,
     centred: Centred,
     /// Present if the rows are in groups, and that null can be found.
     grouped: Option<GroupedNull>,
@@ -57,16 +58,25 @@ impl FeatureOutcome {
             return Ok(None);
         }
         let (mut centred, mut grouped) = (Centred::of_factor(rows.matrix(), y.exponent())?, None);
-        if let Some(groups) = groups.filter(|_| centred.norm.is_normal()) {
+        if let Some(groups) = groups.filter(|_| centred.own.norm.is_normal()) {
             grouped = GroupedNull::new(rows.matrix(), &centred.products, groups)?;
             rows.subtract_means(&groups.labels)?;
             centred = Centred::of_factor(rows.matrix(), y.exponent())?;
         }
-        Ok(centred.norm.is_normal().then_some(Self { rows, centred, grouped }))
+        Ok(centred.own.norm.is_normal().then(|| Self {
+            common: CommonRow::of(&rows),
+            rows,
+            centred,
+            grouped,
+        }))
     }
 
     pub fn gram(&self) -> Result<Gram<'_>> {
-        Gram::of_factor(self.rows.matrix(), self.centred.sums.exponent)
+        Gram::of_factor(self.rows.matrix(), self.centred.own.sums.exponent)
+    }
+
+    pub fn own(&self) -> &OwnSums {
+        &self.centred.own
     }
 
     pub fn rank(&self) -> usize {
@@ -80,29 +90,14 @@ impl FeatureOutcome {
         listed: Option<&'x [usize]>,
         estimator: Estimator,
     ) -> Result<Option<Statistic<'x>>> {
-        let (y, n) = (&self.centred, self.centred.sums.n);
+        let (y, n) = (&self.centred, self.centred.own.sums.n);
         let all = RowSource::raw(self.rows.matrix());
         let (left, right) = (RowSource::raw(features.matrix()), all.select(listed));
         // The outcome's features add up to zero, so those of the column need no centring here.
         let sets = [Columns::all(&left), Columns::all(&right)];
         let mut products = co_moments(&sets, &[(0, 1), (0, 0)], Precision::Double)?;
         let Some(x) = features.centred(n, products.remove(1))? else { return Ok(None) };
-        let (mut cross, mut norms) = (dot(&products[0], &products[0]), [x.norm, y.norm]);
-        let unbiased = estimator == Estimator::Unbiased;
-        if unbiased {
-            let varying = match listed {
-                Some(rows) => rows
-                    .iter()
-                    .zip(x.above_others())
-                    .map(|(&row, own)| own * y.sums.diagonal[row])
-                    .sum(),
-                None => dot(&x.sums.diagonal, &y.sums.diagonal),
-            };
-            cross = without_diagonals(cross, varying, x.sums.trace * y.sums.trace, n);
-            norms = [x.sums.unbiased_norm, y.sums.unbiased_norm];
-        }
-        let observed =
-            Observed::of_products(cross, norms, x.sums.exponent + y.sums.exponent, n, unbiased);
+        let observed = x.own.against(&y.own, dot(&products[0], &products[0]), listed, estimator);
         let is_sound = observed.scale() > 0.0 && observed.statistic.is_finite();
         Ok(is_sound.then_some(Statistic { observed, features, listed, centred: x }))
     }
@@ -118,9 +113,7 @@ impl FeatureOutcome {
         if !found.find_eigenvalues()? {
             return Ok(None);
         }
-        let Some(of_x) = Spectrum::of(x, &found.centred.sums)? else { return Ok(None) };
-        let sums = [&found.centred.sums, &self.centred.sums];
-        log_pvalue_with([of_x, of_y.clone()], [Some(x), None], sums, &found.observed)
+        of_y.log_pvalue_against(x, [&found.centred.own.sums, &self.own().sums], &found.observed)
     }
 
     /// The same for shuffles within groups.
@@ -154,7 +147,7 @@ impl FeatureOutcome {
         if let Some(of_y) = of_y
             && let Some(of_x) = found.sparse_spectrum(&x.counts, table.as_ref())?
         {
-            let sums = [&found.centred.sums, &self.centred.sums];
+            let sums = [&found.centred.own.sums, &self.centred.own.sums];
             log_pvalue = log_pvalue_with([of_x, of_y.clone()], [None; 2], sums, &found.observed)?;
         }
         let log_pvalue = match log_pvalue {
@@ -194,28 +187,20 @@ impl FeatureOutcome {
                 self.1
             }
         }
-        let n = centred.sums.n;
-        let weighted = centred.above_others().map(|own| own * n as f64 / (n as f64 - 2.0));
+        let n = centred.own.sums.n;
+        let weighted = centred.own.above_others().map(|own| own * n as f64 / (n as f64 - 2.0));
         let diagonal: Vec<f64> = weighted.filter(|_| observed.unbiased).collect();
         let fixed = &features.features().collect::<Vec<_>>().concat();
-        let diagonals = [&diagonal[..], &self.centred.sums.diagonal];
-        let sums = RareSums { draws, fixed, moving: &self.rows, diagonals };
+        let diagonals = [&diagonal[..], &self.centred.own.sums.diagonal];
+        let sums = RareSums { draws, fixed, moving: &self.rows, common: &self.common, diagonals };
         Ok(p_value(&Draws(sums, observed.tie_tolerance(n)), &resampler, stopping)?.value)
-    }
-}
-
-impl Centred {
-    /// By how much the diagonal of each listed row exceeds that of the others.
-    fn above_others(&self) -> impl Iterator<Item = f64> {
-        let (others, listed) = self.sums.diagonal.split_last().expect("some rows are not listed");
-        listed.iter().map(move |own| own - others)
     }
 }
 
 impl Statistic<'_> {
     /// Returns whether the column can have a spectral null.
     fn find_eigenvalues(&mut self) -> Result<bool> {
-        let Centred { products, means, sums, .. } = &mut self.centred;
+        let Centred { products, means, own: OwnSums { sums, .. } } = &mut self.centred;
         sums.eigenvalues =
             Some(SmallFactor::new(products, means.len(), EIGENVALUE_ERROR).eigenvalues()?);
         Ok(sums.unbiased_norm > 0.0)
@@ -227,14 +212,15 @@ impl Statistic<'_> {
         counts: &[usize],
         table: Option<&ClassKernel>,
     ) -> Result<Option<Spectrum>> {
-        if let Some(table) = table.filter(|_| self.centred.sums.unbiased_norm > 0.0) {
-            return Spectrum::of_classes(counts, table, &self.centred.sums).map(Some);
+        if let Some(table) = table.filter(|_| self.centred.own.sums.unbiased_norm > 0.0) {
+            return Spectrum::of_classes(counts, table, &self.centred.own.sums).map(Some);
         }
         if !self.find_eigenvalues()? {
             return Ok(None);
         }
         // Rows spread over the whole column would be nearly all zeros, so the zeros are one heavy point.
-        let (Centred { means, sums, .. }, x) = (&self.centred, self.features.matrix());
+        let (Centred { means, own: OwnSums { sums, .. }, .. }, x) =
+            (&self.centred, self.features.matrix());
         let sample = spread_rows(SAMPLE_ROWS, x.rows);
         let centred =
             |row: usize| means.iter().enumerate().map(move |(col, mean)| x.get(row, col) - mean);

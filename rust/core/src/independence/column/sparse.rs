@@ -32,6 +32,11 @@ pub(crate) struct SparseColumn {
 }
 
 impl SparseColumn {
+    /// Whether any column of `x` is mostly zeros.
+    pub fn is_in(x: Matrix<'_>) -> bool {
+        (0..x.cols).any(|col| x.transposed().nonzeros(col).nth(x.rows / ROWS_PER_VALUE).is_none())
+    }
+
     /// From the `nonzeros` of `n` rows. `None` if those are many or one is missing, or if the kernel
     /// cannot be resolved from them.
     pub fn new(

@@ -49,14 +49,3 @@ impl PairTest<'_> {
         })
     }
 }
-
-impl TestResult {
-    /// The same test, which reports the statistic of `whole`. The null distribution moves with that.
-    pub(crate) fn reporting(mut self, whole: Self) -> Self {
-        // An offset from the statistic keeps ties with it exact.
-        let draws = self.null_distribution.iter_mut();
-        draws.for_each(|value| *value = whole.statistic + (*value - self.statistic));
-        let Self { statistic, cka, estimator, kernels, .. } = whole;
-        Self { statistic, cka, estimator, kernels, ..self }
-    }
-}

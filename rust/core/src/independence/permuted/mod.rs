@@ -49,7 +49,7 @@ use lattice::LatticeSums;
 use one_sided::OneSided;
 pub(super) use orders::BatchOrders;
 use rare::RareRows;
-pub(super) use rare::RareSums;
+pub(super) use rare::{CommonRow, RareSums};
 use sorted::SortedSums;
 pub(super) use subset_sums::Indicators;
 use subset_sums::SubsetSums;

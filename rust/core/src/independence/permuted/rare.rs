@@ -3,12 +3,14 @@
 //! The moving side's centred rows add up to zero, so the common row can be subtracted from the
 //! fixed side without changing Fᵀ·G[π]. Then only the partners of the rare rows need to be drawn.
 
+use std::array::from_fn;
+
 use super::cross_sums::{CrossSums, FactorPair};
 use crate::alignment::Observed;
 use crate::error::Result;
 use crate::features::Rows;
 use crate::gram::{Factor, Gram};
-use crate::independence::rarity::rare_rows;
+use crate::independence::rarity::{rare_among, rare_rows};
 use crate::memory::ensure_fits;
 use crate::resample::{PartialDraws, Resampler, Scheme};
 use crate::simd::*;
@@ -17,11 +19,14 @@ use crate::simd::*;
 const ROWS_PER_RARE: usize = 8;
 /// Classes are written out as features, one column each, up to this many.
 const MAX_CLASSES: usize = 32;
+/// The fixed features whose sums are in flight at once.
+const TOGETHER: usize = 4;
 
 pub(super) struct RareRows {
     draws: PartialDraws,
     fixed: Vec<f64>,
     moving: Rows,
+    common: CommonRow,
     diagonals: [Vec<f64>; 2],
 }
 
@@ -31,9 +36,25 @@ pub(crate) struct RareSums<'s> {
     /// The rare rows less the common one, column-major.
     pub fixed: &'s [f64],
     pub moving: &'s Rows,
+    pub common: &'s CommonRow,
     /// For the unbiased estimator, the diagonal of the rare rows less the common one, times the weight
     /// of that term; and the moving side's diagonal.
     pub diagonals: [&'s [f64]; 2],
+}
+
+/// The row that most of the moving side's rows equal, or else any row. The partners that do are
+/// summed as one, so two sparse variables cost only where their rare rows meet.
+pub(crate) struct CommonRow {
+    row: usize,
+    is_common: Vec<bool>,
+}
+
+impl CommonRow {
+    pub fn of(rows: &Rows) -> Self {
+        let (n, are_equal) = (rows.values.len() / rows.width, |a, b| rows.row(a) == rows.row(b));
+        let row = rare_among(n, n / 2, are_equal).map_or(0, |(_, common)| common);
+        Self { row, is_common: (0..n).map(|other| are_equal(row, other)).collect() }
+    }
 }
 
 impl RareRows {
@@ -71,7 +92,8 @@ impl RareRows {
         let fixed = (0..all.width).flat_map(column).collect();
         let (draws, diagonals) =
             (PartialDraws::new(strata, rare), [diagonal.fixed, diagonal.moving]);
-        Ok(Some(Self { draws, fixed, moving: moving.to_rows()?, diagonals }))
+        let moving = moving.to_rows()?;
+        Ok(Some(Self { draws, fixed, common: CommonRow::of(&moving), moving, diagonals }))
     }
 }
 
@@ -79,26 +101,46 @@ impl RareSums<'_> {
     /// Sets `sums[i]` to the cross sum of draw `first + i`, up to a constant that all draws share.
     pub fn fill(&self, resampler: &Resampler<'_>, first: usize, sums: &mut [f64]) -> Result<()> {
         let cycles = self.fixed.len() * (self.moving.width.div_ceil(8) + 1) + 20;
-        let sum = |partners: &[usize]| vectorize!(simd => self.sum(simd, partners));
+        let count = self.draws.len();
+        let totals = Vec::from_iter(self.fixed.chunks_exact(count).map(sum));
+        let sum = |partners: &[usize]| vectorize!(simd => self.sum(simd, partners, &totals));
         resampler.fill_partial(self.draws, first, sums, cycles as f64, sum)
     }
 
-    /// The cross sum when rare row i meets row `partners[i]`.
+    /// The cross sum when rare row i meets row `partners[i]`. `totals` are those of the fixed features.
     #[inline(always)]
-    fn sum<S: Simd>(&self, simd: S, partners: &[usize]) -> f64 {
+    fn sum<S: Simd>(&self, simd: S, partners: &[usize], totals: &[f64]) -> f64 {
         let (len, zero, moving) = (lanes::<f64, S>(simd), splat::<f64, S>(simd, 0.0), &self.moving);
+        let mut meetings = Vec::with_capacity(partners.len());
+        meetings.extend(
+            partners.iter().copied().enumerate().filter(|&(_, row)| !self.common.is_common[row]),
+        );
         let mut total = zero;
         for col in (0..moving.width).step_by(len) {
             // Lanes past the last column read the next row.
             let used = lane_indices::<f64, S>(simd).simd_lt((moving.width - col) as f64);
-            for feature in self.fixed.chunks_exact(partners.len()) {
-                let mut cross = zero;
-                for (&weight, &partner) in feature.iter().zip(partners) {
-                    let row =
-                        load_padded::<f64, S>(simd, &moving.values[partner * moving.width + col..]);
-                    cross = row.mul_add(weight, cross);
+            let common =
+                load_padded::<f64, S>(simd, &moving.values[self.common.row * moving.width + col..]);
+            for first in (0..totals.len()).step_by(TOGETHER) {
+                // Places past the last feature repeat it, and are not counted.
+                let features: [usize; TOGETHER] = from_fn(|at| (first + at).min(totals.len() - 1));
+                let weights =
+                    features.map(|at| &self.fixed[at * partners.len()..][..partners.len()]);
+                let mut crosses = [zero; TOGETHER];
+                for at in 0..TOGETHER {
+                    crosses[at] = common * totals[features[at]];
                 }
-                total += used.select(cross * cross, zero);
+                for &(place, row) in &meetings {
+                    let row =
+                        load_padded::<f64, S>(simd, &moving.values[row * moving.width + col..])
+                            - common;
+                    for at in 0..TOGETHER {
+                        crosses[at] = row.mul_add(weights[at][place], crosses[at]);
+                    }
+                }
+                for &cross in &crosses[..TOGETHER.min(totals.len() - first)] {
+                    total += used.select(cross * cross, zero);
+                }
             }
         }
         let [own, theirs] = self.diagonals;
@@ -109,7 +151,8 @@ impl RareSums<'_> {
 
 impl CrossSums for RareRows {
     fn fill(&self, resampler: &Resampler<'_>, first: usize, sums: &mut [f64]) -> Result<()> {
-        let Self { draws, fixed, moving, diagonals: [own, theirs] } = self;
-        RareSums { draws, fixed, moving, diagonals: [own, theirs] }.fill(resampler, first, sums)
+        let Self { draws, fixed, moving, common, diagonals: [own, theirs] } = self;
+        RareSums { draws, fixed, moving, common, diagonals: [own, theirs] }
+            .fill(resampler, first, sums)
     }
 }

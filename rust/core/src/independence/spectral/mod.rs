@@ -100,6 +100,19 @@ pub(super) fn log_pvalue_with(
     Ok(log_pvalue_of([of_x, of_y], [x, y], observed.cross, step, unbiased))
 }
 
+impl Spectrum {
+    /// [`log_pvalue`] of `x`, where this is the complete spectrum of y.
+    pub(crate) fn log_pvalue_against(
+        &self,
+        x: &Gram<'_>,
+        sums: [&NullSums; 2],
+        observed: &Observed,
+    ) -> Result<Option<f64>> {
+        let Some(of_x) = Self::of(x, sums[0])? else { return Ok(None) };
+        log_pvalue_with([of_x, self.clone()], [Some(x), None], sums, observed)
+    }
+}
+
 /// Whether a matrix with these sums has enough rows, and anything off its diagonal.
 pub(crate) fn has_spectral_null(sums: &NullSums) -> bool {
     sums.n >= MIN_ROWS && sums.unbiased_norm > 0.0

@@ -124,6 +124,15 @@ impl Spectrum {
         else {
             return Ok(None);
         };
+        Self::complete_from(gram, source, own_sums)
+    }
+
+    /// The same, given the sums of `gram`.
+    pub fn complete_from(
+        gram: &Gram<'_>,
+        source: &Gram<'_>,
+        own_sums: &NullSums,
+    ) -> Result<Option<Self>> {
         let Some(mut spectrum) = Self::of(source, own_sums)? else { return Ok(None) };
         spectrum.estimate(Some(gram), own_sums)?;
         spectrum.step(Some(gram), own_sums, 0.0)?;
