@@ -16,6 +16,7 @@ use crate::error::{Error, Remedy, Result, ensure_equal};
 use crate::exec::checkpoint;
 use crate::independence::{MIN_ROWS, Missing, Untestable, complete_rows};
 use crate::kernel::Kernel;
+use crate::linalg::mirror_upper;
 use crate::matrix::Matrix;
 use crate::memory::try_zeros;
 use crate::resample::Scheme;
@@ -117,9 +118,9 @@ pub fn hsic_pairs(
     let Outcomes { mut cka, mut pvalues, mut unbiased, mut tested, .. } = outcomes;
     if other.is_none() {
         for matrix in [&mut cka, &mut pvalues, &mut adjusted_pvalues] {
-            mirror(matrix, y.cols)?;
+            checkpoint().map(|()| mirror_upper(matrix, y.cols, y.cols))?;
         }
-        mirror(&mut unbiased, y.cols).and_then(|()| mirror(&mut tested, y.cols))?;
+        [&mut unbiased, &mut tested].into_iter().for_each(|of| mirror_upper(of, y.cols, y.cols));
         (0..y.cols).for_each(|i| cka[i * y.cols + i] = f64::from(skipped[0][i].is_none()));
     }
     let error = remarks.error;
@@ -215,13 +216,5 @@ fn skipped_columns(
         };
         let columns = sides[side].columns.iter().enumerate();
         columns.map(|(col, alone)| alone.skipped.or_else(|| of_pairs(col))).collect()
-    })
-}
-
-/// Copies the upper triangle of a square matrix to the lower.
-fn mirror<T: Copy>(matrix: &mut [T], size: usize) -> Result<()> {
-    (0..size).try_for_each(|i| {
-        (0..i).for_each(|j| matrix[i * size + j] = matrix[j * size + i]);
-        checkpoint()
     })
 }

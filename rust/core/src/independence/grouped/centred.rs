@@ -5,13 +5,13 @@
 use crate::alignment::Observed;
 use crate::error::Result;
 use crate::estimator::Estimator;
-use crate::exec::checkpoint_at;
 use crate::features::Rows;
 use crate::gram::Gram;
 use crate::independence::options::{Method, Null, TestOptions};
 use crate::independence::permuted::PermutedHsic;
 use crate::independence::plan::TestPlan;
 use crate::labels::Labels;
+use crate::linalg::mirror_upper;
 use crate::lowrank::Reduced;
 use crate::resample::Scheme;
 use crate::scalar::times_power_of_two;
@@ -33,11 +33,16 @@ impl AboutGroups {
         }
         let (n, (gram, power)) = (gram.n(), gram.clone().standardised());
         let mut rows = Rows { values: gram.submatrix(&Vec::from_iter(0..n))?, width: n };
-        // The columns are centred by way of the transpose, and the mean of both is exactly symmetric.
         rows.subtract_means(groups)?;
-        mirror(&mut rows, |upper, lower| (lower, upper))?;
-        rows.subtract_means(groups)?;
-        mirror(&mut rows, |upper, lower| [times_power_of_two(upper + lower, power - 1); 2].into())?;
+        // The same along each row.
+        for row in rows.values.chunks_exact_mut(n) {
+            let mut line = Rows { values: row.to_vec(), width: 1 };
+            line.subtract_means(groups)?;
+            row.iter_mut()
+                .zip(line.values)
+                .for_each(|(entry, own)| *entry = times_power_of_two(own, power));
+        }
+        mirror_upper(&mut rows.values, n, n);
         Ok(Self::Entries(rows))
     }
 
@@ -47,18 +52,6 @@ impl AboutGroups {
             Self::Entries(rows) => Gram::dense(rows.matrix()),
         }
     }
-}
-
-/// Replaces each entry of a square matrix, and its mirror image, by `pair` of the two.
-fn mirror(rows: &mut Rows, pair: impl Fn(f64, f64) -> (f64, f64)) -> Result<()> {
-    let Rows { values, width: n } = rows;
-    for row in 0..*n {
-        checkpoint_at(row)?;
-        for (upper, lower) in (row..*n).map(|col| (row * *n + col, col * *n + row)) {
-            (values[upper], values[lower]) = pair(values[upper], values[lower]);
-        }
-    }
-    Ok(())
 }
 
 /// Calls `work` with ‖W‖² of the variables of `plan`, and with that as a statistic of the draws of a
