@@ -14,7 +14,16 @@ from kernalign._input import read
 from kernalign._parameters import seed_from
 from kernalign.parity.conditional import disagreement
 from scipy import stats
-from simulations.conditional import EFFECTS, NULLS, Problem, alternative, normal, pvalues
+from simulations.conditional import (
+    CALENDARS,
+    EFFECTS,
+    NULLS,
+    Problem,
+    alternative,
+    linked,
+    normal,
+    pvalues,
+)
 
 
 def confounded(n=300, d=3, effect=0.0, seed=0):
@@ -292,13 +301,72 @@ def test_sites_that_are_coded_as_numbers(sites):
     assert share_rejected(draw) <= 0.15
 
 
-@pytest.mark.parametrize(("days", "period"), [(3650, 365), (730, 20)])
-def test_dates_explain_seasons(days, period):
+@pytest.mark.parametrize(("days", "period"), [(3650, 365), (730, 20), (4000, 100), (200, 7)])
+@pytest.mark.parametrize("dtype", ["M8[D]", float])
+def test_dates_explain_seasons(days, period, dtype):
     def draw(rng):
-        x, y = np.sin(2 * np.pi * np.arange(days) / period) + rng.normal(size=(2, days))
-        return x, y, np.arange(days).astype("M8[D]")
+        x, y = np.sin(2 * np.pi * np.arange(days) / period) + 0.3 * rng.normal(size=(2, days))
+        return x, y, np.arange(days).astype(dtype)
 
     assert share_rejected(draw, 20) <= 0.15
+
+
+@pytest.mark.parametrize("name", CALENDARS)
+def test_patterns_in_time_are_explained_and_hide_no_link(name):
+    assert np.sum(pvalues(CALENDARS[name], 3650, 10) <= 0.05) <= 2
+    assert pvalues(linked(CALENDARS[name], 0.5), 3650, 1) < 1e-4
+
+
+def test_a_season_costs_no_more_than_knowing_it(rng):
+    days, (e, f) = np.arange(3650), rng.normal(size=(2, 3650))
+    season, f = 5.0 * (days % 7 > 4), f + e / 5
+    found = ka.hsic_test(season + e, season + f, given=days, kernel="linear", unbiased=False)
+    e, f = (each - pd.Series(each).groupby(days % 7).transform("mean") for each in (e, f))
+    assert found.cka == pytest.approx(np.corrcoef(e, f)[0, 1] ** 2, rel=0.05)
+
+
+def test_a_random_effect_of_each_of_many_days():
+    def draw(rng):
+        day = rng.integers(900, size=5000)
+        return *(rng.normal(size=900)[day] + rng.normal(size=(2, 5000))), day
+
+    assert share_rejected(draw, 10) <= 0.2
+
+
+DAYS = np.arange(400)
+OTHER, *NOISE = np.random.default_rng(3).normal(size=(3, 400))
+PATTERNS = {
+    "wave": (np.sin(DAYS / 1.5), DAYS.astype("M8[D]")),
+    "two seasons": (2.0 * (DAYS % 7 > 4) + np.sin(DAYS / 2), np.c_[DAYS, OTHER]),
+    "chirp": (np.sin(DAYS**2 / 1500), DAYS),
+    "skewed": (np.sin(DAYS**2 / 1500) + np.sin(2.5 * DAYS), np.exp(DAYS / 80)),
+    "two chirps": (
+        np.sin(DAYS**2 / 3000) + np.sin(stats.rankdata(OTHER) ** 2 / 3000),
+        np.c_[DAYS, stats.rankdata(OTHER)],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PATTERNS)
+def test_waves_and_finer_splines_match_the_definition(name):
+    pattern, z = PATTERNS[name]
+    x, y = pattern + 0.3 * np.array(NOISE)
+    for other, kernel in (y, None), (y > 0.5, ("rbf", None)):
+        results = (each.hsic_test(x, other, given=z, kernel=kernel) for each in (ka, reference))
+        assert disagreement(*results) < 1e-4
+
+
+@pytest.mark.parametrize("name", ["two seasons", "chirp"])
+def test_screens_tables_and_reported_kernels_find_the_same_patterns(name):
+    pattern, z = PATTERNS[name]
+    x, y = pattern + 0.3 * np.array(NOISE)
+    alone, table = ka.hsic_test(x, y, given=z, rng=0), np.c_[x, y, z]
+    assert alone.pvalue > 0.01
+    assert p(x, y, z, kernel=alone.kernels) == same(alone.pvalue, 1e-8)
+    assert p(y[::-1], x[::-1], z[::-1] * 1e9) == same(alone.pvalue, 1e-4)
+    assert ka.hsic_screen(x, y, given=z, rng=0).pvalue[0] == same(alone.pvalue, 1e-9)
+    tests = table_tests(read(table, "data"), omit=False, seed=seed_from(0))
+    assert tests.test(0, 1, list(range(2, table.shape[1])), False)[0] == same(alone.pvalue, 1e-9)
 
 
 @pytest.mark.parametrize("kind", ["codes", "dates"])

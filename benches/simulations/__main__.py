@@ -36,6 +36,7 @@ TABLES = {
     "given-power": conditional.power_table,
     "given-limits": conditional.limits_table,
     "given-seasons": conditional.seasons_table,
+    "given-calendars": conditional.calendars_table,
     "joint-size": joint.size_table,
     "joint-power": joint.power_table,
     "mmd-size": samples.size_table,

@@ -16,7 +16,7 @@ POWER_RUNS = 400
 LIMIT_RUNS = 100
 SEASON_RUNS = 50
 # The periods to try with each number of rows.
-SEASONS = {200: (50, 20, 7), 1000: (100, 50, 20, 7), 4000: (365, 100, 50, 30)}
+SEASONS = {200: (50, 20, 7), 1000: (100, 50, 20, 7), 4000: (365, 100, 50, 30, 7)}
 # KCI takes a tenth of a second for 400 rows.
 PEER_RUNS = {"kci": 100, "rcit": 100}
 
@@ -138,6 +138,79 @@ LIMITS = {
 }
 
 
+def _days(rng: Random, n: int) -> Any:
+    return np.arange(n)[:, None]
+
+
+def _dates(z: Any) -> Any:
+    return z[:, 0].astype("M8[D]")
+
+
+def _wave(z: Any, period: float) -> Any:
+    return np.sin(2 * np.pi * z[:, 0] / period)
+
+
+def _daily(x: Callable[..., Any]) -> Problem:
+    return Problem(_days, x, seen=_dates)
+
+
+def _weather(z: Any) -> Any:
+    """One random curve for all runs, which is smooth over about a week."""
+    noise = np.random.default_rng(0).normal(size=int(z[:, 0].max()) + 1)
+    curve = np.convolve(noise, np.exp(-0.5 * (np.arange(-20, 21) / 5) ** 2), "same")
+    return curve[z[:, 0].astype(int)] / 3
+
+
+# Ten years of days, unless the name says otherwise.
+CALENDAR_ROWS = 3650
+CALENDARS = {
+    "weekends, a yearly wave and a trend, + 0.3e": _daily(
+        lambda z, s, e, _: (s % 7 > 4) + _wave(z, 365.25) + s / 2000 + 0.3 * e
+    ),
+    "a weekly wave + 0.01e": _daily(lambda z, s, e, _: _wave(z, 7) + 0.01 * e),
+    "a faint weekly wave, of amplitude 0.1, + e": _daily(lambda z, s, e, _: _wave(z, 7) / 10 + e),
+    "a weekly wave that grows and wanes with the year, + 0.3e": _daily(
+        lambda z, s, e, _: _wave(z, 7) * (1 + _wave(z, 365.25) / 2 + s / 2000) + 0.3 * e
+    ),
+    "2 in December, + e": _daily(
+        lambda z, s, e, _: 2 * (_dates(z).astype("M8[M]").astype(int) % 12 == 11) + e
+    ),
+    "e, three times as large at weekends": _daily(lambda z, s, e, _: (1 + 2 * (s % 7 > 4)) * e),
+    "counts with a weekly wave": _daily(lambda z, s, e, _: np.exp(2 + _wave(z, 7) + e / 2) // 1),
+    "three classes with a weekly wave": _daily(
+        lambda z, s, e, _: np.digitize(_wave(z, 7) + e, [-0.5, 0.5]).astype(str)
+    ),
+    "a wave that speeds up to a cycle in 12 days, + 0.3e": _daily(
+        lambda z, s, e, _: _wave(z**2, 24 * len(s)) + 0.3 * e
+    ),
+    "a random curve that is smooth over a week, + 0.3e": _daily(
+        lambda z, s, e, _: _weather(z) + 0.3 * e
+    ),
+    "a daily wave + 0.3e, at random times": Problem(
+        lambda rng, n: rng.uniform(0, 86_400 * n, (n, 1)).round(),
+        lambda z, s, e, _: _wave(z, 86_400) + 0.3 * e,
+        seen=lambda z: z[:, 0].astype("M8[s]"),
+    ),
+    "a weekly wave + z₂² + 0.3e; the day is a number, d = 3": Problem(
+        lambda rng, n: np.c_[np.arange(n), rng.normal(size=(n, 2))],
+        lambda z, s, e, _: _wave(z, 7) + z[:, 1] ** 2 + 0.3 * e,
+    ),
+    "sin 100z + 0.3e; z is normal": Problem(
+        normal(1), lambda z, s, e, _: np.sin(100 * s) + 0.3 * e
+    ),
+}
+CALENDAR_LIMITS = {
+    "3 on the first of each month, + e": _daily(
+        lambda z, s, e, _: 3 * (_dates(z).astype("M8[M]") == _dates(z)) + e
+    ),
+}
+
+
+def linked(problem: Problem, share: float = 0.1) -> Problem:
+    """The noise of y gets this share of the noise of x."""
+    return problem._replace(y=lambda z, s, f, rng, e: problem.x(z, s, f + share * e, rng))
+
+
 def alternative(effect: Callable[..., Any], d: int, slope: float = 1) -> Problem:
     return Problem(
         normal(d),
@@ -227,3 +300,11 @@ def seasons_table() -> Iterator[list[str]]:
             )
             shares = (f"{np.mean(np.less_equal(each, 0.05)):.2f}" for each in found)
             yield [f"{n:,}", str(period), f"{n / period:.0f}", *shares]
+
+
+def calendars_table() -> Iterator[list[str]]:
+    """Rejections at 0.05 where x and y share a pattern in time, and then some of their noise too."""
+    yield ["x and y", "independent", "linked"]
+    for name, problem in (CALENDARS | CALENDAR_LIMITS).items():
+        found = (pvalues(each, CALENDAR_ROWS, SEASON_RUNS) for each in (problem, linked(problem)))
+        yield [name, *(f"{np.mean(each <= 0.05):.2f}" for each in found)]

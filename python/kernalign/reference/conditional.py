@@ -19,7 +19,8 @@ from kernalign._kernels import (
     as_kernel,
 )
 from kernalign.reference.columns import Column, columns_of
-from kernalign.reference.confounders import models, scores_of, splines, spread
+from kernalign.reference.confounders import Models, models, refined, scores_of, splines, spread
+from kernalign.reference.detail import Detail, axes_of
 from kernalign.reference.kernels import (
     MAX_LEVELS,
     Floats,
@@ -38,6 +39,7 @@ class Side(NamedTuple):
     kernel: Kernel
     free: Floats
     """One minus the leverage of each row."""
+    needs_spare: bool
 
 
 class Fit(NamedTuple):
@@ -52,9 +54,9 @@ def conditional_test(
     pair: tuple[Any, Any], given: list[Column], kernels: Any, unbiased: bool
 ) -> HSICTestResult:
     """The test of two variables of samples, given columns that all vary."""
-    bases = models(given)
-    modifiers, set_weights = _modifiers(bases)
-    x, y = (_side(v, k or "auto", bases, given) for v, k in zip(pair, kernels, strict=True))
+    usual = models(given)
+    modifiers, set_weights = _modifiers(usual.bases)
+    x, y = (_refined_side(v, k or "auto", usual, given) for v, k in zip(pair, kernels, strict=True))
     f, g = x.features, y.features
     free, freedom = np.maximum(x.free, y.free), min(x.free.sum(), y.free.sum())
     while f.shape[1] * g.shape[1] > 256:
@@ -137,9 +139,9 @@ def _products(f: Floats, g: Floats, modifiers: Floats) -> Floats:
     return np.hstack([plain.reshape(len(f), -1), modified.reshape(len(f), -1)])
 
 
-def _regress(values: Floats, bases: list[Floats], width: int) -> Fit:
+def _regress(values: Floats, nested: Models, width: int) -> Fit:
     """The regression of a column, as it is or warped, in the best model."""
-    scores, n = scores_of(values), len(values)
+    scores, n, bases = scores_of(values), len(values), nested.bases
     targets = [(scores.standard, 0.0)]
     targets += [] if scores.log_jacobian is None else [(scores.warped, scores.log_jacobian)]
 
@@ -157,7 +159,8 @@ def _regress(values: Floats, bases: list[Floats], width: int) -> Fit:
     fitted, free = q @ (q.T @ target), 1 - np.sum(q**2, axis=1)
     residuals = (target - fitted) * (free > 1e-4) / np.sqrt(np.maximum(free, 1e-4))
     residuals *= np.linalg.norm(residuals) > 1e-9 * np.linalg.norm(target)
-    indices = [fitted] * (q is not bases[0]) + [bases[0] @ (bases[0].T @ target)] * (width > 1)
+    indices = [fitted] * (q is not bases[0] or nested.has_band)
+    indices += [bases[0] @ (bases[0].T @ target)] * (width > 1)
     indices = [np.round(index * 2**30) for index in indices]
     return Fit(scores.unit * residuals, scores.unit * fitted, indices, needs_spare)
 
@@ -171,8 +174,22 @@ def _is_step_function(codes: Any, given: list[Column]) -> bool:
     return False
 
 
-def _side(x: Any, kernel: KernelLike, bases: list[Floats], given: list[Column]) -> Side:
-    columns, q = columns_of(x), bases[4]
+def _refined_side(x: Any, kernel: KernelLike, usual: Models, given: list[Column]) -> Side:
+    """With further terms, for as long as the default kernel's residuals show a pattern along z."""
+    probe = "auto" if hasattr(as_kernel(kernel), "bandwidth") else kernel
+    detail, nested, side = Detail(axes_of(given)), usual, _side(x, probe, usual, given)
+    count = 5 + side.needs_spare
+    for _ in range(12):
+        if not detail.extend(side.features, round(side.free.sum())):
+            break
+        nested = refined(usual, count, *detail.terms())
+        side = _side(x, probe, nested, given)
+    return side if probe is kernel else _side(x, kernel, nested, given)
+
+
+def _side(x: Any, kernel: KernelLike, nested: Models, given: list[Column]) -> Side:
+    columns, spare = columns_of(x), False
+    q = nested.bases[4]
     n, asked = len(q), as_kernel(kernel)
     knots = min(int(n**0.25), 8)
     has_indices = len(columns) <= min(4, (n - q.shape[1]) / (5 * (knots + 4)))
@@ -184,7 +201,7 @@ def _side(x: Any, kernel: KernelLike, bases: list[Floats], given: list[Column]) 
             is_determined &= _is_step_function(codes, given)
             continue
         residuals, fitted, own, needs_spare = _regress(
-            codes.astype(float) if kind == "category" else values, bases, len(given)
+            codes.astype(float) if kind == "category" else values, nested, len(given)
         )
         is_single = getattr(x, "dtype", None) == np.float32
         if (is_single and np.linalg.norm(residuals) <= 1e-6 * np.linalg.norm(fitted)) or (
@@ -192,16 +209,17 @@ def _side(x: Any, kernel: KernelLike, bases: list[Floats], given: list[Column]) 
         ):
             residuals = np.zeros(n)
         is_determined &= not residuals.any()
-        q = bases[5] if needs_spare else q
+        spare |= needs_spare
         for index in own if has_indices and residuals.any() else []:
             indices += splines(index, knots) if len(np.unique(index)) > MAX_LEVELS else []
         is_measured = len(counts) > MAX_LEVELS and counts.max() <= 2 / 3 * n
         if replaces and (is_measured or not residuals.any()):
             share = min(1.5 * spread(residuals) / (spread(fitted) or 1e-300), 1)
             bare[j], restored[j] = Column(residuals, kind), Column(residuals + share * fitted, kind)
+    q = nested.bases[4 + spare]
     free = 1 - np.sum(q**2, axis=1)
     if is_determined:
-        return Side(np.zeros((n, 0)), 0.0, asked, free)
+        return Side(np.zeros((n, 0)), 0.0, asked, free, spare)
     if all(a is b for a, b in zip(bare, columns, strict=True)):
         used, k = kernel_for(x, asked), kernel_matrix(x, kernel=asked)
     else:
@@ -216,10 +234,11 @@ def _side(x: Any, kernel: KernelLike, bases: list[Floats], given: list[Column]) 
     variances, vectors = (each[..., ::-1] for each in np.linalg.eigh(rest @ k @ rest))
     variances = variances[variances > 1e-11 * np.trace(k)]
     if not variances.size:
-        return Side(np.zeros((n, 0)), 0.0, used, free)
+        return Side(np.zeros((n, 0)), 0.0, used, free, spare)
     shares = np.cumsum(variances) / variances.sum()
     count = min(int(np.searchsorted(shares, 0.99)) + 1, 32 if len(columns) == 1 else 64)
-    return Side(vectors[:, :count] * np.sqrt(variances[:count]), 1 - shares[count - 1], used, free)
+    features = vectors[:, :count] * np.sqrt(variances[:count])
+    return Side(features, 1 - shares[count - 1], used, free, spare)
 
 
 def _mean_kernel(views: list[list[Column]], kernel: Kernel) -> tuple[Kernel, Floats]:

@@ -55,9 +55,13 @@ def scores_of(values: Floats) -> Scores:
 
 
 def splines(values: Floats, inner: int) -> list[Floats]:
-    """Cubic B-splines by the recursion of Cox and de Boor."""
     shares = np.arange(1, inner + 1) / (inner + 1)
-    inside = np.quantile(np.unique(values), shares**2 * (3 - 2 * shares))
+    return splines_at(values, shares**2 * (3 - 2 * shares))
+
+
+def splines_at(values: Floats, shares: Floats) -> list[Floats]:
+    """Cubic B-splines with knots at these quantiles, by the recursion of Cox and de Boor."""
+    inside = np.quantile(np.unique(values), shares)
     knots = np.r_[[values.min()] * 4, inside, [values.max()] * 4]
     piece = 3 + np.searchsorted(inside, values, side="right")
     found = [(piece == k).astype(float) for k in range(len(knots) - 1)]
@@ -69,24 +73,41 @@ def splines(values: Floats, inner: int) -> list[Floats]:
     return found
 
 
-def _orthonormal(terms: list[Floats], noise: Floats) -> tuple[Floats, list[int]]:
-    """Gram-Schmidt, without the terms whose remainder is within the `noise` of those in it."""
+class Models(NamedTuple):
+    """Six nested models."""
+
+    bases: list[Floats]
+    """An orthonormal basis of each."""
+    groups: list[list[Floats]]
+    """The independent terms that each adds."""
+    has_band: bool
+
+
+def models(columns: list[Column]) -> Models:
+    """For columns that all vary."""
+    return _independent(_terms(columns), [])
+
+
+def refined(usual: Models, count: int, band: list[Floats], terms: list[Floats]) -> Models:
+    """The first `count` models, with a `band` of splines in all, and `terms` from model 2 on."""
+    groups = [group * (model < count) for model, group in enumerate(usual.groups)]
+    return _independent([*groups[:2], terms + groups[2], *groups[3:]], band)
+
+
+def _independent(groups: list[list[Floats]], band: list[Floats]) -> Models:
+    """Gram-Schmidt, without the terms whose remainder is within the noise of those in it."""
+    terms, ends = [term for group in groups for term in group], np.cumsum(list(map(len, groups)))
+    noise = np.where(np.arange(len(terms)) < ends[0], 1e-14, 1e-8) * np.sum(np.square(terms), 1)
+    first = np.linalg.qr(np.reshape(band, (len(band), len(terms[0]))).T)[0]
+    matrix = np.transpose(terms) - first @ (first.T @ np.transpose(terms))
     kept: list[int] = []
-    matrix = np.transpose(terms)
-    for index, term in enumerate(terms):
+    for index, term in enumerate(matrix.T):
         slopes = np.linalg.lstsq(matrix[:, kept], term, rcond=None)[0]
         if np.sum((term - matrix[:, kept] @ slopes) ** 2) > noise[index] + slopes**2 @ noise[kept]:
             kept.append(index)
-    return np.linalg.qr(matrix[:, kept])[0], kept
-
-
-def models(columns: list[Column]) -> list[Floats]:
-    """An orthonormal basis of each of the six nested models, for columns that all vary."""
-    groups = _terms(columns)
-    terms, ends = [term for group in groups for term in group], np.cumsum(list(map(len, groups)))
-    shares = np.where(np.arange(len(terms)) < ends[0], 1e-14, 1e-8)
-    q, kept = _orthonormal(terms, shares * np.sum(np.square(terms), axis=1))
-    return [q[:, :end] for end in np.searchsorted(kept, ends)]
+    q, ends = np.linalg.qr(np.c_[first, matrix[:, kept]])[0], np.searchsorted(kept, ends)
+    groups = [[terms[index] for index in each] for each in np.split(kept, ends[:-1])]
+    return Models([q[:, : len(band) + end] for end in ends], groups, bool(band))
 
 
 def _terms(columns: list[Column]) -> list[list[Floats]]:
@@ -116,14 +137,13 @@ def _terms(columns: list[Column]) -> list[list[Floats]]:
     knots = min(further // 2 // curved - 3, most)
     spare_room = min((n - len(linear)) // 2 - further, 500)
     finer = min(spare_room // curved - 1, most)
-    # Times, and numbers that repeat, share what the others leave of that room.
-    times = [kind == "time" for _, kind in columns if kind != "category"]
-    rough = [k > MAX_LEVELS and (t or 5 * k <= n) for k, t in zip(levels, times, strict=True)]
+    # Numbers that repeat share what the others leave of that room.
+    rough = [k > MAX_LEVELS and 5 * k <= n for k in levels]
     share = (spare_room - (curved - sum(rough)) * (finer + 1)) // max(sum(rough), 1)
     additive = [term for each in numbers for term in _additive(each.warped, knots)]
     spare = []
-    for each, k, is_time, is_rough in zip(numbers, levels, times, rough, strict=True):
-        own_knots = max(finer, share - 1) if is_rough and (is_time or k - 3 <= share) else finer
+    for each, k, is_rough in zip(numbers, levels, rough, strict=True):
+        own_knots = max(finer, share - 1) if is_rough and k - 3 <= share else finer
         if not _saturates(k, knots) and 2 * own_knots > 3 * knots:
             spare += _additive(each.warped, own_knots)
     room = max(further - len(squares + raw + additive), 0)

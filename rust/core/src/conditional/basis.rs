@@ -3,9 +3,10 @@
 
 use std::ops::Range;
 
-use faer::{Mat, MatRef};
+use faer::{Mat, MatMut, MatRef};
 
-use super::terms::{MODELS, Terms};
+use super::band::Band;
+use super::terms::{Detail, MODELS, Terms};
 use crate::error::Result;
 use crate::linalg::{
     Tall, Whitening, add_lower_gram, add_product, sum_over_blocks, times, times_lower_transposed,
@@ -26,8 +27,14 @@ const MODIFIER_WEIGHTS: [f64; 2] = [0.4, 0.2];
 pub(super) type Writer<'w> = &'w (dyn Fn(Range<usize>, &mut [f64]) + Sync);
 
 /// The terms B, and what every regression on them shares. Q = BWᵀ is orthonormal.
+///
+/// If there is a band, it is part of every model. Its coordinates come first, and B is what it leaves.
 pub(super) struct Basis {
     pub terms: Terms,
+    /// With the coefficients that take it out of the terms.
+    band: Option<(Band, Tall)>,
+    /// The number of coordinates in each model.
+    pub ends: [usize; MODELS],
     /// W, lower triangular.
     whitening: Mat<f64>,
     /// For each row, 1/√(1 - leverage) under each model, and then its modifiers.
@@ -44,36 +51,60 @@ struct Scratch {
 }
 
 impl Basis {
-    pub fn new(mut terms: Terms, n: usize) -> Result<Self> {
+    pub fn new(terms: Terms, n: usize) -> Result<Self> {
+        Self::of(terms, None, n, &MAX_MODIFIERS)
+    }
+
+    /// The models up to this one, with the `detail` of one variable. The modifiers stay with `self`.
+    pub fn with(&self, detail: &Detail, model: usize) -> Result<Self> {
+        let (terms, band) = self.terms.with(detail, model)?;
+        Self::of(terms, band, self.n(), &[])
+    }
+
+    fn of(mut terms: Terms, band: Option<Band>, n: usize, modifiers: &[usize]) -> Result<Self> {
         let (count, cycles) = (terms.count(), terms.count().pow(2) as f64 / 12.0);
+        let (mut squares, mut banded) = (vec![0.0; count], None);
+        if let Some(band) = band {
+            let mut factors = Vec::new();
+            let mut within = band.coordinates(count, |rows, out| terms.write(rows, &mut factors, out))?;
+            add_squares(&mut squares, &within.values);
+            within.values.iter_mut().for_each(|value| *value = -*value);
+            let coefficients = band.coefficients(within.as_mat())?;
+            banded = Some((band, coefficients));
+        }
         let gram =
             sum_over_blocks(n, (count, count), cycles, |scratch: &mut Scratch, rows, total| {
-                add_lower_gram(
-                    total,
-                    block(&terms, rows, NOTHING, &mut scratch.factors, &mut scratch.block),
-                );
+                let Scratch { factors, block: values, .. } = scratch;
+                add_lower_gram(total, block((&terms, &banded), rows, NOTHING, factors, values));
             })?;
         let share = |term| if term < terms.ends[0] { DEPENDENT_LINEAR } else { DEPENDENT };
-        let noise: Vec<f64> = (0..count).map(|term| share(term) * gram[(term, term)]).collect();
-        let (kept, whitening) = whitened(&noise, gram.as_ref())?;
+        let noise = |term| share(term) * (squares[term] + gram[(term, term)]);
+        let (kept, whitening) = whitened(&Vec::from_iter((0..count).map(noise)), gram.as_ref())?;
         terms.keep(&kept);
+        let mut in_band = Vec::new();
+        if let Some((band, all)) = &mut banded {
+            in_band = band.leverages();
+            let values = (0..all.rows).flat_map(|row| kept.iter().map(move |&term| (row, term)));
+            let values = values.map(|(row, term)| all.row(row)[term]).collect();
+            *all = Tall { values, rows: all.rows, cols: kept.len() };
+        }
 
         let ends = terms.ends;
-        let sets = [1..ends[0], ends[0]..ends[1]].into_iter().zip(MAX_MODIFIERS);
+        let sets = [1..ends[0], ends[0]..ends[1]].into_iter().zip(modifiers);
         let sets: Vec<_> =
-            sets.filter(|(set, most)| set.end <= most + 1).map(|(set, _)| set).collect();
+            sets.filter(|(set, most)| set.end <= *most + 1).map(|(set, _)| set).collect();
         let shape = (n, MODELS + sets.iter().map(Range::len).sum::<usize>());
         let mut by_row = Tall::by_blocks(shape, cycles, |scratch: &mut Scratch, rows, mut out| {
             let Scratch { factors, block: values, orthonormal } = scratch;
             let height = rows.len();
             orthonormal.resize(height * kept.len(), 0.0);
-            let q = faer::MatMut::from_column_major_slice_mut(orthonormal, height, kept.len());
+            let q = MatMut::from_column_major_slice_mut(orthonormal, height, kept.len());
             times_lower_transposed(
                 q,
-                block(&terms, rows, NOTHING, factors, values),
+                block((&terms, &banded), rows.clone(), NOTHING, factors, values),
                 whitening.as_ref(),
             );
-            let mut leverages = vec![0.0; height];
+            let mut leverages = in_band.get(rows).map_or_else(|| vec![0.0; height], Vec::from);
             for model in 0..MODELS {
                 let start = model.checked_sub(1).map_or(0, |before| ends[before]);
                 add_squares(&mut leverages, &orthonormal[start * height..ends[model] * height]);
@@ -105,7 +136,8 @@ impl Basis {
                 row[cols.clone()].iter_mut().for_each(|value| *value *= scale);
             }
         }
-        Ok(Self { terms, whitening, by_row, modifier_weights })
+        let ends = ends.map(|end| end + banded.as_ref().map_or(0, |(band, _)| band.count()));
+        Ok(Self { terms, band: banded, ends, whitening, by_row, modifier_weights })
     }
 
     pub fn n(&self) -> usize {
@@ -114,7 +146,11 @@ impl Basis {
 
     /// The degrees of freedom that a regression leaves.
     pub fn freedom(&self, model: usize) -> f64 {
-        (self.n() - self.terms.ends[model]) as f64
+        (self.n() - self.ends[model]) as f64
+    }
+
+    pub fn has_band(&self) -> bool {
+        self.band.is_some()
     }
 
     pub fn bytes(&self) -> usize {
@@ -140,7 +176,7 @@ impl Basis {
             cycles,
             |scratch: &mut Scratch, rows, total| {
                 let both = block(
-                    &self.terms,
+                    (&self.terms, &self.band),
                     rows,
                     (width, write),
                     &mut scratch.factors,
@@ -149,7 +185,12 @@ impl Basis {
                 add_product(total, both.transpose(), both.subcols(count, width));
             },
         )?;
-        let coordinates = times(self.whitening.as_ref(), sums.subrows(0, count));
+        let mut coordinates = Mat::zeros(self.ends[MODELS - 1], width);
+        let (mut in_band, own) = coordinates.split_at_row_mut(self.ends[MODELS - 1] - count);
+        add_product(own, self.whitening.as_ref(), sums.subrows(0, count));
+        if let Some((band, _)) = &self.band {
+            in_band.copy_from(band.coordinates(width, write)?.as_mat());
+        }
         Ok([coordinates, sums.subrows(count, width).to_owned()])
     }
 
@@ -161,13 +202,19 @@ impl Basis {
         write: Writer<'_>,
     ) -> Result<Tall> {
         let (count, width, cols) = (self.terms.count(), map.nrows(), coordinates.ncols());
-        let coefficients = times(self.whitening.transpose(), coordinates);
+        let (in_band, own) = coordinates.split_at_row(coordinates.nrows() - count);
+        let coefficients = times(self.whitening.transpose(), own);
+        let band = self.band.as_ref().map(|(band, _)| band.coefficients(in_band).map(|c| (band, c)));
+        let band = band.transpose()?;
         Tall::by_blocks(
             (self.n(), cols),
             self.cycles(cols),
             |scratch: &mut Scratch, rows, mut out| {
+                if let Some((band, coefficients)) = &band {
+                    band.add(coefficients, rows.clone(), out.as_mut());
+                }
                 let both = block(
-                    &self.terms,
+                    (&self.terms, &self.band),
                     rows,
                     (width, write),
                     &mut scratch.factors,
@@ -192,9 +239,9 @@ impl Basis {
 
 const NOTHING: (usize, Writer<'static>) = (0, &|_, _| {});
 
-/// The terms on `rows`, and then `width` further columns.
+/// What a band leaves of the terms on `rows`, and then `width` further columns.
 fn block<'b>(
-    terms: &Terms,
+    (terms, band): (&Terms, &Option<(Band, Tall)>),
     rows: Range<usize>,
     (width, write): (usize, Writer<'_>),
     factors: &mut Vec<f64>,
@@ -204,6 +251,9 @@ fn block<'b>(
     values.resize(height * (count + width), 0.0);
     let (own, further) = values.split_at_mut(height * count);
     terms.write(rows.clone(), factors, own);
+    if let Some((band, coefficients)) = band {
+        band.add(coefficients, rows.clone(), MatMut::from_column_major_slice_mut(own, height, count));
+    }
     write(rows, further);
     MatRef::from_column_major_slice(values, height, count + width)
 }

@@ -127,7 +127,7 @@ impl Fit {
                 } else if has_indices {
                     // The linear index of one column is that column, which has its splines already.
                     for (side, is_new) in
-                        [choice.model > 0, basis.terms.width > 1].into_iter().enumerate()
+                        [choice.model > 0 || basis.has_band(), basis.terms.width > 1].into_iter().enumerate()
                     {
                         if is_new {
                             fit.indices.extend(Index::new(fitted.column(2 * place + side), knots)?);
@@ -207,7 +207,7 @@ impl Index {
 /// put its noise into the residuals. The fitted values have two columns for each: by that model, and
 /// by the linear one.
 fn regress(basis: &Basis, columns: &[(usize, Scores)]) -> Result<(Vec<Choice>, Tall)> {
-    let (n, ends) = (basis.n() as f64, basis.terms.ends);
+    let (n, ends) = (basis.n() as f64, basis.ends);
     if columns.is_empty() {
         return Ok((Vec::new(), Tall::zeros(0, 0)?));
     }
@@ -249,7 +249,7 @@ fn regress(basis: &Basis, columns: &[(usize, Scores)]) -> Result<(Vec<Choice>, T
         }
     }
     let choices: Vec<Choice> = best.into_iter().flatten().map(|(_, choice)| choice).collect();
-    let truncated = Mat::from_fn(basis.terms.count(), 2 * choices.len(), |term, col| {
+    let truncated = Mat::from_fn(ends[MODELS - 1], 2 * choices.len(), |term, col| {
         let Choice { model, target, .. } = choices[col / 2];
         if term < ends[[model, 0][col % 2]] { coordinates[(term, target)] } else { 0.0 }
     });

@@ -3,20 +3,25 @@
 //! 1. `terms.rs` lists functions of z, from its `scores` and `splines`, and `basis.rs` regresses on them.
 //! 2. `fit.rs` replaces each measurement of x and of y by its residual.
 //! 3. `residuals.rs` takes kernel features of those, regresses them too, and keeps the leading ones.
-//! 4. `statistic.rs` sums the products of the features of x and y, and gives the tail of that sum.
+//! 4. `detail.rs` searches those for patterns along z, with their `spectrum`. While it finds one, the
+//!    variable gets more terms of its own, waves or a `band` of splines, and steps 2 and 3 are repeated.
+//! 5. `statistic.rs` sums the products of the features of x and y, and gives the tail of that sum.
 //!
 //! The test is valid as far as the terms can follow how x or y depends on z. No conditional test is
 //! valid for every distribution.
 //!
-//! The constants are empirical. `make simulations T="given-size given-power"` checks them.
+//! The constants are empirical. `make simulations T="given-size given-power given-seasons"` checks them.
 
+mod band;
 mod basis;
+mod detail;
 mod fit;
 mod given;
 mod pair;
 mod residuals;
 mod scores;
 mod screen;
+mod spectrum;
 mod splines;
 mod statistic;
 mod table;

@@ -6,7 +6,7 @@ use faer::{Mat, MatRef};
 
 use super::basis::{Basis, whitened};
 use super::fit::{Fit, Index};
-use super::terms::USUAL_MODEL;
+use super::terms::{Detail, USUAL_MODEL};
 use crate::error::Result;
 use crate::gram::Gram;
 use crate::independence::{Prepared, TestOptions};
@@ -30,6 +30,8 @@ const MIN_RANK: usize = 16;
 const ROUNDING: f64 = 1e-11;
 /// The splines of indices are partly in the basis, so their regression has this share of their squares as a ridge.
 const RIDGE: f64 = 1e-6;
+/// The most times that a variable gets further terms, such as those of one more season.
+const MAX_REFINEMENTS: usize = 12;
 
 /// The leading principal components of the residuals of a variable's kernel features.
 pub(super) struct Residuals {
@@ -37,7 +39,10 @@ pub(super) struct Residuals {
     /// the variable.
     pub features: Tall,
     /// The model that they were regressed on.
-    pub model: usize,
+    model: usize,
+    /// The degrees of freedom that this left, and its [`Basis::inflation`] of each row.
+    pub freedom: f64,
+    pub inflations: Vec<f64>,
     /// The variance of each feature.
     pub variances: Vec<f64>,
     /// The standard deviation that the features were divided by.
@@ -56,6 +61,35 @@ impl Residuals {
         side: usize,
         options: &TestOptions<'_>,
     ) -> Result<Self> {
+        // The default kernel chooses the terms, so that a reported bandwidth gives the same ones again.
+        let default = match x {
+            _ if basis.terms.axes.is_empty() => return Self::on(basis, x, side, options),
+            Variable::Samples(x, Kernel::Mixed(types, _)) => Some((x, Kernel::Auto(types.clone()))),
+            Variable::Samples(x, kernel) => kernel.bandwidth().map(|_| (x, Kernel::AUTO)),
+            Variable::Gram(_) => None,
+        };
+        let probe = default.as_ref().map_or(x.clone(), |(x, kernel)| Variable::Samples(**x, kernel));
+        let (mut detail, mut refined) = (Detail::default(), None);
+        let mut found = Self::on(basis, &probe, side, options)?;
+        let model = found.model;
+        for _ in 0..MAX_REFINEMENTS {
+            if !detail.extend(basis, &found)? {
+                break;
+            }
+            found = Self::on(refined.insert(basis.with(&detail, model)?), &probe, side, options)?;
+        }
+        match default {
+            Some(_) => Self::on(refined.as_ref().unwrap_or(basis), x, side, options),
+            None => Ok(found),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.features.bytes() + size_of_val(&self.inflations[..])
+    }
+
+    /// With no terms but those of `basis`.
+    fn on(basis: &Basis, x: &Variable<'_>, side: usize, options: &TestOptions<'_>) -> Result<Self> {
         let (n, name) = (basis.n(), x.name());
         let rank = factor_rank(x, options.ranks[side]);
         let fit = match x {
@@ -73,9 +107,12 @@ impl Residuals {
         let scheme = Resampling::AllRows.scheme(n)?;
         let Prepared { gram, kernel, untestable } =
             Prepared::new(&first, &*scheme)?.testable_or_constant()?;
+        let model = USUAL_MODEL + usize::from(fit.needs_spare);
         let none = Self {
             features: Tall::zeros(n, 0)?,
-            model: USUAL_MODEL + usize::from(fit.needs_spare),
+            model,
+            freedom: basis.freedom(model),
+            inflations: (0..n).map(|row| basis.inflation(row, model)).collect(),
             variances: vec![],
             unit: 0.0,
             error: 0.0,
@@ -122,7 +159,7 @@ impl Residuals {
             }
         };
         let [mut coordinates, squares] = basis.moments(width + splines, &write)?;
-        coordinates.get_mut(basis.terms.ends[none.model].., ..).fill(0.0);
+        coordinates.get_mut(basis.ends[none.model].., ..).fill(0.0);
         let left = &squares - times(coordinates.transpose(), coordinates.as_ref());
         let beyond = beyond_splines(left.as_ref(), squares.as_ref(), width)?;
         let left = times(beyond.transpose(), times(left.as_ref(), beyond.as_ref()).as_ref());
@@ -140,7 +177,7 @@ impl Residuals {
         if count == 0 {
             return Ok(none);
         }
-        let deviation = (kept / basis.freedom(none.model)).sqrt();
+        let deviation = (kept / none.freedom).sqrt();
         let leading = Mat::from_fn(width, count, |row, col| {
             vectors[(width - 1 - col) * width + row] / deviation
         });

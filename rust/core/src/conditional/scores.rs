@@ -32,6 +32,8 @@ pub(super) struct Scores {
     pub mode: (f64, f64),
     /// One standard unit, in the units of the column.
     pub unit: f64,
+    /// The least distance between two values, in standard units.
+    pub least_gap: f64,
     pub warp: Option<Warp>,
 }
 
@@ -57,7 +59,9 @@ impl Scores {
             *value = ((*value - centre) / unit).clamp(-FARTHEST, FARTHEST);
         }
         distinct.dedup();
-        let mut scores = Self { values, distinct, mode, unit: 2.0 * unit, warp: None };
+        let gaps = distinct.windows(2).map(|pair| pair[1] - pair[0]);
+        let least_gap = gaps.fold(f64::INFINITY, f64::min);
+        let mut scores = Self { values, distinct, mode, unit: 2.0 * unit, least_gap, warp: None };
         if !scores.is_discrete()
             && let Some((origin, width)) = best_warp(&scores.distinct)
         {

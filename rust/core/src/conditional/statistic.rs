@@ -96,7 +96,7 @@ pub(super) fn test(
 impl Products<'_> {
     /// The number of rows that the sums are worth.
     fn freedom(&self) -> f64 {
-        self.basis.freedom(self.pair[0].model.max(self.pair[1].model))
+        self.pair[0].freedom.min(self.pair[1].freedom)
     }
 
     fn count(&self) -> usize {
@@ -122,7 +122,9 @@ impl Products<'_> {
             for (row, out) in rows.clone().zip(values.chunks_exact_mut(count)) {
                 // A product of two residuals has (1 - h)² of the variance of one of noises, at leverage h.
                 // Their sum keeps 1 - h, since the residuals of different rows are correlated.
-                let inflation = basis.inflation(row, x.model.min(y.model));
+                // Of two leverages, the smaller counts.
+                let (a, b) = (x.inflations[row], y.inflations[row]);
+                let inflation = if a.min(b) > 0.0 { a.min(b) } else { a.max(b) };
                 let (x, y, modifiers) =
                     (x.features.row(row), y.features.row(row), basis.modifiers(row));
                 for ((&(i, j, by), out), sum) in factors.iter().zip(&mut *out).zip(&mut sums) {
@@ -178,7 +180,7 @@ fn mean_powers(basis: &Basis, x: &Residuals) -> Vec<[f64; 2]> {
             *sums = [sums[0] + square, sums[1] + square * square];
         }
     }
-    sums.into_iter().map(|sums| sums.map(|sum| sum / basis.freedom(x.model))).collect()
+    sums.into_iter().map(|sums| sums.map(|sum| sum / x.freedom)).collect()
 }
 
 /// The biased statistic of a variable and itself, in the units of its features.
@@ -192,7 +194,7 @@ fn own_statistic(basis: &Basis, x: &Residuals) -> f64 {
             sums.iter_mut().zip(modifiers).for_each(|(sum, by)| *sum += product * by);
         }
     }
-    dot(&x.variances, &x.variances) + dot(&sums, &sums) / basis.freedom(x.model).powi(2)
+    dot(&x.variances, &x.variances) + dot(&sums, &sums) / x.freedom.powi(2)
 }
 
 /// ln P(Σ wχ² ≥ `statistic`) for these weights w, with the variance that random signs of the rows give

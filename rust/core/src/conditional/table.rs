@@ -111,7 +111,7 @@ impl ConditionalTests {
                     |(), side| {
                         let key = [&given[..], &[[x, y][side]]].concat();
                         let residuals = || Residuals::new(basis, &pair[side], side, options);
-                        self.residuals.get(key, residuals, |found| found.features.bytes())
+                        self.residuals.get(key, residuals, Residuals::bytes)
                     },
                 )?;
                 return statistic::test(basis, [&sides[0], &sides[1]], None);

@@ -9,14 +9,21 @@
 //! | 2 | the columns that were warped as they are, and their products |
 //! | 3 | splines of each column, or an indicator of each of its few values |
 //! | 4 | products of Hermite polynomials, by rising degree, as far as the rows allow |
-//! | 5 | finer splines and further products, where the rows left models 3 and 4 short of them; many more for times, and indicators for numbers that repeat |
+//! | 5 | finer splines and further products, where the rows left models 3 and 4 short of them; indicators for numbers that repeat |
 //!
 //! Terms of one kind are added for all columns or for none, so the order of the columns does not matter.
+//!
+//! A variable may need a [`Detail`] of its own, which joins model 2.
 
 use std::mem::take;
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::scores::{MAX_LEVELS, Scores};
+use rustfft::FftPlanner;
+
+use super::band::Band;
+use super::scores::{MAX_LEVELS, Scores, sorted};
+use super::spectrum::{Grid, phase};
 use super::splines::Splines;
 use crate::error::{Error, Remedy, Result};
 use crate::exec::checkpoint;
@@ -40,8 +47,12 @@ const MAX_DEGREE: usize = 10;
 const MAX_SCORE: f64 = 5.0;
 /// A value with this share of the rows may mean something of its own, as zero often does.
 const ATOM_SHARE: f64 = 0.1;
+/// This many harmonics of a season also come times the column. They may then grow, and their frequency
+/// may be a little off.
+const DRIFTING: usize = 4;
 
 /// Functions of one column. Each gives one or more factors, of which terms are products.
+#[derive(Clone)]
 enum Family {
     /// The values themselves.
     Plain,
@@ -49,6 +60,68 @@ enum Family {
     Hermite(usize),
     Indicators(Vec<f64>),
     Splines(Splines),
+    /// The cosine and the sine of each multiple of a frequency, up to this one.
+    Waves(f64, usize),
+}
+
+/// A confounder of many values, along which a variable may have more detail than the models follow.
+#[derive(Clone)]
+pub(super) struct Axis {
+    pub scores: Arc<Vec<f64>>,
+    /// The values in standard units, before any warp.
+    pub positions: Arc<Vec<f64>>,
+    pub grid: Grid,
+    /// The factor that is its capped scores.
+    linear: usize,
+}
+
+/// Waves along an axis, at the first multiples of a frequency.
+pub(super) struct Season {
+    pub axis: usize,
+    pub frequency: f64,
+    pub harmonics: usize,
+}
+
+/// The further terms that one variable needs.
+#[derive(Default)]
+pub(super) struct Detail {
+    pub seasons: Vec<Season>,
+    /// Axes, each with the pieces of its finer splines. Those of the first form the band.
+    splines: Vec<(usize, usize)>,
+}
+
+impl Season {
+    /// The most harmonics that take no more than `room` terms.
+    pub fn most_harmonics(room: usize) -> usize {
+        (room / 4).max((room / 2).saturating_sub(DRIFTING))
+    }
+
+    fn terms(&self) -> usize {
+        2 * (self.harmonics + self.harmonics.min(DRIFTING))
+    }
+}
+
+impl Detail {
+    pub fn banded(&self) -> Option<(usize, usize)> {
+        self.splines.first().copied()
+    }
+
+    pub fn pieces(&self, axis: usize) -> usize {
+        self.splines.iter().find(|each| each.0 == axis).map_or(0, |each| each.1)
+    }
+
+    pub fn set_pieces(&mut self, axis: usize, pieces: usize) {
+        match self.splines.iter_mut().find(|each| each.0 == axis) {
+            Some(known) => known.1 = pieces,
+            None => self.splines.push((axis, pieces)),
+        }
+    }
+
+    /// The number of its terms outside the band.
+    pub fn dense_terms(&self) -> usize {
+        let splines = self.splines.iter().skip(1).map(|each| each.1);
+        self.seasons.iter().map(Season::terms).chain(splines).sum()
+    }
 }
 
 /// The factors whose product is one term.
@@ -64,12 +137,13 @@ enum Confounder {
     Categories(Vec<f64>, usize),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Terms {
     /// Scores, standardised values or codes.
-    columns: Vec<Vec<f64>>,
-    /// Each with its place in `columns`.
-    families: Vec<(usize, Family)>,
+    columns: Vec<Arc<Vec<f64>>>,
+    pub axes: Vec<Axis>,
+    /// Each with its column.
+    families: Vec<(Arc<Vec<f64>>, Family)>,
     factors: usize,
     terms: Vec<Term>,
     /// The number of terms in each model.
@@ -106,10 +180,10 @@ impl Terms {
         };
 
         let mut this = Self { terms: vec![vec![]], width: confounders.len(), ..Self::default() };
-        let mut parts = Parts::default();
+        let (mut parts, mut planner) = (Parts::default(), FftPlanner::new());
         for confounder in confounders {
             let knots = knots(&confounder);
-            this.add_confounder(confounder, knots, &mut parts);
+            this.add_confounder(confounder, knots, &mut parts, &mut planner);
         }
         let Parts { graded, unwarped, additive: [additive, mut spare] } = parts;
         this.ends[0] = linear;
@@ -160,12 +234,13 @@ impl Terms {
         confounder: Confounder,
         knots: [Option<usize>; 2],
         parts: &mut Parts,
+        planner: &mut FftPlanner<f32>,
     ) {
         let single = |factor| vec![factor];
-        let mut scores = match confounder {
-            Confounder::Numbers(scores, _) => scores,
+        let (mut scores, is_time) = match confounder {
+            Confounder::Numbers(scores, is_time) => (scores, is_time),
             Confounder::Categories(codes, count) => {
-                self.columns.push(codes);
+                self.columns.push(codes.into());
                 let codes = (1..count).map(|code| code as f64).collect();
                 let indicators = self.add_family(Family::Indicators(codes));
                 self.terms.extend(indicators.clone().map(single));
@@ -175,10 +250,13 @@ impl Terms {
             }
         };
         let (is_discrete, levels) = (scores.is_discrete(), scores.distinct.len());
-        self.columns.push(take(&mut scores.values));
+        let grid = (!is_discrete).then(|| Grid::new(&scores, is_time, planner));
+        let values = Arc::new(take(&mut scores.values));
+        self.columns.push(Arc::clone(&values));
         let mut plain = self.add_family(Family::Plain).start;
         self.terms.push(single(plain));
         let polynomials = self.add_family(Family::Hermite(levels.min(MAX_DEGREE) - 1));
+        let linear = polynomials.start;
         parts.graded.push(polynomials.zip(1..).collect());
         for (terms, knots) in parts.additive.iter_mut().zip(knots) {
             let Some(knots) = knots else { continue };
@@ -196,17 +274,50 @@ impl Terms {
         }
         let is_warped = scores.warp.is_some();
         if let Some(warp) = scores.warp {
-            self.columns.push(warp.standardised);
+            self.columns.push(warp.standardised.into());
             plain = self.add_family(Family::Plain).start;
         }
         parts.unwarped.extend((!is_discrete).then_some((plain, is_warped)));
+        let positions = Arc::clone(&self.columns[self.columns.len() - 1]);
+        self.axes.extend(grid.map(|grid| Axis { scores: values, positions, grid, linear }));
+    }
+
+    /// These terms up to `model` with those of `detail`, and the band of that.
+    pub fn with(&self, detail: &Detail, model: usize) -> Result<(Self, Option<Band>)> {
+        let (mut this, mut added, mut band) = (self.clone(), Vec::new(), None);
+        this.keep(&Vec::from_iter(0..self.ends[model]));
+        for &(axis, pieces) in &detail.splines {
+            let scores = &self.axes[axis].scores;
+            let mut distinct = sorted(scores.to_vec())?;
+            distinct.dedup();
+            let splines = Splines::even(&distinct, pieces);
+            if band.is_none() {
+                band = Some(Band::new(&splines, scores)?);
+            } else {
+                let factors = this.add_family_of(scores, Family::Splines(splines));
+                added.extend(factors.skip(3).map(|factor| vec![factor]));
+            }
+        }
+        for &Season { axis, frequency, harmonics } in &detail.seasons {
+            let Axis { positions, linear, .. } = &self.axes[axis];
+            let waves = this.add_family_of(positions, Family::Waves(frequency, harmonics));
+            added.extend(waves.clone().map(|wave| vec![wave]));
+            added.extend(waves.take(2 * DRIFTING).map(|wave| vec![wave, *linear]));
+        }
+        this.ends[2..].iter_mut().for_each(|end| *end += added.len());
+        this.terms.splice(self.ends[1]..self.ends[1], added);
+        Ok((this, band))
     }
 
     /// Adds a family of the last column, and returns its factors.
     fn add_family(&mut self, family: Family) -> Range<usize> {
+        self.add_family_of(&Arc::clone(&self.columns[self.columns.len() - 1]), family)
+    }
+
+    fn add_family_of(&mut self, column: &Arc<Vec<f64>>, family: Family) -> Range<usize> {
         let first = self.factors;
         self.factors += family.count();
-        self.families.push((self.columns.len() - 1, family));
+        self.families.push((Arc::clone(column), family));
         first..self.factors
     }
 
@@ -216,7 +327,7 @@ impl Terms {
         repeats
             && self.columns.iter().any(|column| {
                 let mut ranges = vec![[f64::INFINITY, f64::NEG_INFINITY]; x.distinct.len()];
-                for (&value, &z) in x.values.iter().zip(column) {
+                for (&value, &z) in x.values.iter().zip(column.iter()) {
                     let [low, high] =
                         &mut ranges[x.distinct.partition_point(|&level| level < value)];
                     (*low, *high) = (low.min(z), high.max(z));
@@ -231,7 +342,8 @@ impl Terms {
     }
 
     pub fn bytes(&self) -> usize {
-        self.columns.iter().map(|column| size_of_val(&column[..])).sum()
+        let columns = self.columns.iter().map(|column| size_of_val(&column[..]));
+        columns.chain(self.axes.iter().map(|axis| axis.grid.bytes())).sum()
     }
 
     /// Drops all terms but these, which ascend.
@@ -247,7 +359,7 @@ impl Terms {
         let mut rest = &mut factors[..];
         for (column, family) in &self.families {
             let own = rest.split_off_mut(..family.count() * height).expect("each factor has room");
-            family.write(&self.columns[*column][rows.clone()], own);
+            family.write(&column[rows.clone()], own);
         }
         let factor = |index: usize| &factors[index * height..][..height];
         vectorize!(_ => for (term, out) in self.terms.iter().zip(out.chunks_exact_mut(height)) {
@@ -279,6 +391,7 @@ impl Family {
             Self::Hermite(degree) => *degree,
             Self::Indicators(values) => values.len(),
             Self::Splines(splines) => splines.count(),
+            Self::Waves(_, harmonics) => 2 * harmonics,
         }
     }
 
@@ -304,6 +417,22 @@ impl Family {
                 })
             }
             Self::Splines(splines) => splines.write(points, out),
+            Self::Waves(frequency, _) => {
+                for (row, &point) in points.iter().enumerate() {
+                    (out[height + row], out[row]) = phase(*frequency, point).sin_cos();
+                }
+                let (first, rest) = out.split_at_mut(2 * height);
+                let (cos, sin) = first.split_at(height);
+                let mut last = (cos, sin);
+                for next in rest.chunks_exact_mut(2 * height) {
+                    let next = next.split_at_mut(height);
+                    for row in 0..height {
+                        next.0[row] = last.0[row] * cos[row] - last.1[row] * sin[row];
+                        next.1[row] = last.1[row] * cos[row] + last.0[row] * sin[row];
+                    }
+                    last = (next.0, next.1);
+                }
+            }
         }
     }
 }
@@ -314,12 +443,11 @@ impl Confounder {
         matches!(self, Self::Numbers(scores, _) if scores.distinct.len() > 3)
     }
 
-    /// For a column whose effect need not be smooth, the fewest spare terms that help. Times have
-    /// seasons, and numbers that repeat often may be the codes of sites, which need an indicator each.
+    /// Numbers that repeat often may be the codes of sites, which need this many spare indicators.
     fn rough_terms(&self, n: usize) -> Option<usize> {
-        let Self::Numbers(scores, is_time) = self else { return None };
-        let (levels, is_many) = (scores.distinct.len(), !scores.is_discrete());
-        (is_many && (*is_time || 5 * levels <= n)).then(|| if *is_time { 1 } else { levels - 3 })
+        let Self::Numbers(scores, _) = self else { return None };
+        let levels = scores.distinct.len();
+        (!scores.is_discrete() && 5 * levels <= n).then(|| levels - 3)
     }
 
     /// The number of its terms in model 0.

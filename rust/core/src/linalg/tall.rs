@@ -45,6 +45,15 @@ impl Tall {
         Ok(tall)
     }
 
+    /// Calls `visit` with each block of `n` rows in turn.
+    pub fn each_block(n: usize, mut visit: impl FnMut(Range<usize>)) -> Result<()> {
+        blocks(0..n, BLOCK_ROWS).try_for_each(|rows| checkpoint().map(|()| visit(rows)))
+    }
+
+    pub fn as_mat(&self) -> MatRef<'_, f64> {
+        MatRef::from_row_major_slice(&self.values, self.rows, self.cols)
+    }
+
     pub fn row(&self, row: usize) -> &[f64] {
         &self.values[row * self.cols..][..self.cols]
     }

@@ -1,0 +1,155 @@
+"""The search for what a conditional test's regression left of a variable, along each confounder."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from kernalign.reference.columns import Column
+from kernalign.reference.confounders import scores_of, splines_at
+from kernalign.reference.kernels import MAX_LEVELS, Floats
+
+
+class Axis(NamedTuple):
+    """A confounder of many values."""
+
+    scores: Floats
+    positions: Floats
+    """In windows of eight standard units. A frequency counts the cycles in one."""
+    is_time: bool
+
+
+def axes_of(given: list[Column]) -> list[Axis]:
+    numbers = [(scores_of(values), kind) for values, kind in given if kind != "category"]
+    return [
+        Axis(each.warped, np.clip(each.standard, -1e6, 1e6) / 8, kind == "time")
+        for each, kind in numbers
+        if len(np.unique(each.warped)) > MAX_LEVELS
+    ]
+
+
+@dataclass
+class Detail:
+    """The further terms that one variable needs."""
+
+    axes: list[Axis]
+    waves: list[Floats] = field(default_factory=list)
+    pieces: dict[int, int] = field(default_factory=dict)
+    """Of the finer splines of some axes."""
+
+    def terms(self) -> tuple[list[Floats], list[Floats]]:
+        """The splines of the first axis that needed some, and all other terms."""
+        band, *others = [_even(self.axes[k].scores, n) for k, n in self.pieces.items()] or [[]]
+        return band, [term for each in others for term in each[3:]] + self.waves
+
+    def extend(self, features: Floats, freedom: int) -> bool:
+        """Adds terms for the plainest pattern in these residual features, if there is one."""
+        if not features.size or not self.axes:
+            return False
+        n, held = len(features), np.cumsum(np.sum(features**2, axis=0)) / np.sum(features**2)
+        count = next((k for k in (2, 4, 6) if k <= len(held) and held[k - 1] >= 0.6), 8)
+        features = features[:, :count] / np.linalg.norm(features[:, :count], axis=0)
+        spectra = [_powers(axis, features) for axis in self.axes]
+        room = max(freedom - n // 3, 0)
+        dense = min(room, max(600 - len(self.terms()[1]), 0))
+        if waves := _season(self.axes, features, spectra, dense):
+            self.waves += waves
+            return True
+        found = []
+        for k, (axis, powers) in enumerate(zip(self.axes, spectra, strict=True)):
+            if _has_excess(axis, powers):
+                own = self.pieces.get(k, 0)
+                most = min(own + (room if next(iter(self.pieces), k) == k else dense), n // 2)
+                found += [(*each, k) for each in _resolution(axis.scores, features, own, most)]
+        if found:
+            _, pieces, k = max(found)
+            self.pieces[k] = pieces
+        return bool(found)
+
+
+def _histogram(positions: Floats, cells: int, weights: Floats | None = None) -> Floats:
+    places = np.trunc(positions * cells + np.copysign(0.5, positions)).astype(np.int64) % cells
+    return np.bincount(places, weights, cells).astype(float)
+
+
+def _powers(axis: Axis, features: Floats) -> Floats:
+    """The periodogram of each feature, with the rows rounded to a grid."""
+    distinct = np.unique(axis.positions)
+    top = 0.5 / np.diff(distinct).min()
+    wanted = max(4 * len(np.unique(axis.scores)), axis.is_time * min(int(3 * top), 2**18))
+    cells = 2 ** math.ceil(math.log2(wanted))
+    sums = [_histogram(axis.positions, cells, feature) for feature in features.T]
+    return np.abs(np.fft.rfft(sums)[:, : min(math.ceil(top), cells // 2) + 1]) ** 2
+
+
+def _season(axes: list[Axis], features: Floats, spectra: list[Floats], room: int) -> list[Floats]:
+    """The waves of the highest peak that stands out from noise and from its surroundings."""
+    n, peaks = len(features), []
+    for axis, each in enumerate(spectra):
+        rarity = math.log((each.shape[1] - 1) * len(each) * len(axes) * math.sqrt(n))
+        least = n / 2 * (1 - math.exp(-2 * rarity / n))
+        for feature, k in np.argwhere(each > least):
+            near = np.sort(each[feature, max(k - 48, 0) : k + 49])
+            level = near[3 * len(near) // 4] / math.log(4)
+            background = level if level > 2 else 1
+            if k and each[feature, k] > least * background:
+                peaks.append((each[feature, k], axis, feature, float(k), background))
+    if not peaks:
+        return []
+    _, axis, feature, peak, background = max(peaks)
+    (scores, positions, _), powers = axes[axis], spectra[axis][feature] / background
+    for step in 0.5, 0.125:
+        waves = np.exp(2j * np.pi * np.outer(peak + step * np.arange(-1, 2), positions))
+        below, at, above = np.abs(waves @ features[:, feature]) ** 2
+        if (bend := 2 * at - below - above) > 0:
+            peak += step * np.clip((above - below) / (2 * bend), -1, 1)
+    seasons = []
+    for overtone in range(1, int(np.clip(peak // 5, 1, 6)) + 1):
+        frequency = peak / overtone
+        most = min(max(int(len(powers) / frequency), overtone), max(room // 4, room // 2 - 4))
+        places = np.round(frequency * np.arange(1, most + 1)).astype(int)
+        gains = np.cumsum(np.minimum(powers.take(places, mode="clip"), 8) - 2)
+        seasons += [(gains[k - 1], frequency, min(2 * k, most)) for k in range(overtone, most + 1)]
+    if not seasons:
+        return []
+    _, frequency, harmonics = max(seasons, key=lambda season: season[0])
+    angles = 2 * np.pi * frequency * np.outer(np.arange(1, harmonics + 1), positions)
+    terms = [wave(angle) for angle in angles for wave in (np.cos, np.sin)]
+    return terms + [term * np.clip(scores, -5, 5) for term in terms[:8]]
+
+
+def _deviations(mean: float, squares: float) -> float:
+    """The normal score of a mean of this many squares of standard normals."""
+    return float((np.cbrt(mean) - 1 + 2 / (9 * squares)) / math.sqrt(2 / (9 * squares)))
+
+
+def _has_excess(axis: Axis, powers: Floats) -> bool:
+    """Whether some octave has clearly more power than noise."""
+    blur = 256 * np.sum((_histogram(axis.positions, 256) / len(axis.positions)) ** 2)
+    octaves = [each[2**k : 2 ** (k + 1)] for each in powers for k in range(3, 40)]
+    return any(_deviations(o.mean(), 2 * max(len(o) / blur, 1)) > 3 for o in octaves if len(o))
+
+
+def _even(scores: Floats, pieces: int) -> list[Floats]:
+    last = len(np.unique(scores)) - 1
+    return splines_at(scores, (1 + np.arange(1, pieces) * (last - 2) / pieces) / last)
+
+
+def _resolution(
+    scores: Floats, features: Floats, current: int, most: int
+) -> list[tuple[float, int]]:
+    """The gain of the finest doubling of splines that has a clear one, and twice its pieces."""
+
+    def explained(pieces: int) -> Floats:
+        return np.sum((np.linalg.qr(np.transpose(_even(scores, pieces)))[0].T @ features) ** 2, 0)
+
+    pieces = most = min(most, len(np.unique(scores)) - 3, 2**17)
+    while pieces > max(current, 8):
+        half = max(pieces // 2, current)
+        added, free, fine = pieces - half, len(scores) - pieces - 3, explained(pieces)
+        ratios = (fine - explained(half)) / added * free / np.maximum(1 - fine, 2.2e-16)
+        if (clarity := _deviations(ratios.max(), added * free / (added + free))) > 3:
+            return [(clarity, min(2 * pieces, most))]
+        pieces = half
+    return []

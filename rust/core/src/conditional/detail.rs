@@ -1,0 +1,211 @@
+//! Looks along each confounder for what a regression left of a variable, and chooses terms for it.
+//!
+//! A sharp peak in the periodogram is a season, and gets waves. A broad excess gets finer splines. The
+//! choice depends on one variable and z alone, so it cannot favour a link to the other variable.
+
+use std::f64::consts::LN_2;
+
+use super::band::Band;
+use super::basis::Basis;
+use super::residuals::Residuals;
+use super::scores::sorted;
+use super::spectrum::peak_near;
+use super::splines::Splines;
+use super::terms::{Axis, Detail, Season};
+use crate::error::Result;
+use crate::exec::checkpoint;
+use crate::simd::dot;
+
+/// Pairs of leading features are searched until they hold this share of the variance, or are this many.
+const SEARCHED_SHARE: f64 = 0.6;
+const MAX_SEARCHED: usize = 8;
+/// A peak must stand out from the frequencies this near, if they have this many times the power of noise.
+const SURROUNDINGS: usize = 48;
+const RAISED: f64 = 2.0;
+/// A peak may be up to this harmonic of its season, which has at least this frequency: two cycles.
+const MAX_OVERTONE: usize = 6;
+const MIN_FUNDAMENTAL: f64 = 5.0;
+/// A harmonic gains its power less this price, but no more than the cap: a far peak is another season.
+const HARMONIC_PRICE: f64 = 2.0;
+const HARMONIC_CAP: f64 = 8.0;
+/// A broad excess must be this many standard deviations above noise.
+const CLEAR_EXCESS: f64 = 3.0;
+/// Lower frequencies, and splines of fewer pieces, add nothing to the usual terms.
+const COARSEST: usize = 8;
+/// The most pieces of the finest splines. Each takes the memory of a row.
+const MAX_PIECES: usize = 1 << 17;
+/// The most terms that are not in the band. The time grows with their square.
+const MAX_DENSE_TERMS: usize = 600;
+
+/// The strongest peak so far.
+struct Peak {
+    axis: usize,
+    feature: usize,
+    frequency: usize,
+    /// The periodogram that it is in, and the level of that around it.
+    powers: Vec<f32>,
+    background: f64,
+}
+
+impl Detail {
+    /// Adds terms for the plainest pattern in the residuals `left` by `basis`; false if there is none.
+    pub fn extend(&mut self, basis: &Basis, left: &Residuals) -> Result<bool> {
+        let (axes, n, features) = (&basis.terms.axes, basis.n(), leading(left));
+        let (mut peak, mut has_excess) = (None::<Peak>, vec![false; axes.len()]);
+        for (axis, Axis { positions, grid, .. }) in axes.iter().enumerate() {
+            // Noise passes about once in √n variables. With more rows, a missed wave matters less.
+            let rarity = ((grid.top * features.len() * axes.len()) as f64 * (n as f64).sqrt()).ln();
+            // Fisher's form of the exponential tail, which holds for few rows too.
+            let least = -(-2.0 * rarity / n as f64).exp_m1() * n as f64 / 2.0;
+            for (pair, columns) in features.chunks(2).enumerate() {
+                for (side, powers) in grid.powers(positions, columns)?.into_iter().enumerate() {
+                    has_excess[axis] |= has_broad_excess(&powers, grid.blur);
+                    let to_beat = peak.as_ref().map_or(0.0, |peak| peak.powers[peak.frequency]);
+                    if let Some((frequency, background)) = strongest(&powers, least, to_beat) {
+                        let feature = 2 * pair + side;
+                        peak = Some(Peak { axis, feature, frequency, powers, background });
+                    }
+                }
+            }
+        }
+        // A third of the rows stays free.
+        let room = (left.freedom as usize).saturating_sub(n / 3);
+        let dense_room = MAX_DENSE_TERMS.saturating_sub(self.dense_terms());
+        if let Some(peak) = peak {
+            let positions = &axes[peak.axis].positions;
+            let frequency = peak_near(peak.frequency as f64, positions, &features[peak.feature])?;
+            if let Some(season) = peak.season(frequency, room.min(dense_room)) {
+                self.seasons.push(season);
+                return Ok(true);
+            }
+        }
+        let mut best = None;
+        for axis in (0..axes.len()).filter(|&axis| has_excess[axis]) {
+            let (own, banded) = (self.pieces(axis), self.banded().map(|(axis, _)| axis));
+            let is_dense = banded.is_some_and(|banded| banded != axis);
+            let most = own + if is_dense { room.min(dense_room) } else { room };
+            let found = resolution(&axes[axis].scores, &features, own, most.min(n / 2))?;
+            if let Some((clarity, pieces)) = found
+                && best.is_none_or(|(most, _, _)| clarity > most)
+            {
+                best = Some((clarity, axis, pieces));
+            }
+        }
+        Ok(best.map(|(_, axis, pieces)| self.set_pieces(axis, pieces)).is_some())
+    }
+}
+
+/// The features to search, each with unit length.
+fn leading(left: &Residuals) -> Vec<Vec<f64>> {
+    let held = |count: usize| left.variances[..count].iter().sum::<f64>();
+    let all = left.variances.len().min(MAX_SEARCHED);
+    let count = (2..all).step_by(2).find(|&count| held(count) >= SEARCHED_SHARE).unwrap_or(all);
+    let unit = |col| {
+        let scale = left.features.column(col).map(|value| value * value).sum::<f64>().sqrt().recip();
+        left.features.column(col).map(|value| value * scale).collect()
+    };
+    (0..count).map(unit).collect()
+}
+
+/// The frequency of the highest peak above `to_beat` that has `least` times its background, and that.
+fn strongest(powers: &[f32], least: f64, mut to_beat: f32) -> Option<(usize, f64)> {
+    let mut best = None;
+    for (k, &power) in powers.iter().enumerate().skip(1) {
+        if f64::from(power) > least && power > to_beat {
+            let mut near =
+                powers[k.saturating_sub(SURROUNDINGS)..powers.len().min(k + SURROUNDINGS + 1)].to_vec();
+            // The upper quartile, since a broad excess may end beside the peak.
+            let place = 3 * near.len() / 4;
+            let level = f64::from(*near.select_nth_unstable_by(place, f32::total_cmp).1) / (2.0 * LN_2);
+            let background = if level > RAISED { level } else { 1.0 };
+            if f64::from(power) > least * background {
+                (best, to_beat) = (Some((k, background)), power);
+            }
+        }
+    }
+    best
+}
+
+impl Peak {
+    /// The season of at most `room` terms that has a harmonic at this `frequency`, and most power in all.
+    fn season(&self, frequency: f64, room: usize) -> Option<Season> {
+        let mut best: Option<(f64, Season)> = None;
+        for overtone in 1..=MAX_OVERTONE {
+            let frequency = frequency / overtone as f64;
+            if overtone > 1 && frequency < MIN_FUNDAMENTAL {
+                break;
+            }
+            let resolved = (self.powers.len() as f64 / frequency) as usize;
+            let (most, mut gain) = (resolved.max(overtone).min(Season::most_harmonics(room)), 0.0);
+            for harmonic in 1..=most {
+                let at = ((harmonic as f64 * frequency).round() as usize).min(self.powers.len() - 1);
+                let power = f64::from(self.powers[at]) / self.background;
+                gain += power.min(HARMONIC_CAP) - HARMONIC_PRICE;
+                if harmonic >= overtone && best.as_ref().is_none_or(|(most, _)| gain > *most) {
+                    // Harmonics that are each lost in the noise can add up to a false link.
+                    let harmonics = (2 * harmonic).min(most);
+                    best = Some((gain, Season { axis: self.axis, frequency, harmonics }));
+                }
+            }
+        }
+        best.map(|(_, season)| season)
+    }
+}
+
+/// Whether some octave has clearly more power than noise. This spares most variables [`resolution`].
+fn has_broad_excess(powers: &[f32], blur: f64) -> bool {
+    let starts = (0..).map(|octave| COARSEST << octave).take_while(|&start| start < powers.len());
+    starts.map(|start| &powers[start..powers.len().min(2 * start)]).any(|octave| {
+        let (sum, count) = (octave.iter().map(|&p| f64::from(p)).sum::<f64>(), octave.len() as f64);
+        deviations(sum / count, 2.0 * (count / blur).max(1.0)) > CLEAR_EXCESS
+    })
+}
+
+/// The pieces, above `current` and up to `most`, of splines that follow the `features` along `scores`,
+/// after the standard deviations by which they do. That is twice the finest doubling with a clear gain.
+fn resolution(
+    scores: &[f64],
+    features: &[Vec<f64>],
+    current: usize,
+    most: usize,
+) -> Result<Option<(f64, usize)>> {
+    let mut distinct = sorted(scores.to_vec())?;
+    distinct.dedup();
+    let most = most.min(distinct.len() - 3).min(MAX_PIECES);
+    if most <= current.max(COARSEST) {
+        return Ok(None);
+    }
+    let explained = |pieces: usize| -> Result<Vec<f64>> {
+        checkpoint()?;
+        let band = Band::new(&Splines::even(&distinct, pieces), scores)?;
+        let coordinates = band.coordinates(features.len(), |rows, out| {
+            for (feature, out) in features.iter().zip(out.chunks_exact_mut(rows.len())) {
+                out.copy_from_slice(&feature[rows.clone()]);
+            }
+        })?;
+        let columns = (0..features.len()).map(|col| Vec::from_iter(coordinates.column(col)));
+        Ok(columns.map(|column| dot(&column, &column)).collect())
+    };
+    let (mut pieces, mut finer) = (most, explained(most)?);
+    while pieces > current.max(COARSEST) {
+        let half = (pieces / 2).max(current);
+        let coarser = explained(half)?;
+        let (added, free) = ((pieces - half) as f64, (scores.len() - pieces - 3) as f64);
+        let ratio = |(fine, coarse): (&f64, &f64)| {
+            (fine - coarse) / added * free / (1.0 - fine).max(f64::EPSILON)
+        };
+        let largest = finer.iter().zip(&coarser).map(ratio).fold(0.0, f64::max);
+        let clarity = deviations(largest, added * free / (added + free));
+        if clarity > CLEAR_EXCESS {
+            return Ok(Some((clarity, most.min(2 * pieces))));
+        }
+        (pieces, finer) = (half, coarser);
+    }
+    Ok(None)
+}
+
+/// The normal score of a mean of this many squares of standard normals (Wilson and Hilferty).
+fn deviations(mean: f64, squares: f64) -> f64 {
+    let variance = 2.0 / (9.0 * squares);
+    (mean.cbrt() - 1.0 + variance) / variance.sqrt()
+}
