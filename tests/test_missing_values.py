@@ -122,3 +122,17 @@ def test_the_score_functions_omit_too():
     for score, y in (hsic_regression, OUTCOME), (hsic_classif, FRAME["town"]):
         kept_x, kept_y = complete(FRAME[["size"]], y)
         assert score(x, y, nan_policy="omit")[0] == close(score(kept_x, kept_y)[0])
+
+
+def test_skipped_columns_of_one_name_stay_apart(rng):
+    y = rng.normal(size=50)
+    table = pd.DataFrame(np.c_[y, np.ones(50), np.full(50, np.nan), np.ones(50)], columns=[*"aaab"])
+    result = ka.hsic_screen(table, y, nan_policy="omit", rng=0)
+    assert result.skipped == {
+        ("a", 1): "is constant",
+        ("a", 2): "has too few complete rows",
+        "b": "is constant",
+    }
+    assert result.selected_features == ["a"]
+    assert "3 skipped" in repr(result)
+    assert sum(line.startswith("a ") for line in repr(result).splitlines()) == 1

@@ -1,5 +1,6 @@
 """Users' names in plots and in notebook output, shown as they were typed."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from html import escape
 from itertools import islice
@@ -35,6 +36,12 @@ def text_table(header: Sequence[str], rows: Iterable[Sequence[str]], names: int 
     aligns = [str.ljust if at < names else str.rjust for at in range(len(header))]
     cells = (zip(aligns, row, widths, strict=True) for row in table)
     return ["  ".join(align(text, width) for align, text, width in row).rstrip() for row in cells]
+
+
+def distinct_names(names: Sequence[Hashable]) -> tuple[Hashable, ...]:
+    """Results are keyed by name, so a name that repeats gets its column's position."""
+    counts = Counter(names)
+    return tuple(name if counts[name] == 1 else (name, at) for at, name in enumerate(names))
 
 
 def skipped_notes(skipped: Mapping[Hashable, str], most: int = 5) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._display import html_cell, html_table, label_ticks, skipped_notes, text_table
+from .._display import distinct_names, html_cell, html_table, label_ticks, skipped_notes, text_table
 from .._extras import axes, require
 from .._kernels import Kernel
 from .._parameters import whole_number
@@ -32,7 +32,7 @@ class ScreenResult(Stored):
         adjusted_pvalue: The p-value after the correction.
         selected: A mask of the columns whose adjusted p-value is at most `alpha`.
         skipped: The reason for each column that could not be tested, by its name. Those have
-            scores of 0 and a p-value of 1.
+            scores of 0 and a p-value of 1. A name that repeats becomes `(name, position)` here.
         n_samples: The number of rows in each test.
         unbiased: Whether each statistic is the U-statistic.
         error: Where kernels were approximated, the larger of the two shares that each test left
@@ -124,7 +124,8 @@ class ScreenResult(Stored):
     def _strongest(self, count: int) -> NDArray[np.intp]:
         """The indices of the `count` tested columns with the highest CKA, in falling order."""
         order = np.lexsort((self.log_pvalue, -self.cka))
-        tested = (i for i in order if self.pvalue[i] < 1 or self.features[i] not in self.skipped)
+        names = distinct_names(self.features)
+        tested = (i for i in order if self.pvalue[i] < 1 or names[i] not in self.skipped)
         return np.fromiter(islice(tested, count), np.intp)
 
     def _summary(self) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _kernalign
+from .._display import distinct_names
 from .._errors import DimensionMismatchError, InvalidInputError
 from .._independence.given import read_given
 from .._independence.options import shared_options
@@ -182,7 +183,7 @@ def corrected_result(
     """The result of the screen, with the p-values of all columns corrected for their number."""
     pvalue = np.exp(tests["log_pvalue"])
     adjusted = _kernalign.adjust_pvalues(correction, pvalue.tolist())
-    reasons = zip(features, tests["reasons"], strict=True)
+    reasons = zip(distinct_names(features), tests["reasons"], strict=True)
     return ScreenResult(
         tuple(features),
         tests["statistic"],

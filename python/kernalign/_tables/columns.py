@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .._display import distinct_names
 from .._input import read
 from .._kernels import Kernel
 from .._operands import column_kernels
@@ -33,10 +33,4 @@ def read_columns(
     names = table.names or range(count)
     if table.is_vector and isinstance(title := getattr(value, "name", None), str) and title:
         names = [title]
-    return Columns(_distinct(names), applied, (values, [kernel._core for kernel in applied]))
-
-
-def _distinct(names: Sequence[Hashable]) -> tuple[Hashable, ...]:
-    """Results are keyed by name, so a name that repeats gets its column's position."""
-    counts = Counter(names)
-    return tuple(name if counts[name] == 1 else (name, at) for at, name in enumerate(names))
+    return Columns(distinct_names(names), applied, (values, [kernel._core for kernel in applied]))
