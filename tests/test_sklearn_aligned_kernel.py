@@ -127,3 +127,28 @@ def test_the_cap_takes_only_the_ratios_of_bandwidths(unit, outlier):
     x = np.vstack([X[:-1], X[-1] + outlier])
     plain, scaled = (AlignedKernel(ka.RBF([u, 3 * u])).fit(x, Y) for u in (1.0, unit))
     assert scaled.kernel_.bandwidth == pytest.approx(plain.kernel_.bandwidth, rel=1e-6)
+
+
+def test_a_small_difference_of_columns_gets_a_wide_kernel():
+    from statsmodels.datasets import macrodata
+
+    table = macrodata.load_pandas().data
+    table = (table - table.mean()) / table.std()
+    y = table.pop("realint").to_numpy()
+    x, median = table.to_numpy(), ka.median_bandwidth(table[::2])
+
+    def score(step):
+        model = make_pipeline(step, KernelRidge(alpha=0.1, kernel="precomputed"))
+        return model.fit(x[::2], y[::2]).score(x[1::2], y[1::2])
+
+    step = AlignedKernel()
+    assert score(AlignedKernel(cap_at_median=False)) < 0.85 < 0.93 < score(step)
+    assert step.kernel_.bandwidth == pytest.approx(median, rel=1e-12)
+    assert step.score_ == pytest.approx(ka.cka(x[::2], y[::2], kernel="rbf", unbiased=True))
+
+
+@pytest.mark.parametrize(("n", "squares"), [(400, 4), (3000, 16)])
+def test_a_fine_pattern_keeps_its_narrow_kernel(rng, n, squares):
+    x = rng.uniform(0, squares, (n, 2))
+    y = np.floor(x).sum(axis=1) % 2
+    assert AlignedKernel().fit(x, y).kernel_.bandwidth < 0.5

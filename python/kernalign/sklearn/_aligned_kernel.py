@@ -32,7 +32,8 @@ class AlignedKernel(
         per_feature: Tune one bandwidth for each column, and keep the columns that a model needs.
         use_cka: Tune by unbiased CKA; else by KTA. A mixture always uses biased CKA.
         cap_at_median: Tune no wider than the median distance. CKA ignores a kernel's scale, and
-            may prefer one so nearly constant that a regularised model underfits.
+            may prefer one so nearly constant that a regularised model underfits. It may also
+            prefer one too narrow for a smooth target, so a Gaussian process then checks the choice.
         target_kernel: The kernel of `y`, as in `kernalign.tune_kernel`.
         random_state: The `rng` of `kernalign.tune_kernel`.
 

@@ -1,10 +1,13 @@
-//! The weights that a model gives the columns, as a check on those of alignment.
+//! The bandwidths that suit a model, as a check on those of alignment.
 //!
 //! Alignment rewards a column for what it shows of the target by itself. So it leaves out one that
 //! only cancels the noise of another, and of correlated columns it keeps too few. The marginal
 //! likelihood, or evidence, of a Gaussian process rewards what a column adds to the others
 //! (MacKay 1994). It takes time in n³, so it is climbed on a sample of the rows, from the aligned
 //! weights.
+//!
+//! For the same reason, one shared bandwidth can be too narrow. A target that is a small difference of
+//! columns adds little to the alignment of a wide kernel, though a model recovers it from one.
 
 use faer::linalg::solvers::{DenseSolveCore, Llt, Solve};
 use faer::{Mat, MatRef, Side};
@@ -46,14 +49,19 @@ pub(super) struct Preference {
     pub restored: Vec<usize>,
 }
 
-/// Twice the log-likelihood, with the best scale of the kernel, and as if the target had one feature.
-/// The last coordinate is the logarithm of the noise.
-struct Evidence<'e, 'a> {
+/// A Gaussian process on a sample of the rows. Its value is twice the log-likelihood, with the best
+/// scale of the kernel, and as if the target had one feature.
+struct Process<'e, 'a> {
     search: &'e BandwidthSearch<'a>,
-    coordinates: &'e Coordinates,
     rows: Vec<usize>,
     /// Y: the centred features of the target in those rows.
     target: Mat<f64>,
+}
+
+/// That value as a function of the weights. The last coordinate is the logarithm of the noise.
+struct Evidence<'e, 'a> {
+    process: Process<'e, 'a>,
+    coordinates: &'e Coordinates,
     /// The latest position of the climb, and its value.
     reached: Option<(Vec<f64>, f64)>,
 }
@@ -74,8 +82,34 @@ pub(super) fn preference(
     coordinates: &Coordinates,
     aligned: &[f64],
 ) -> Result<Option<Preference>> {
-    match Evidence::new(search, coordinates).and_then(|evidence| evidence.improve(aligned)) {
-        // A target that is indefinite, or constant in the sample, has no such model.
+    if_modelled(Evidence::new(search, coordinates).and_then(|evidence| evidence.improve(aligned)))
+}
+
+/// The place of the one of the `others` that serves a model best, if better than `aligned`. Unlike
+/// weights, one bandwidth adds no parameter, so it has no price to earn.
+pub(super) fn preferred(
+    search: &BandwidthSearch<'_>,
+    aligned: &[f64],
+    others: &[Vec<f64>],
+) -> Result<Option<usize>> {
+    if others.is_empty() {
+        return Ok(None);
+    }
+    if_modelled(Process::new(search).and_then(|process| {
+        let mut best = (process.at_best_noise(aligned)?.0, None);
+        for (place, sigma) in others.iter().enumerate() {
+            let (value, _) = process.at_best_noise(sigma)?;
+            if value > best.0 {
+                best = (value, Some(place));
+            }
+        }
+        Ok(best.1)
+    }))
+}
+
+/// A target that is indefinite, or constant in the sample, has no such model.
+fn if_modelled<T>(outcome: Result<Option<T>>) -> Result<Option<T>> {
+    match outcome {
         Err(error) if matches!(error.kind(), ErrorKind::Numerical | ErrorKind::InvalidInput) => {
             Ok(None)
         }
@@ -83,20 +117,59 @@ pub(super) fn preference(
     }
 }
 
-impl<'e, 'a> Evidence<'e, 'a> {
-    fn new(search: &'e BandwidthSearch<'a>, coordinates: &'e Coordinates) -> Result<Self> {
+impl<'e, 'a> Process<'e, 'a> {
+    fn new(search: &'e BandwidthSearch<'a>) -> Result<Self> {
         let rows = spread_rows(SAMPLE_ROWS, search.x.rows);
         let (m, entries) = (rows.len(), search.target.centred_among(&rows)?);
         let options = NystromOptions::default().rank(TARGET_RANK).tolerance(TARGET_TOLERANCE);
         let factor =
             nystrom_factor(&Gram::symmetric(Matrix::row_major(&entries, m, m)?)?, &options)?;
         let target = Mat::from_fn(m, factor.rank(), |row, col| factor.features().get(row, col));
-        Ok(Self { search, coordinates, rows, target, reached: None })
+        Ok(Self { search, rows, target })
     }
 
     /// What the Bayesian information criterion asks of each parameter.
     fn by_chance(&self) -> f64 {
         (self.rows.len() as f64).ln()
+    }
+
+    /// The kernel matrix of the sample at these bandwidths.
+    fn matrix(&self, sigma: &[f64]) -> Result<Vec<f64>> {
+        let kernel = self.search.kernel_with(sigma);
+        Gram::samples(self.search.x, &kernel)?.in_precision(Precision::Double).submatrix(&self.rows)
+    }
+
+    fn fit(&self, mut entries: Vec<f64>, noise: f64) -> Result<Fit> {
+        checkpoint()?;
+        let m = self.rows.len();
+        entries.iter_mut().step_by(m + 1).for_each(|entry| *entry += noise);
+        let factor = MatRef::from_column_major_slice(&entries, m, m)
+            .llt(Side::Lower)
+            .map_err(|_| Error::Numerical("the kernel matrix has no Cholesky factor".into()))?;
+        let coefficients = factor.solve(&self.target);
+        let misfit = trace(&times(self.target.transpose(), coefficients.as_ref()));
+        let log_det: f64 = (0..m).map(|row| 2.0 * factor.L()[(row, row)].ln()).sum();
+        let value = -(m as f64) * misfit.ln() - log_det;
+        Ok(Fit { value, factor, coefficients, misfit })
+    }
+
+    /// The highest value at these bandwidths, and the logarithm of its noise.
+    fn at_best_noise(&self, sigma: &[f64]) -> Result<(f64, f64)> {
+        let (entries, mut best) = (self.matrix(sigma)?, (f64::NEG_INFINITY, 0.0));
+        for noise in NOISES {
+            let value = self.fit(entries.clone(), noise)?.value;
+            if value <= best.0 {
+                break;
+            }
+            best = (value, noise.ln());
+        }
+        Ok(best)
+    }
+}
+
+impl<'e, 'a> Evidence<'e, 'a> {
+    fn new(search: &'e BandwidthSearch<'a>, coordinates: &'e Coordinates) -> Result<Self> {
+        Ok(Self { process: Process::new(search)?, coordinates, reached: None })
     }
 
     fn weights_at(&self, position: &[f64]) -> Vec<f64> {
@@ -125,14 +198,14 @@ impl<'e, 'a> Evidence<'e, 'a> {
             let weights = self.weights_at(&position);
             let least = ACTIVE * coordinates.mean(&weights);
             let active = weights.iter().filter(|&&weight| weight > least).count();
-            if value - baseline > active as f64 * self.by_chance() {
+            if value - baseline > active as f64 * self.process.by_chance() {
                 return self.prefer(position, value, aligned).map(Some);
             }
         }
         // Where all columns matter alike, equal weights gain as much without any parameter.
         let equal = mixed(0.0, 1.0);
         let (value, log_noise) = self.at_best_noise(&equal)?;
-        let is_better = value - baseline > self.by_chance();
+        let is_better = value - baseline > self.process.by_chance();
         is_better
             .then(|| self.prefer([equal, vec![log_noise]].concat(), value, aligned))
             .transpose()
@@ -150,7 +223,7 @@ impl<'e, 'a> Evidence<'e, 'a> {
         for &col in raised.iter().take(MAX_CHECKED).rev() {
             let before = std::mem::replace(&mut at[col], lowered[col]);
             let (without, _) = self.evaluate(&at)?;
-            if value - without > self.by_chance() {
+            if value - without > self.process.by_chance() {
                 at[col] = before;
                 restored.push(col);
             } else {
@@ -161,17 +234,8 @@ impl<'e, 'a> Evidence<'e, 'a> {
         Ok(Preference { weights, restored })
     }
 
-    /// The highest value at these coordinates of the columns, and the logarithm of its noise.
-    fn at_best_noise(&mut self, position: &[f64]) -> Result<(f64, f64)> {
-        let mut best = (f64::NEG_INFINITY, 0.0);
-        for log_noise in NOISES.map(f64::ln) {
-            let (value, _) = self.evaluate(&[position, &[log_noise]].concat())?;
-            if value <= best.0 {
-                break;
-            }
-            best = (value, log_noise);
-        }
-        Ok(best)
+    fn at_best_noise(&self, position: &[f64]) -> Result<(f64, f64)> {
+        self.process.at_best_noise(&self.coordinates.bandwidths(position))
     }
 }
 
@@ -184,25 +248,15 @@ impl Objective for Evidence<'_, '_> {
     }
 
     fn evaluate(&mut self, position: &[f64]) -> Result<(f64, Fit)> {
-        checkpoint()?;
-        let (m, noise) = (self.rows.len(), position[position.len() - 1].exp());
-        let kernel = self.search.kernel_with(&self.coordinates.bandwidths(position));
-        let gram = Gram::samples(self.search.x, &kernel)?.in_precision(Precision::Double);
-        let mut entries = gram.submatrix(&self.rows)?;
-        entries.iter_mut().step_by(m + 1).for_each(|entry| *entry += noise);
-        let factor = MatRef::from_column_major_slice(&entries, m, m)
-            .llt(Side::Lower)
-            .map_err(|_| Error::Numerical("the kernel matrix has no Cholesky factor".into()))?;
-        let coefficients = factor.solve(&self.target);
-        let misfit = trace(&times(self.target.transpose(), coefficients.as_ref()));
-        let log_det: f64 = (0..m).map(|row| 2.0 * factor.L()[(row, row)].ln()).sum();
-        let value = -(m as f64) * misfit.ln() - log_det;
-        Ok((value, Fit { value, factor, coefficients, misfit }))
+        let entries = self.process.matrix(&self.coordinates.bandwidths(position))?;
+        let fit = self.process.fit(entries, position[position.len() - 1].exp())?;
+        Ok((fit.value, fit))
     }
 
     fn gradient(&mut self, position: &[f64], fit: Fit) -> Result<Vec<f64>> {
         self.reached = Some((position.to_vec(), fit.value));
-        let (search, m, inverse) = (self.search, self.rows.len(), fit.factor.inverse());
+        let Process { search, rows, .. } = &self.process;
+        let (m, inverse) = (rows.len(), fit.factor.inverse());
         let outer = times(fit.coefficients.as_ref(), fit.coefficients.transpose());
         // The derivative by each entry of C, made exactly symmetric.
         let by_entry = |at: usize| {
@@ -212,7 +266,7 @@ impl Objective for Evidence<'_, '_> {
         let weights: Vec<f64> = (0..m * m).map(by_entry).collect();
         let pairs = search.pairs(&self.coordinates.bandwidths(position));
         let mut slopes = slopes_of_sum(
-            &pairs.select(&self.rows, Some(&self.rows)),
+            &pairs.select(rows, Some(rows)),
             &Gram::symmetric(Matrix::row_major(&weights, m, m)?)?,
             search.curve(1.0, f64::INFINITY),
         )?;

@@ -2,6 +2,7 @@
 
 use std::f64::consts::LN_2;
 
+use super::evidence::preferred;
 use super::extent::{Extent, extent};
 use super::peak::{Knot, highest, refine};
 use super::scan::scan;
@@ -39,17 +40,19 @@ impl<'a> BandwidthSearch<'a> {
             Bandwidth::Fixed(sigma) => (sigma / ray.base[0]).log2().clamp(-200.0, 200.0),
             _ => 0.0,
         };
-        self.search_along(&ray, start, f64::INFINITY)
+        self.search_along(&ray, start, false)
     }
 
-    /// [`Self::shared`], but no wider than the median distance. Bandwidths per column keep their
-    /// ratios, so the median is taken in their units.
+    /// [`Self::shared`] for a kernel that a model will be fitted with. It is no wider than the median
+    /// distance, and is widened towards that if a Gaussian process then predicts better.
+    ///
+    /// Bandwidths per column keep their ratios, so the median is taken in their units.
     pub fn shared_up_to_median(&self) -> Result<Tuning> {
         let base = match self.given {
             Bandwidth::PerColumn(_) => self.at_median(self.resolve(self.given)?)?,
             _ => self.resolve(&Bandwidth::Median)?,
         };
-        self.search_along(&self.ray(base)?, 0.0, 0.0)
+        self.search_along(&self.ray(base)?, 0.0, true)
     }
 
     /// The multiple of these bandwidths at which the median distance is one bandwidth.
@@ -60,21 +63,23 @@ impl<'a> BandwidthSearch<'a> {
         }
     }
 
-    /// The best knot of `ray` up to the position `highest_allowed`. The kernel's own is at `start`.
-    fn search_along(&self, ray: &Ray<'_, 'a>, start: f64, highest_allowed: f64) -> Result<Tuning> {
+    /// The best knot of `ray`; for a model, up to the kernel's own, which is at `start`.
+    fn search_along(&self, ray: &Ray<'_, 'a>, start: f64, is_for_model: bool) -> Result<Tuning> {
         let is_per_column = matches!(self.given, Bandwidth::PerColumn(_));
         let mut knots = ray.scan(start)?;
         let initial_score =
             knots.iter().find(|knot| knot.at == start).map_or(f64::NAN, |knot| knot.score);
         let is_refined = refine(&mut knots, |at| Ok(ray.evaluate(&[at])?[0]))?;
 
-        knots.retain(|knot| knot.at <= highest_allowed);
+        knots.retain(|knot| !is_for_model || knot.at <= start);
         let best = highest(&knots).ok_or_else(|| self.undefined())?;
         let is_flat = knots.iter().all(|knot| (knot.score - knots[best].score).abs() < 1e-9);
         let at_end =
             |end: &Knot| !is_flat && end.score >= knots[best].score - 1e-9 * end.score.abs();
         let ends = [(Edge::Lower, &knots[0]), (Edge::Upper, &knots[knots.len() - 1])];
         let edge = ends.into_iter().find(|(_, end)| at_end(end)).map(|(edge, _)| edge);
+        let widened = if is_for_model { ray.widened(&knots, best)? } else { None };
+        let (best, edge) = widened.map_or((best, edge), |wider| (wider, None));
 
         let width = if is_per_column { self.x.cols } else { 1 };
         let entry = |knot: &Knot| (ray.bandwidths(knot.at).take(width).collect(), knot.score);
@@ -118,6 +123,17 @@ impl Ray<'_, '_> {
     /// The position of the median distance, roughly.
     pub fn typical(&self) -> f64 {
         self.position_of(self.extent.typical)
+    }
+
+    /// The place of a wider knot that a model prefers to the `best`. They are tried an octave
+    /// apart, from the last one down.
+    fn widened(&self, knots: &[Knot], best: usize) -> Result<Option<usize>> {
+        let mut wider: Vec<usize> = (best + 1..knots.len()).rev().collect();
+        wider.retain(|&place| knots[place].score.is_finite());
+        wider.dedup_by(|next, last| knots[*last].at - knots[*next].at < 1.0);
+        let sigma = |&place: &usize| self.bandwidths(knots[place].at).collect();
+        let others: Vec<Vec<f64>> = wider.iter().map(sigma).collect();
+        Ok(preferred(self.search, &sigma(&best), &others)?.map(|place| wider[place]))
     }
 
     /// Knots over the whole range and at `start`, in rising order.
