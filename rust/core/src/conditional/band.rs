@@ -5,35 +5,31 @@ use std::ops::Range;
 
 use faer::{MatMut, MatRef};
 
+use super::design::zeros;
 use super::splines::Splines;
 use crate::error::Result;
 use crate::exec::checkpoint_at;
 use crate::linalg::Tall;
-use crate::memory::ensure_fits;
 
 /// A spline is dropped if earlier ones leave no more than this share of its sum of squares.
 const DEPENDENT: f64 = 1e-8;
 
 /// The splines S, and the Cholesky factor L of SᵀS. SL⁻ᵀ is orthonormal.
 pub(super) struct Band {
-    /// For each row, its first spline, and the values of that and the next three.
-    by_row: Vec<(usize, [f64; 4])>,
+    pub splines: Splines,
     /// Each column of L from its diagonal down, but with the reciprocal of that; 0 if it was dropped.
     factor: Vec<[f64; 4]>,
 }
 
 impl Band {
-    pub fn new(splines: &Splines, points: &[f64]) -> Result<Self> {
-        ensure_fits::<f64>(points.len(), 8)?;
-        let (mut by_row, mut factor) =
-            (Vec::with_capacity(points.len()), vec![[0.0; 4]; splines.count()]);
-        for (row, &point) in points.iter().enumerate() {
+    pub fn new(splines: Splines) -> Result<Self> {
+        let mut factor = vec![[0.0; 4]; splines.count()];
+        for row in 0..splines.n() {
             checkpoint_at(row)?;
-            let (first, values) = splines.at(point);
+            let (first, values) = splines.at(row);
             for (i, j) in upper_triangle(0) {
                 factor[first + i][j - i] += values[i] * values[j];
             }
-            by_row.push((first, values));
         }
         let noise: Vec<f64> = factor.iter().map(|column| DEPENDENT * column[0]).collect();
         for (k, noise) in noise.into_iter().enumerate() {
@@ -44,7 +40,7 @@ impl Band {
             }
             factor[k] = [scale, column[1], column[2], column[3]];
         }
-        Ok(Self { by_row, factor })
+        Ok(Self { splines, factor })
     }
 
     pub fn count(&self) -> usize {
@@ -61,30 +57,27 @@ impl Band {
                 inverse[k][j] = column[0] * (if j == 0 { column[0] } else { 0.0 } - known);
             }
         }
-        let leverage = |&(first, values): &(usize, [f64; 4])| {
+        let leverage = |(first, values): (usize, [f64; 4])| {
             let term = |(i, j): (usize, usize)| {
                 f64::from(1 + u8::from(i < j)) * values[i] * values[j] * inverse[first + i][j - i]
             };
             upper_triangle(0).map(term).sum()
         };
-        self.by_row.iter().map(leverage).collect()
+        (0..self.splines.n()).map(|row| leverage(self.splines.at(row))).collect()
     }
 
     /// L⁻¹SᵀF, for the `width` columns F that `write` gives block by block.
     pub fn coordinates(
         &self,
         width: usize,
-        mut write: impl FnMut(Range<usize>, &mut [f64]),
+        mut write: impl FnMut(Range<usize>, MatMut<'_, f64>),
     ) -> Result<Tall> {
         let (mut sums, mut block) = (Tall::zeros(self.count(), width)?, Vec::new());
-        Tall::each_block(self.by_row.len(), |rows| {
-            block.resize(rows.len() * width, 0.0);
-            write(rows.clone(), &mut block);
-            for (col, column) in block.chunks_exact(rows.len()).enumerate() {
-                for (&(first, values), entry) in self.by_row[rows.clone()].iter().zip(column) {
-                    (0..4).for_each(|i| sums.values[(first + i) * width + col] += values[i] * entry);
-                }
-            }
+        Tall::each_block(self.splines.n(), |rows| {
+            let mut block = zeros(rows.len(), width, &mut block);
+            write(rows.clone(), block.as_mut());
+            let total = MatMut::from_row_major_slice_mut(&mut sums.values, self.count(), width);
+            self.splines.add_products(rows, block.as_ref(), total);
         })?;
         for (k, column) in self.factor.iter().enumerate() {
             let (own, later) = sums.values[k * width..].split_at_mut(width);
@@ -109,17 +102,6 @@ impl Band {
             }
         }
         Ok(found)
-    }
-
-    /// Adds these `rows` of S times the `coefficients` to `out`.
-    pub fn add(&self, coefficients: &Tall, rows: Range<usize>, mut out: MatMut<'_, f64>) {
-        for (place, &(first, values)) in self.by_row[rows].iter().enumerate() {
-            let [a, b, c, d] = [0, 1, 2, 3].map(|i| coefficients.row(first + i));
-            for col in 0..coefficients.cols {
-                out[(place, col)] +=
-                    values[0] * a[col] + values[1] * b[col] + values[2] * c[col] + values[3] * d[col];
-            }
-        }
     }
 }
 

@@ -1,16 +1,16 @@
-//! Least squares on the [`Terms`] of the confounders. The terms are computed anew for each block of
-//! rows, which takes no longer than reading them would.
+//! Least squares on the [`Terms`] of the confounders.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use faer::{Mat, MatMut, MatRef};
 
 use super::band::Band;
+use super::design::{Design, Scratch, Writer};
+use super::splines::row_of_mut;
 use super::terms::{Detail, MODELS, Terms};
 use crate::error::Result;
-use crate::linalg::{
-    Tall, Whitening, add_lower_gram, add_product, sum_over_blocks, times, times_lower_transposed,
-};
+use crate::linalg::{Tall, Whitening, add_product, times};
 
 /// A term is dropped if earlier ones leave no more than this share of its sum of squares. For those of
 /// model 0 it is near rounding, since the difference of two like columns may be the confounder.
@@ -23,16 +23,13 @@ const MAX_MODIFIERS: [usize; 2] = [20, 14];
 /// The weights of those two sets in the statistic, beside 1 for dependence that z does not modify.
 const MODIFIER_WEIGHTS: [f64; 2] = [0.4, 0.2];
 
-/// Writes some columns on the given rows, one after another.
-pub(super) type Writer<'w> = &'w (dyn Fn(Range<usize>, &mut [f64]) + Sync);
-
 /// The terms B, and what every regression on them shares. Q = BWᵀ is orthonormal.
 ///
 /// If there is a band, it is part of every model. Its coordinates come first, and B is what it leaves.
 pub(super) struct Basis {
     pub terms: Terms,
-    /// With the coefficients that take it out of the terms.
-    band: Option<(Band, Tall)>,
+    design: Design,
+    band: Option<Arc<Band>>,
     /// The number of coordinates in each model.
     pub ends: [usize; MODELS],
     /// W, lower triangular.
@@ -41,13 +38,6 @@ pub(super) struct Basis {
     by_row: Tall,
     /// The mean square of the modifiers in each one's set.
     pub modifier_weights: Vec<f64>,
-}
-
-#[derive(Default)]
-struct Scratch {
-    factors: Vec<f64>,
-    block: Vec<f64>,
-    orthonormal: Vec<f64>,
 }
 
 impl Basis {
@@ -62,64 +52,44 @@ impl Basis {
     }
 
     fn of(mut terms: Terms, band: Option<Band>, n: usize, modifiers: &[usize]) -> Result<Self> {
-        let (count, cycles) = (terms.count(), terms.count().pow(2) as f64 / 12.0);
-        let (mut squares, mut banded) = (vec![0.0; count], None);
-        if let Some(band) = band {
-            let mut factors = Vec::new();
-            let mut within = band.coordinates(count, |rows, out| terms.write(rows, &mut factors, out))?;
-            add_squares(&mut squares, &within.values);
-            within.values.iter_mut().for_each(|value| *value = -*value);
-            let coefficients = band.coefficients(within.as_mat())?;
-            banded = Some((band, coefficients));
-        }
-        let gram =
-            sum_over_blocks(n, (count, count), cycles, |scratch: &mut Scratch, rows, total| {
-                let Scratch { factors, block: values, .. } = scratch;
-                add_lower_gram(total, block((&terms, &banded), rows, NOTHING, factors, values));
-            })?;
+        let band = band.map(Arc::new);
+        let mut design = Design::new(&terms, band.clone())?;
+        let (gram, places) = (design.gram(n)?, &design.places);
         let share = |term| if term < terms.ends[0] { DEPENDENT_LINEAR } else { DEPENDENT };
-        let noise = |term| share(term) * (squares[term] + gram[(term, term)]);
-        let (kept, whitening) = whitened(&Vec::from_iter((0..count).map(noise)), gram.as_ref())?;
-        terms.keep(&kept);
-        let mut in_band = Vec::new();
-        if let Some((band, all)) = &mut banded {
-            in_band = band.leverages();
-            let values = (0..all.rows).flat_map(|row| kept.iter().map(move |&term| (row, term)));
-            let values = values.map(|(row, term)| all.row(row)[term]).collect();
-            *all = Tall { values, rows: all.rows, cols: kept.len() };
+        let noise = |(term, &place)| share(term) * (gram[(place, place)] + design.taken[place]);
+        let noise: Vec<f64> = places.iter().enumerate().map(noise).collect();
+        let entry = |i: usize, j: usize| gram[(places[i].max(places[j]), places[i].min(places[j]))];
+        let (kept, whitening) = whitened(&noise, entry)?;
+        if kept.len() < terms.count() {
+            terms.keep(&kept);
+            design = Design::new(&terms, band.clone())?;
         }
+        let in_band = band.as_ref().map(|band| band.leverages());
 
         let ends = terms.ends;
         let sets = [1..ends[0], ends[0]..ends[1]].into_iter().zip(modifiers);
         let sets: Vec<_> =
             sets.filter(|(set, most)| set.end <= *most + 1).map(|(set, _)| set).collect();
         let shape = (n, MODELS + sets.iter().map(Range::len).sum::<usize>());
+        let (count, orthonormal) = (terms.count(), design.triangular(whitening.as_ref())?);
+        let added: [_; MODELS] = std::array::from_fn(|model| {
+            design.ranges(model.checked_sub(1).map_or(0, |before| ends[before])..ends[model])
+        });
+        let cycles = design.cycles(count) / 2.0;
         let mut by_row = Tall::by_blocks(shape, cycles, |scratch: &mut Scratch, rows, mut out| {
-            let Scratch { factors, block: values, orthonormal } = scratch;
-            let height = rows.len();
-            orthonormal.resize(height * kept.len(), 0.0);
-            let q = MatMut::from_column_major_slice_mut(orthonormal, height, kept.len());
-            times_lower_transposed(
-                q,
-                block((&terms, &banded), rows.clone(), NOTHING, factors, values),
-                whitening.as_ref(),
-            );
-            let mut leverages = in_band.get(rows).map_or_else(|| vec![0.0; height], Vec::from);
-            for model in 0..MODELS {
-                let start = model.checked_sub(1).map_or(0, |before| ends[before]);
-                add_squares(&mut leverages, &orthonormal[start * height..ends[model] * height]);
-                for (row, free) in leverages.iter().map(|leverage| 1.0 - leverage).enumerate() {
-                    out[(row, model)] = if free > MIN_FREEDOM { free.sqrt().recip() } else { 0.0 };
+            let q = design.times(&orthonormal, rows.clone(), scratch);
+            for (place, row) in rows.enumerate() {
+                let (q, out) = (&q[place * count..][..count], row_of_mut(out.as_mut(), place));
+                let mut free = 1.0 - in_band.as_ref().map_or(0.0, |leverages| leverages[row]);
+                for (out, [written, sparse]) in out.iter_mut().zip(&added) {
+                    free -= squares(&q[written.clone()]) + squares(&q[sparse.clone()]);
+                    *out = if free > MIN_FREEDOM { free.sqrt().recip() } else { 0.0 };
                 }
-            }
-            // Each row is shortened to below unit length, so that no far row dominates.
-            for set in &sets {
-                let mut squares = vec![set.len() as f64 / n as f64; height];
-                add_squares(&mut squares, &orthonormal[set.start * height..set.end * height]);
-                for (row, scale) in squares.iter().map(|square| square.sqrt().recip()).enumerate() {
-                    for term in set.clone() {
-                        out[(row, MODELS + term - 1)] = orthonormal[term * height + row] * scale;
-                    }
+                // Each row is shortened to below unit length, so that no far row dominates.
+                for set in &sets {
+                    let scale =
+                        (set.len() as f64 / n as f64 + squares(&q[set.clone()])).sqrt().recip();
+                    set.clone().for_each(|term| out[MODELS + term - 1] = q[term] * scale);
                 }
             }
         })?;
@@ -136,8 +106,8 @@ impl Basis {
                 row[cols.clone()].iter_mut().for_each(|value| *value *= scale);
             }
         }
-        let ends = ends.map(|end| end + banded.as_ref().map_or(0, |(band, _)| band.count()));
-        Ok(Self { terms, band: banded, ends, whitening, by_row, modifier_weights })
+        let ends = ends.map(|end| end + band.as_ref().map_or(0, |band| band.count()));
+        Ok(Self { terms, design, band, ends, whitening, by_row, modifier_weights })
     }
 
     pub fn n(&self) -> usize {
@@ -169,29 +139,16 @@ impl Basis {
 
     /// QᵀF and FᵀF, for the `width` columns F that `write` gives.
     pub fn moments(&self, width: usize, write: Writer<'_>) -> Result<[Mat<f64>; 2]> {
-        let (count, cycles) = (self.terms.count(), self.cycles(width));
-        let sums = sum_over_blocks(
-            self.n(),
-            (count + width, width),
-            cycles,
-            |scratch: &mut Scratch, rows, total| {
-                let both = block(
-                    (&self.terms, &self.band),
-                    rows,
-                    (width, write),
-                    &mut scratch.factors,
-                    &mut scratch.block,
-                );
-                add_product(total, both.transpose(), both.subcols(count, width));
-            },
-        )?;
+        let (count, [sums, squares]) =
+            (self.terms.count(), self.design.moments(self.n(), width, write)?);
+        let sums = Mat::from_fn(count, width, |term, col| sums[(self.design.places[term], col)]);
         let mut coordinates = Mat::zeros(self.ends[MODELS - 1], width);
         let (mut in_band, own) = coordinates.split_at_row_mut(self.ends[MODELS - 1] - count);
-        add_product(own, self.whitening.as_ref(), sums.subrows(0, count));
-        if let Some((band, _)) = &self.band {
+        add_product(own, self.whitening.as_ref(), sums.as_ref());
+        if let Some(band) = &self.band {
             in_band.copy_from(band.coordinates(width, write)?.as_mat());
         }
-        Ok([coordinates, sums.subrows(count, width).to_owned()])
+        Ok([coordinates, squares])
     }
 
     /// QC + FA, for the `coordinates` C, the `map` A, and the columns F that `write` gives.
@@ -201,74 +158,49 @@ impl Basis {
         map: MatRef<'_, f64>,
         write: Writer<'_>,
     ) -> Result<Tall> {
-        let (count, width, cols) = (self.terms.count(), map.nrows(), coordinates.ncols());
-        let (in_band, own) = coordinates.split_at_row(coordinates.nrows() - count);
-        let coefficients = times(self.whitening.transpose(), own);
-        let band = self.band.as_ref().map(|(band, _)| band.coefficients(in_band).map(|c| (band, c)));
+        let cols = coordinates.ncols();
+        let (in_band, own) = coordinates.split_at_row(coordinates.nrows() - self.terms.count());
+        let (by_term, mut by_place) =
+            (times(self.whitening.transpose(), own), Tall::zeros(self.design.cols, cols)?);
+        for (term, place) in self.design.places.iter().enumerate() {
+            (0..cols).for_each(|col| by_place.values[place * cols + col] = by_term[(term, col)]);
+        }
+        let band = self.band.as_ref().map(|band| band.coefficients(in_band).map(|c| (band, c)));
         let band = band.transpose()?;
-        Tall::by_blocks(
-            (self.n(), cols),
-            self.cycles(cols),
-            |scratch: &mut Scratch, rows, mut out| {
-                if let Some((band, coefficients)) = &band {
-                    band.add(coefficients, rows.clone(), out.as_mut());
-                }
-                let both = block(
-                    (&self.terms, &self.band),
-                    rows,
-                    (width, write),
-                    &mut scratch.factors,
-                    &mut scratch.block,
-                );
-                add_product(out.as_mut(), both.subcols(0, count), coefficients.as_ref());
-                add_product(out, both.subcols(count, width), map);
-            },
-        )
+        let add = |scratch: &mut Scratch, rows: Range<usize>, mut out: MatMut<'_, f64>| {
+            if let Some((band, coefficients)) = &band {
+                band.splines.add_fitted(rows.clone(), coefficients.as_mat(), out.as_mut());
+            }
+            self.design.add_combination((scratch, rows), [by_place.as_mat(), map], write, out);
+        };
+        Tall::by_blocks((self.n(), cols), self.design.cycles(cols), add)
     }
 
     /// QC.
     pub fn fitted(&self, coordinates: MatRef<'_, f64>) -> Result<Tall> {
-        self.combine(coordinates, Mat::zeros(0, coordinates.ncols()).as_ref(), NOTHING.1)
-    }
-
-    /// The cost per row of a product with this many columns.
-    fn cycles(&self, width: usize) -> f64 {
-        self.terms.count() as f64 * (1.0 + width as f64 / 6.0)
+        self.combine(coordinates, Mat::zeros(0, coordinates.ncols()).as_ref(), &|_, _| {})
     }
 }
 
-const NOTHING: (usize, Writer<'static>) = (0, &|_, _| {});
-
-/// What a band leaves of the terms on `rows`, and then `width` further columns.
-fn block<'b>(
-    (terms, band): (&Terms, &Option<(Band, Tall)>),
-    rows: Range<usize>,
-    (width, write): (usize, Writer<'_>),
-    factors: &mut Vec<f64>,
-    values: &'b mut Vec<f64>,
-) -> MatRef<'b, f64> {
-    let (height, count) = (rows.len(), terms.count());
-    values.resize(height * (count + width), 0.0);
-    let (own, further) = values.split_at_mut(height * count);
-    terms.write(rows.clone(), factors, own);
-    if let Some((band, coefficients)) = band {
-        band.add(coefficients, rows.clone(), MatMut::from_column_major_slice_mut(own, height, count));
+/// In eight running sums, which the compiler turns into vectors.
+#[inline]
+fn squares(values: &[f64]) -> f64 {
+    let (chunks, rest) = values.as_chunks::<8>();
+    let rest: f64 = rest.iter().map(|value| value * value).sum();
+    if chunks.is_empty() {
+        return rest;
     }
-    write(rows, further);
-    MatRef::from_column_major_slice(values, height, count + width)
+    let add =
+        |sums: [f64; 8], chunk: &[f64; 8]| std::array::from_fn(|k| sums[k] + chunk[k] * chunk[k]);
+    rest + chunks.iter().fold([0.0; 8], add).iter().sum::<f64>()
 }
 
-/// Adds to each of `sums` the squares in its row of `columns`.
-fn add_squares(sums: &mut [f64], columns: &[f64]) {
-    for column in columns.chunks_exact(sums.len()) {
-        sums.iter_mut().zip(column).for_each(|(sum, value)| *sum += value * value);
-    }
-}
-
-/// The independent columns of a `gram` matrix, of which only the lower triangle is read, and the
-/// inverse of their Cholesky factor.
-pub(super) fn whitened(noise: &[f64], gram: MatRef<'_, f64>) -> Result<(Vec<usize>, Mat<f64>)> {
-    let found = Whitening::new(noise, |i, j| gram[(j, i)])?;
+/// The independent columns of a symmetric matrix, and the inverse of their Cholesky factor.
+pub(super) fn whitened(
+    noise: &[f64],
+    entry: impl Fn(usize, usize) -> f64,
+) -> Result<(Vec<usize>, Mat<f64>)> {
+    let found = Whitening::new(noise, entry)?;
     let (rank, inverse) = (found.kept.len(), found.inverse());
     let inverse = Mat::from_fn(rank, rank, |i, j| if j <= i { inverse.get(i, j) } else { 0.0 });
     Ok((found.kept, inverse))

@@ -4,9 +4,11 @@
 //! choice depends on one variable and z alone, so it cannot favour a link to the other variable.
 
 use std::f64::consts::LN_2;
+use std::sync::Arc;
 
 use super::band::Band;
 use super::basis::Basis;
+use super::design::write_columns;
 use super::residuals::Residuals;
 use super::scores::sorted;
 use super::spectrum::peak_near;
@@ -101,7 +103,8 @@ fn leading(left: &Residuals) -> Vec<Vec<f64>> {
     let all = left.variances.len().min(MAX_SEARCHED);
     let count = (2..all).step_by(2).find(|&count| held(count) >= SEARCHED_SHARE).unwrap_or(all);
     let unit = |col| {
-        let scale = left.features.column(col).map(|value| value * value).sum::<f64>().sqrt().recip();
+        let scale =
+            left.features.column(col).map(|value| value * value).sum::<f64>().sqrt().recip();
         left.features.column(col).map(|value| value * scale).collect()
     };
     (0..count).map(unit).collect()
@@ -112,11 +115,13 @@ fn strongest(powers: &[f32], least: f64, mut to_beat: f32) -> Option<(usize, f64
     let mut best = None;
     for (k, &power) in powers.iter().enumerate().skip(1) {
         if f64::from(power) > least && power > to_beat {
-            let mut near =
-                powers[k.saturating_sub(SURROUNDINGS)..powers.len().min(k + SURROUNDINGS + 1)].to_vec();
+            let mut near = powers
+                [k.saturating_sub(SURROUNDINGS)..powers.len().min(k + SURROUNDINGS + 1)]
+                .to_vec();
             // The upper quartile, since a broad excess may end beside the peak.
             let place = 3 * near.len() / 4;
-            let level = f64::from(*near.select_nth_unstable_by(place, f32::total_cmp).1) / (2.0 * LN_2);
+            let level =
+                f64::from(*near.select_nth_unstable_by(place, f32::total_cmp).1) / (2.0 * LN_2);
             let background = if level > RAISED { level } else { 1.0 };
             if f64::from(power) > least * background {
                 (best, to_beat) = (Some((k, background)), power);
@@ -138,7 +143,8 @@ impl Peak {
             let resolved = (self.powers.len() as f64 / frequency) as usize;
             let (most, mut gain) = (resolved.max(overtone).min(Season::most_harmonics(room)), 0.0);
             for harmonic in 1..=most {
-                let at = ((harmonic as f64 * frequency).round() as usize).min(self.powers.len() - 1);
+                let at =
+                    ((harmonic as f64 * frequency).round() as usize).min(self.powers.len() - 1);
                 let power = f64::from(self.powers[at]) / self.background;
                 gain += power.min(HARMONIC_CAP) - HARMONIC_PRICE;
                 if harmonic >= overtone && best.as_ref().is_none_or(|(most, _)| gain > *most) {
@@ -164,7 +170,7 @@ fn has_broad_excess(powers: &[f32], blur: f64) -> bool {
 /// The pieces, above `current` and up to `most`, of splines that follow the `features` along `scores`,
 /// after the standard deviations by which they do. That is twice the finest doubling with a clear gain.
 fn resolution(
-    scores: &[f64],
+    scores: &Arc<Vec<f64>>,
     features: &[Vec<f64>],
     current: usize,
     most: usize,
@@ -177,12 +183,9 @@ fn resolution(
     }
     let explained = |pieces: usize| -> Result<Vec<f64>> {
         checkpoint()?;
-        let band = Band::new(&Splines::even(&distinct, pieces), scores)?;
-        let coordinates = band.coordinates(features.len(), |rows, out| {
-            for (feature, out) in features.iter().zip(out.chunks_exact_mut(rows.len())) {
-                out.copy_from_slice(&feature[rows.clone()]);
-            }
-        })?;
+        let band = Band::new(Splines::even(scores, &distinct, pieces)?)?;
+        let coordinates =
+            band.coordinates(features.len(), |rows, out| write_columns(features, rows, out))?;
         let columns = (0..features.len()).map(|col| Vec::from_iter(coordinates.column(col)));
         Ok(columns.map(|column| dot(&column, &column)).collect())
     };

@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use faer::Mat;
 
 use super::basis::Basis;
-use super::scores::{MAX_LEVELS, Scores, sorted, spread};
+use super::design::write_columns;
+use super::scores::{MAX_LEVELS, Scores, sorted, spread_of_unsorted};
 use super::splines::Splines;
 use super::terms::{MODELS, USUAL_MODEL};
 use crate::error::Result;
@@ -54,14 +55,9 @@ pub(super) struct Fit {
     views: Vec<Tall>,
     /// The same for several sparse columns, of which only those that are replaced fill up.
     sparse_view: Option<SparseCopy>,
-    pub indices: Vec<Index>,
-}
-
-/// A prediction of a column from z, by the linear or by the best model. The kernel features often depend
-/// on z through just that, and its splines are then much finer than products of polynomials.
-pub(super) struct Index {
-    pub values: Vec<f64>,
-    pub splines: Splines,
+    /// The splines of each index: a prediction of a column from z, by the linear or by the best model. The
+    /// kernel features often depend on z through just that, and these are much finer than polynomials.
+    pub indices: Vec<Splines>,
 }
 
 /// The best way to regress one column.
@@ -127,10 +123,13 @@ impl Fit {
                 } else if has_indices {
                     // The linear index of one column is that column, which has its splines already.
                     for (side, is_new) in
-                        [choice.model > 0 || basis.has_band(), basis.terms.width > 1].into_iter().enumerate()
+                        [choice.model > 0 || basis.has_band(), basis.terms.width > 1]
+                            .into_iter()
+                            .enumerate()
                     {
                         if is_new {
-                            fit.indices.extend(Index::new(fitted.column(2 * place + side), knots)?);
+                            fit.indices
+                                .extend(index_splines(fitted.column(2 * place + side), knots)?);
                         }
                     }
                 }
@@ -172,7 +171,7 @@ impl Fit {
         let mut share = 0.0;
         if self.views.len() > 1 {
             let (noise, signal) =
-                (spread(&sorted(residuals.to_vec())?), spread(&sorted(means.to_vec())?));
+                (spread_of_unsorted(residuals.to_vec())?, spread_of_unsorted(means.to_vec())?);
             share = (RESTORED * noise / signal.max(f64::MIN_POSITIVE)).min(1.0);
         }
         for (view, share) in self.views.iter_mut().zip([share, 0.0]) {
@@ -192,15 +191,14 @@ fn copy(x: Matrix<'_>) -> Result<Tall> {
     })
 }
 
-impl Index {
-    /// `None` if it has few values: the terms then hold all its functions, or it is no direction.
-    fn new(fitted: impl Iterator<Item = f64>, knots: usize) -> Result<Option<Self>> {
-        let values: Vec<f64> = fitted.map(|value| (value / INDEX_STEP).round()).collect();
-        let mut distinct = sorted(values.clone())?;
-        distinct.dedup();
-        Ok((distinct.len() > MAX_LEVELS)
-            .then(|| Self { values, splines: Splines::new(&distinct, knots) }))
-    }
+/// `None` if the index has few values: the terms then hold all its functions, or it is no direction.
+fn index_splines(fitted: impl Iterator<Item = f64>, knots: usize) -> Result<Option<Splines>> {
+    let values: Vec<f64> = fitted.map(|value| (value / INDEX_STEP).round()).collect();
+    let mut distinct = sorted(values.clone())?;
+    distinct.dedup();
+    (distinct.len() > MAX_LEVELS)
+        .then(|| Splines::new(&values.into(), &distinct, knots))
+        .transpose()
 }
 
 /// Regresses each column, as it is or warped, in the model that predicts it best. A needless term would
@@ -219,11 +217,9 @@ fn regress(basis: &Basis, columns: &[(usize, Scores)]) -> Result<(Vec<Choice>, T
             scores.warp.iter().map(|warp| (place, &scores.values[..], Some(warp.log_jacobian))),
         );
     }
-    let [coordinates, squares] = basis.moments(targets.len(), &|rows, out| {
-        for (target, out) in targets.iter().zip(out.chunks_exact_mut(rows.len())) {
-            out.copy_from_slice(&target.1[rows.clone()]);
-        }
-    })?;
+    let values: Vec<&[f64]> = targets.iter().map(|target| target.1).collect();
+    let [coordinates, squares] =
+        basis.moments(values.len(), &|rows, out| write_columns(&values, rows, out))?;
     let mut best: Vec<Option<(f64, Choice)>> = columns.iter().map(|_| None).collect();
     for (target, &(place, _, log_jacobian)) in targets.iter().enumerate() {
         let total = squares[(target, target)];

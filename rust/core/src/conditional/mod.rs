@@ -1,6 +1,7 @@
 //! Tests of independence given other columns z, in time linear in the rows.
 //!
-//! 1. `terms.rs` lists functions of z, from its `scores` and `splines`, and `basis.rs` regresses on them.
+//! 1. `terms.rs` lists functions of z, from its `scores` and `splines`, and `basis.rs` regresses on them
+//!    by the products of `design.rs`.
 //! 2. `fit.rs` replaces each measurement of x and of y by its residual.
 //! 3. `residuals.rs` takes kernel features of those, regresses them too, and keeps the leading ones.
 //! 4. `detail.rs` searches those for patterns along z, with their `spectrum`. While it finds one, the
@@ -14,6 +15,7 @@
 
 mod band;
 mod basis;
+mod design;
 mod detail;
 mod fit;
 mod given;

@@ -2,20 +2,21 @@
 
 use std::ops::Range;
 
-use faer::{Mat, MatRef};
+use faer::{Mat, MatMut, MatRef};
 
 use super::basis::{Basis, whitened};
-use super::fit::{Fit, Index};
+use super::fit::Fit;
+use super::splines::{Splines, row_of_mut};
 use super::terms::{Detail, USUAL_MODEL};
 use crate::error::Result;
 use crate::gram::Gram;
 use crate::independence::{Prepared, TestOptions};
 use crate::kernel::Kernel;
 use crate::linalg::{Tall, symmetric_eigen, times};
-use crate::lowrank::{NystromOptions, Reduced};
-use crate::matrix::{Matrix, with_values};
+use crate::lowrank::{NystromMap, NystromOptions};
 use crate::resample::Resampling;
 use crate::scalar::{Precision, times_power_of_two};
+use crate::simd::vectorize;
 use crate::variable::Variable;
 
 /// The leading features that are kept hold this share of the variance, unless they would be too many.
@@ -28,6 +29,8 @@ const MAX_FACTOR_VALUES: usize = 16_000_000;
 const MIN_RANK: usize = 16;
 /// A residual variance below this share of the features' squares is rounding.
 const ROUNDING: f64 = 1e-11;
+/// The factor of a residual may leave out this share, since the second regression takes little of it.
+const TOLERANCE_OF_RESIDUALS: f64 = 1e-8;
 /// The splines of indices are partly in the basis, so their regression has this share of their squares as a ridge.
 const RIDGE: f64 = 1e-6;
 /// The most times that a variable gets further terms, such as those of one more season.
@@ -53,6 +56,26 @@ pub(super) struct Residuals {
     pub kernel: Option<Kernel>,
 }
 
+/// A Nyström factor of a matrix that centres to a kernel's, times 2 to the minus `power`.
+struct Factor {
+    features: Tall,
+    power: i32,
+    /// The share of the kernel that it leaves out.
+    error: f64,
+}
+
+impl Factor {
+    fn new(gram: Gram<'_>, rank: usize, tolerance: Option<f64>, seed: u64) -> Result<Self> {
+        let ((gram, power), usual) = (gram.standardised(), NystromOptions::default());
+        let tolerance = tolerance.unwrap_or(usual.tolerance);
+        let map = NystromMap::choose(&gram, &usual.rank(rank).tolerance(tolerance).seed(seed))?;
+        let mut features =
+            Tall::zeros(gram.n(), map.as_ref().map_or(1, |map| map.landmarks().len()))?;
+        let error = map.map_or(Ok(0.0), |map| map.write(&gram, &mut features.values))?;
+        Ok(Self { features, power, error })
+    }
+}
+
 impl Residuals {
     /// Of the complete variable on this `side` of a test.
     pub fn new(
@@ -68,7 +91,8 @@ impl Residuals {
             Variable::Samples(x, kernel) => kernel.bandwidth().map(|_| (x, Kernel::AUTO)),
             Variable::Gram(_) => None,
         };
-        let probe = default.as_ref().map_or(x.clone(), |(x, kernel)| Variable::Samples(**x, kernel));
+        let probe =
+            default.as_ref().map_or(x.clone(), |(x, kernel)| Variable::Samples(**x, kernel));
         let (mut detail, mut refined) = (Detail::default(), None);
         let mut found = Self::on(basis, &probe, side, options)?;
         let model = found.model;
@@ -121,41 +145,41 @@ impl Residuals {
         if fit.is_determined || untestable.is_some() {
             return Ok(none);
         }
-        let mut factors = vec![Reduced::new(gram)];
+        let tolerance = fit.view(0).map(|_| TOLERANCE_OF_RESIDUALS);
+        let factor = |gram| Factor::new(gram, rank, tolerance, options.seed);
+        let mut factors = vec![factor(gram)?];
         if let (Some(view), Some(kernel)) = (fit.view(1), &none.kernel) {
-            let gram = Gram::samples(view.named(name), kernel)?;
-            factors.push(Reduced::new(gram.in_precision(Precision::Double)));
+            factors.push(factor(
+                Gram::samples(view.named(name), kernel)?.in_precision(Precision::Double),
+            )?);
         }
-        factors.iter_mut().try_for_each(|each| each.approximate_by_nystrom(rank, options.seed))?;
         Self::of_factors(basis, &factors, &fit.indices, rank.min(MAX_FEATURES), none)
     }
 
     /// Of the mean of the kernels that have these `factors`; `none` if nothing is left of them.
     fn of_factors(
         basis: &Basis,
-        factors: &[Reduced<'_>],
-        indices: &[Index],
+        factors: &[Factor],
+        indices: &[Splines],
         most: usize,
         none: Self,
     ) -> Result<Self> {
-        let parts: Vec<(Matrix<'_>, i32)> = factors.iter().filter_map(Reduced::features).collect();
-        let (width, power) = (parts.iter().map(|part| part.0.cols).sum::<usize>(), parts[0].1);
-        let splines: usize = indices.iter().map(|index| index.splines.count()).sum();
-        let write = |rows: Range<usize>, out: &mut [f64]| {
-            let mut columns = out.chunks_exact_mut(rows.len());
-            for &(part, own) in &parts {
+        let width: usize = factors.iter().map(|factor| factor.features.cols).sum();
+        let (power, parts) = (factors[0].power, factors.len() as f64);
+        let splines: usize = indices.iter().map(Splines::count).sum();
+        let write = |rows: Range<usize>, mut out: MatMut<'_, f64>| {
+            let mut first = 0;
+            for Factor { features, power: own, .. } in factors {
                 let scale = times_power_of_two(1.0, own - power).sqrt();
-                with_values!(part, data => for (col, out) in (0..part.cols).zip(&mut columns) {
-                    let values = data[rows.start * part.row_stride + col * part.col_stride..].iter();
-                    for (out, &value) in out.iter_mut().zip(values.step_by(part.row_stride)) {
-                        *out = scale * Into::<f64>::into(value);
-                    }
+                vectorize!(_ => for (place, row) in rows.clone().enumerate() {
+                    let out = &mut row_of_mut(out.as_mut(), place)[first..];
+                    out.iter_mut().zip(features.row(row)).for_each(|(out, value)| *out = scale * value);
                 });
+                first += features.cols;
             }
-            let mut first = width;
-            for Index { values, splines } in indices {
-                splines.write(&values[rows.clone()], &mut out[first * rows.len()..]);
-                first += splines.count();
+            for index in indices {
+                index.write(rows.clone(), out.as_mut().subcols_mut(first, index.count()));
+                first += index.count();
             }
         };
         let [mut coordinates, squares] = basis.moments(width + splines, &write)?;
@@ -183,12 +207,12 @@ impl Residuals {
         });
         let map = times(beyond.as_ref(), leading.as_ref());
         let explained = -times(coordinates.as_ref(), map.as_ref());
-        let missed = factors.iter().map(|factor| factor.error).sum::<f64>() / parts.len() as f64;
+        let missed = factors.iter().map(|factor| factor.error).sum::<f64>() / parts;
         Ok(Self {
             features: basis.combine(explained.as_ref(), map.as_ref(), &write)?,
             variances: variances[..count].iter().map(|variance| variance / kept).collect(),
             unit: times_power_of_two(deviation, power.div_euclid(2))
-                * (f64::from(1 + power.rem_euclid(2)) / parts.len() as f64).sqrt(),
+                * (f64::from(1 + power.rem_euclid(2)) / parts).sqrt(),
             error: 1.0 - (1.0 - missed) * kept / total,
             ..none
         })
@@ -207,7 +231,7 @@ fn beyond_splines(
     if all > width {
         let mut ridged = left.submatrix(width, width, all - width, all - width).to_owned();
         (0..all - width).for_each(|k| ridged[(k, k)] += RIDGE * squares[(width + k, width + k)]);
-        let (kept, whitening) = whitened(&vec![0.0; all - width], ridged.as_ref())?;
+        let (kept, whitening) = whitened(&vec![0.0; all - width], |i, j| ridged[(j, i)])?;
         let cross = Mat::from_fn(kept.len(), width, |row, col| left[(width + kept[row], col)]);
         let slopes =
             times(whitening.transpose(), times(whitening.as_ref(), cross.as_ref()).as_ref());

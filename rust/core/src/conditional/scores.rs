@@ -3,7 +3,7 @@
 use std::array::from_fn;
 
 use crate::error::Result;
-use crate::exec::{checkpoint_at, sort_by};
+use crate::exec::{checkpoint, checkpoint_at, sort_by};
 use crate::memory::ensure_fits;
 
 /// A column with no more distinct values than this is discrete.
@@ -137,7 +137,12 @@ fn best_warp(distinct: &[f64]) -> Option<(f64, f64)> {
 }
 
 pub(super) fn sorted(mut values: Vec<f64>) -> Result<Vec<f64>> {
-    sort_by(&mut values, f64::total_cmp)?;
+    // Whole numbers compare faster. This map keeps the order of floats, and is its own inverse.
+    let flip = |bits: &mut i64| *bits ^= ((*bits >> 63) as u64 >> 1) as i64;
+    let keys: &mut [i64] = bytemuck::cast_slice_mut(&mut values);
+    keys.iter_mut().for_each(flip);
+    sort_by(keys, i64::cmp)?;
+    keys.iter_mut().for_each(flip);
     Ok(values)
 }
 
@@ -151,4 +156,19 @@ pub(super) fn quantile(sorted: &[f64], share: f64) -> f64 {
 /// A robust standard deviation of ascending values.
 pub(super) fn spread(sorted: &[f64]) -> f64 {
     (quantile(sorted, 0.9) - quantile(sorted, 0.1)) / NORMAL_DECILE_RANGE
+}
+
+/// The same of values in any order.
+pub(super) fn spread_of_unsorted(mut values: Vec<f64>) -> Result<f64> {
+    // Only the two values beside each decile need to be in their places.
+    let mut done = 0;
+    for share in [0.1, 0.9] {
+        let place = share * (values.len() - 1) as f64;
+        for place in done.max(place as usize)..=place.ceil() as usize {
+            checkpoint()?;
+            values[done..].select_nth_unstable_by(place - done, f64::total_cmp);
+            done = place + 1;
+        }
+    }
+    Ok(spread(&values))
 }

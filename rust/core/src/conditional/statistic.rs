@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::estimator::Estimator;
 use crate::independence::{Method, Null, Term, TestResult, log_tail};
 use crate::linalg::{add_lower_gram, sum_over_blocks, symmetric_eigenvalues};
-use crate::simd::{dot, sum};
+use crate::simd::{dot, sum, vectorize};
 
 /// The most products of a feature of x and a feature of y. The time grows with their square.
 const MAX_PAIRS: usize = 256;
@@ -116,28 +116,50 @@ impl Products<'_> {
     fn sums(&self) -> Result<Sums> {
         let (Self { basis, pair: [x, y], .. }, count) = (self, self.count());
         let factors: Vec<_> = self.factors().collect();
+        let [a, b] = self.ranks;
+        let sources = a + b + basis.modifiers(0).len() + 1;
         let add = |values: &mut Vec<f64>, rows: Range<usize>, mut total: MatMut<'_, f64>| {
-            values.resize(rows.len() * count, 0.0);
-            let mut sums = vec![0.0; count];
-            for (row, out) in rows.clone().zip(values.chunks_exact_mut(count)) {
+            let height = rows.len();
+            values.resize(height * (count + sources), 0.0);
+            // By columns, so that each product is a loop over vectors.
+            let (inputs, products) = values.split_at_mut(height * sources);
+            let (mut inflations, mut own) = (vec![0.0; height], vec![0.0; height]);
+            for (place, row) in rows.enumerate() {
                 // A product of two residuals has (1 - h)² of the variance of one of noises, at leverage h.
                 // Their sum keeps 1 - h, since the residuals of different rows are correlated.
                 // Of two leverages, the smaller counts.
-                let (a, b) = (x.inflations[row], y.inflations[row]);
-                let inflation = if a.min(b) > 0.0 { a.min(b) } else { a.max(b) };
-                let (x, y, modifiers) =
-                    (x.features.row(row), y.features.row(row), basis.modifiers(row));
-                for ((&(i, j, by), out), sum) in factors.iter().zip(&mut *out).zip(&mut sums) {
-                    let product = x[i] * y[j] * by.map_or(1.0, |by| modifiers[by]);
-                    *sum += if inflation > 0.0 { product } else { 0.0 };
-                    *out = product * inflation;
+                let (of_x, of_y) = (x.inflations[row], y.inflations[row]);
+                let inflation = if of_x.min(of_y) > 0.0 { of_x.min(of_y) } else { of_x.max(of_y) };
+                inflations[place] = inflation;
+                let mut inputs = inputs[place..].iter_mut().step_by(height);
+                for part in
+                    [&x.features.row(row)[..a], &y.features.row(row)[..b], basis.modifiers(row)]
+                {
+                    part.iter().zip(&mut inputs).for_each(|(value, input)| *input = *value);
                 }
-                total[(0, count + 1)] += dot(out, out).powi(2);
+                *inputs.next().expect("the last column") = 1.0;
             }
-            (0..count).for_each(|product| total[(product, count)] += sums[product]);
+            let input = |col: usize| &inputs[col * height..][..height];
+            let deflations: Vec<f64> =
+                inflations.iter().map(|&by| if by > 0.0 { by.recip() } else { 0.0 }).collect();
+            for (product, (&(i, j, by), out)) in
+                factors.iter().zip(products.chunks_exact_mut(height)).enumerate()
+            {
+                let (f, g, by) =
+                    (input(i), input(a + j), input(by.map_or(sources - 1, |by| a + b + by)));
+                vectorize!(_ => {
+                    let (own, inflations) = (&mut own[..height], &inflations[..height]);
+                    for row in 0..height {
+                        out[row] = f[row] * g[row] * by[row] * inflations[row];
+                        own[row] += out[row] * out[row];
+                    }
+                });
+                total[(product, count)] += dot(out, &deflations);
+            }
+            total[(0, count + 1)] += dot(&own, &own);
             add_lower_gram(
                 total.subcols_mut(0, count),
-                MatRef::from_row_major_slice(values, rows.len(), count),
+                MatRef::from_column_major_slice(products, height, count),
             );
         };
         let cycles = count as f64 * (3.0 + count as f64 / 12.0);
@@ -189,9 +211,11 @@ fn own_statistic(basis: &Basis, x: &Residuals) -> f64 {
     let mut sums = vec![0.0; basis.modifiers(0).len() * leading * leading];
     for row in 0..basis.n() {
         let (features, modifiers) = (x.features.row(row), basis.modifiers(row));
-        for (pair, sums) in sums.chunks_exact_mut(modifiers.len().max(1)).enumerate() {
-            let product = features[pair / leading] * features[pair % leading];
-            sums.iter_mut().zip(modifiers).for_each(|(sum, by)| *sum += product * by);
+        let mut sums = sums.chunks_exact_mut(modifiers.len().max(1));
+        for a in &features[..leading] {
+            for (b, sums) in features[..leading].iter().zip(&mut sums) {
+                sums.iter_mut().zip(modifiers).for_each(|(sum, by)| *sum += a * b * by);
+            }
         }
     }
     dot(&x.variances, &x.variances) + dot(&sums, &sums) / x.freedom.powi(2)

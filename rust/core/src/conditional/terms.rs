@@ -19,6 +19,7 @@ use std::mem::take;
 use std::ops::Range;
 use std::sync::Arc;
 
+use faer::MatMut;
 use rustfft::FftPlanner;
 
 use super::band::Band;
@@ -59,7 +60,7 @@ enum Family {
     /// Hermite polynomials from degree 1 up to this one.
     Hermite(usize),
     Indicators(Vec<f64>),
-    Splines(Splines),
+    Splines(Arc<Splines>),
     /// The cosine and the sine of each multiple of a frequency, up to this one.
     Waves(f64, usize),
 }
@@ -142,8 +143,8 @@ pub(super) struct Terms {
     /// Scores, standardised values or codes.
     columns: Vec<Arc<Vec<f64>>>,
     pub axes: Vec<Axis>,
-    /// Each with its column.
-    families: Vec<(Arc<Vec<f64>>, Family)>,
+    /// Each with its first factor and its column.
+    families: Vec<(usize, Arc<Vec<f64>>, Family)>,
     factors: usize,
     terms: Vec<Term>,
     /// The number of terms in each model.
@@ -183,7 +184,7 @@ impl Terms {
         let (mut parts, mut planner) = (Parts::default(), FftPlanner::new());
         for confounder in confounders {
             let knots = knots(&confounder);
-            this.add_confounder(confounder, knots, &mut parts, &mut planner);
+            this.add_confounder(confounder, knots, &mut parts, &mut planner)?;
         }
         let Parts { graded, unwarped, additive: [additive, mut spare] } = parts;
         this.ends[0] = linear;
@@ -235,7 +236,7 @@ impl Terms {
         knots: [Option<usize>; 2],
         parts: &mut Parts,
         planner: &mut FftPlanner<f32>,
-    ) {
+    ) -> Result<()> {
         let single = |factor| vec![factor];
         let (mut scores, is_time) = match confounder {
             Confounder::Numbers(scores, is_time) => (scores, is_time),
@@ -246,7 +247,8 @@ impl Terms {
                 self.terms.extend(indicators.clone().map(single));
                 // The products of many categories come late, or they would crowd out all others.
                 let degree = (count.next_power_of_two().ilog2() as usize).max(3) - 2;
-                return parts.graded.push(indicators.map(|factor| (factor, degree)).collect());
+                parts.graded.push(indicators.map(|factor| (factor, degree)).collect());
+                return Ok(());
             }
         };
         let (is_discrete, levels) = (scores.is_discrete(), scores.distinct.len());
@@ -266,7 +268,7 @@ impl Terms {
                 terms.extend(self.add_family(Family::Indicators(values)).map(single));
                 break;
             }
-            let splines = Family::Splines(Splines::new(&scores.distinct, knots));
+            let splines = Family::Splines(Splines::new(&values, &scores.distinct, knots)?.into());
             terms.extend(self.add_family(splines).skip(3).map(single));
             if !is_discrete && scores.mode.1 >= ATOM_SHARE {
                 terms.extend(self.add_family(Family::Indicators(vec![scores.mode.0])).map(single));
@@ -280,21 +282,21 @@ impl Terms {
         parts.unwarped.extend((!is_discrete).then_some((plain, is_warped)));
         let positions = Arc::clone(&self.columns[self.columns.len() - 1]);
         self.axes.extend(grid.map(|grid| Axis { scores: values, positions, grid, linear }));
+        Ok(())
     }
 
     /// These terms up to `model` with those of `detail`, and the band of that.
     pub fn with(&self, detail: &Detail, model: usize) -> Result<(Self, Option<Band>)> {
         let (mut this, mut added, mut band) = (self.clone(), Vec::new(), None);
-        this.keep(&Vec::from_iter(0..self.ends[model]));
         for &(axis, pieces) in &detail.splines {
             let scores = &self.axes[axis].scores;
             let mut distinct = sorted(scores.to_vec())?;
             distinct.dedup();
-            let splines = Splines::even(&distinct, pieces);
+            let splines = Splines::even(scores, &distinct, pieces)?;
             if band.is_none() {
-                band = Some(Band::new(&splines, scores)?);
+                band = Some(Band::new(splines)?);
             } else {
-                let factors = this.add_family_of(scores, Family::Splines(splines));
+                let factors = this.add_family_of(scores, Family::Splines(splines.into()));
                 added.extend(factors.skip(3).map(|factor| vec![factor]));
             }
         }
@@ -306,6 +308,7 @@ impl Terms {
         }
         this.ends[2..].iter_mut().for_each(|end| *end += added.len());
         this.terms.splice(self.ends[1]..self.ends[1], added);
+        this.keep(&Vec::from_iter(0..this.ends[model]));
         Ok((this, band))
     }
 
@@ -317,7 +320,7 @@ impl Terms {
     fn add_family_of(&mut self, column: &Arc<Vec<f64>>, family: Family) -> Range<usize> {
         let first = self.factors;
         self.factors += family.count();
-        self.families.push((Arc::clone(column), family));
+        self.families.push((first, Arc::clone(column), family));
         first..self.factors
     }
 
@@ -343,31 +346,53 @@ impl Terms {
 
     pub fn bytes(&self) -> usize {
         let columns = self.columns.iter().map(|column| size_of_val(&column[..]));
-        columns.chain(self.axes.iter().map(|axis| axis.grid.bytes())).sum()
+        let splines = self.families.iter().map(|(_, _, family)| match family {
+            Family::Splines(splines) => splines.bytes(),
+            _ => 0,
+        });
+        columns.chain(splines).chain(self.axes.iter().map(|axis| axis.grid.bytes())).sum()
     }
 
     /// Drops all terms but these, which ascend.
     pub fn keep(&mut self, kept: &[usize]) {
         self.terms = kept.iter().map(|&term| self.terms[term].clone()).collect();
         self.ends = self.ends.map(|end| kept.partition_point(|&term| term < end));
+        let mut used = self.terms.concat();
+        used.sort_unstable();
+        self.families.retain(|(first, _, family)| {
+            let next = used.get(used.partition_point(|factor| factor < first));
+            next.is_some_and(|&factor| factor < first + family.count())
+        });
+    }
+
+    /// If this term is a spline, its family and its place there.
+    pub fn spline(&self, term: usize) -> Option<(&Arc<Splines>, usize)> {
+        let [factor] = self.terms[term][..] else { return None };
+        match &self.families[self.families.partition_point(|each| each.0 <= factor) - 1] {
+            (first, _, Family::Splines(splines)) => Some((splines, factor - first)),
+            _ => None,
+        }
     }
 
     /// Writes each term on `rows` to a column of `out`. `factors` is scratch space.
     pub fn write(&self, rows: Range<usize>, factors: &mut Vec<f64>, out: &mut [f64]) {
         let height = rows.len();
         factors.resize(self.factors * height, 0.0);
-        let mut rest = &mut factors[..];
-        for (column, family) in &self.families {
-            let own = rest.split_off_mut(..family.count() * height).expect("each factor has room");
-            family.write(&column[rows.clone()], own);
+        for (first, column, family) in &self.families {
+            family.write(
+                column,
+                rows.clone(),
+                &mut factors[first * height..][..family.count() * height],
+            );
         }
         let factor = |index: usize| &factors[index * height..][..height];
         vectorize!(_ => for (term, out) in self.terms.iter().zip(out.chunks_exact_mut(height)) {
-            match term.first() {
-                Some(&first) => out.copy_from_slice(factor(first)),
-                None => out.fill(1.0),
+            match term[..] {
+                [] => out.fill(1.0),
+                [only] => out.copy_from_slice(factor(only)),
+                [a, b, ..] => out.iter_mut().zip(factor(a)).zip(factor(b)).for_each(|((out, a), b)| *out = a * b),
             }
-            for &next in term.iter().skip(1) {
+            for &next in term.iter().skip(2) {
                 out.iter_mut().zip(factor(next)).for_each(|(out, value)| *out *= value);
             }
         });
@@ -395,8 +420,8 @@ impl Family {
         }
     }
 
-    fn write(&self, points: &[f64], out: &mut [f64]) {
-        let height = points.len();
+    fn write(&self, column: &[f64], rows: Range<usize>, out: &mut [f64]) {
+        let (points, height) = (&column[rows.clone()], rows.len());
         match self {
             Self::Plain => out.copy_from_slice(points),
             Self::Hermite(degree) => vectorize!(_ => {
@@ -416,7 +441,11 @@ impl Family {
                     out.iter_mut().zip(points).for_each(|(out, point)| *out = f64::from(point == value));
                 })
             }
-            Self::Splines(splines) => splines.write(points, out),
+            Self::Splines(splines) => {
+                out.fill(0.0);
+                splines
+                    .write(rows, MatMut::from_column_major_slice_mut(out, height, splines.count()));
+            }
             Self::Waves(frequency, _) => {
                 for (row, &point) in points.iter().enumerate() {
                     (out[height + row], out[row]) = phase(*frequency, point).sin_cos();

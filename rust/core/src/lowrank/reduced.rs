@@ -10,7 +10,6 @@ use super::options::NystromOptions;
 use crate::error::Result;
 use crate::gram::Gram;
 use crate::lattice::Lattice;
-use crate::matrix::Matrix;
 use crate::memory::DEFAULT_BUDGET;
 use crate::route::Route;
 use crate::scalar::Precision;
@@ -46,11 +45,6 @@ impl<'g> Reduced<'g> {
     /// The original, if it is a kernel of classes. Those are never approximated.
     pub fn classes(&self) -> Option<&Gram<'g>> {
         self.original.classes().map(|_| &self.original)
-    }
-
-    /// The features of a computed factor, and the power of two by which their products are to be multiplied.
-    pub fn features(&self) -> Option<(Matrix<'_>, i32)> {
-        self.factor.as_ref().map(|(factor, power)| (factor.features(), *power))
     }
 
     /// The memory that a computed factor takes.
