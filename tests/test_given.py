@@ -325,6 +325,15 @@ def test_a_season_costs_no_more_than_knowing_it(rng):
     assert found.cka == pytest.approx(np.corrcoef(e, f)[0, 1] ** 2, rel=0.05)
 
 
+def test_a_sharp_season_gets_all_its_harmonics():
+    def draw(rng):
+        hours = np.arange(20_000)
+        season = np.sin(2 * np.pi * hours / 24) + (hours % 168 >= 120)
+        return *(season + 0.15 * rng.normal(size=(2, 20_000))), hours.astype("M8[h]")
+
+    assert share_rejected(draw, 3) <= 1 / 3
+
+
 def test_a_random_effect_of_each_of_many_days():
     def draw(rng):
         day = rng.integers(900, size=5000)

@@ -186,6 +186,11 @@ CALENDARS = {
     "a random curve that is smooth over a week, + 0.3e": _daily(
         lambda z, s, e, _: _weather(z) + 0.3 * e
     ),
+    "weekends + 0.3e, in two spells that are 40 years apart": Problem(
+        lambda rng, n: (np.arange(n) + 14_610 * (np.arange(n) >= n // 2))[:, None],
+        lambda z, s, e, _: (s % 7 > 4) + 0.3 * e,
+        seen=_dates,
+    ),
     "a daily wave + 0.3e, at random times": Problem(
         lambda rng, n: rng.uniform(0, 86_400 * n, (n, 1)).round(),
         lambda z, s, e, _: _wave(z, 86_400) + 0.3 * e,
@@ -200,6 +205,7 @@ CALENDARS = {
     ),
 }
 CALENDAR_LIMITS = {
+    "a yearly ramp that drops by 2, + 0.3e": _daily(lambda z, s, e, _: s % 365 / 182.5 + 0.3 * e),
     "3 on the first of each month, + e": _daily(
         lambda z, s, e, _: 3 * (_dates(z).astype("M8[M]") == _dates(z)) + e
     ),
@@ -303,7 +309,7 @@ def seasons_table() -> Iterator[list[str]]:
 
 
 def calendars_table() -> Iterator[list[str]]:
-    """Rejections at 0.05 where x and y share a pattern in time, and then some of their noise too."""
+    """Rejections at 0.05 where x and y share a pattern in time, and then some noise too."""
     yield ["x and y", "independent", "linked"]
     for name, problem in (CALENDARS | CALENDAR_LIMITS).items():
         found = (pvalues(each, CALENDAR_ROWS, SEASON_RUNS) for each in (problem, linked(problem)))

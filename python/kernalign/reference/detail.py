@@ -34,14 +34,21 @@ class Detail:
     """The further terms that one variable needs."""
 
     axes: list[Axis]
-    waves: list[Floats] = field(default_factory=list)
+    seasons: list[tuple[int, float, int]] = field(default_factory=list)
+    """Each with its axis, its frequency and its harmonics."""
     pieces: dict[int, int] = field(default_factory=dict)
     """Of the finer splines of some axes."""
 
     def terms(self) -> tuple[list[Floats], list[Floats]]:
         """The splines of the first axis that needed some, and all other terms."""
         band, *others = [_even(self.axes[k].scores, n) for k, n in self.pieces.items()] or [[]]
-        return band, [term for each in others for term in each[3:]] + self.waves
+        terms = [term for each in others for term in each[3:]]
+        for axis, frequency, harmonics in self.seasons:
+            scores, positions, _ = self.axes[axis]
+            angles = 2 * np.pi * frequency * np.outer(np.arange(1, harmonics + 1), positions)
+            waves = [wave(angle) for angle in angles for wave in (np.cos, np.sin)]
+            terms += waves + [wave * np.clip(scores, -5, 5) for wave in waves[:8]]
+        return band, terms
 
     def extend(self, features: Floats, freedom: int) -> bool:
         """Adds terms for the plainest pattern in these residual features, if there is one."""
@@ -53,8 +60,7 @@ class Detail:
         spectra = [_powers(axis, features) for axis in self.axes]
         room = max(freedom - n // 3, 0)
         dense = min(room, max(600 - len(self.terms()[1]), 0))
-        if waves := _season(self.axes, features, spectra, dense):
-            self.waves += waves
+        if _add_season(self, features, spectra, dense):
             return True
         found = []
         for k, (axis, powers) in enumerate(zip(self.axes, spectra, strict=True)):
@@ -83,40 +89,64 @@ def _powers(axis: Axis, features: Floats) -> Floats:
     return np.abs(np.fft.rfft(sums)[:, : min(math.ceil(top), cells // 2) + 1]) ** 2
 
 
-def _season(axes: list[Axis], features: Floats, spectra: list[Floats], room: int) -> list[Floats]:
-    """The waves of the highest peak that stands out from noise and from its surroundings."""
-    n, peaks = len(features), []
+def _standing_out(axis: Axis, powers: Floats, k: int) -> float:
+    """The power at a frequency, over the level around it if that is raised."""
+    around = k + math.ceil(_blur(axis) / 3) * np.arange(-48, 49)
+    near = np.sort(powers[around[(around >= 0) & (around < len(powers))]])
+    level = near[3 * len(near) // 4] / math.log(4)
+    return float(powers[k] / (level if level > 2 else 1))
+
+
+def _add_season(detail: Detail, features: Floats, spectra: list[Floats], room: int) -> bool:
+    """Adds waves for the highest peak that stands out from noise and from its surroundings."""
+    n, axes, peaks = len(features), detail.axes, []
     for axis, each in enumerate(spectra):
         rarity = math.log((each.shape[1] - 1) * len(each) * len(axes) * math.sqrt(n))
         least = n / 2 * (1 - math.exp(-2 * rarity / n))
         for feature, k in np.argwhere(each > least):
-            near = np.sort(each[feature, max(k - 48, 0) : k + 49])
-            level = near[3 * len(near) // 4] / math.log(4)
-            background = level if level > 2 else 1
-            if k and each[feature, k] > least * background:
-                peaks.append((each[feature, k], axis, feature, float(k), background))
+            if k and (height := _standing_out(axes[axis], each[feature], k)) > least:
+                peaks.append((each[feature, k], axis, feature, float(k), height))
     if not peaks:
-        return []
-    _, axis, feature, peak, background = max(peaks)
-    (scores, positions, _), powers = axes[axis], spectra[axis][feature] / background
+        return False
+    _, axis, feature, peak, height = max(peaks)
+    positions, powers = axes[axis].positions, spectra[axis][feature]
     for step in 0.5, 0.125:
         waves = np.exp(2j * np.pi * np.outer(peak + step * np.arange(-1, 2), positions))
-        below, at, above = np.abs(waves @ features[:, feature]) ** 2
-        if (bend := 2 * at - below - above) > 0:
-            peak += step * np.clip((above - below) / (2 * bend), -1, 1)
+        peak += step * _vertex(*np.abs(waves @ features[:, feature]) ** 2)
+    for place, (own_axis, known, harmonics) in enumerate(detail.seasons):
+        k = round(peak / known)
+        wanted = min(2 * k, max(int(len(powers) / known), k), harmonics + room // 4)
+        is_next = harmonics < k <= min(wanted, 4 * harmonics)
+        if own_axis == axis and is_next and abs(peak - k * known) < 0.5:
+            detail.seasons[place] = axis, known, wanted
+            return True
     seasons = []
     for overtone in range(1, int(np.clip(peak // 5, 1, 6)) + 1):
         frequency = peak / overtone
         most = min(max(int(len(powers) / frequency), overtone), max(room // 4, room // 2 - 4))
-        places = np.round(frequency * np.arange(1, most + 1)).astype(int)
-        gains = np.cumsum(np.minimum(powers.take(places, mode="clip"), 8) - 2)
-        seasons += [(gains[k - 1], frequency, min(2 * k, most)) for k in range(overtone, most + 1)]
-    if not seasons:
-        return []
-    _, frequency, harmonics = max(seasons, key=lambda season: season[0])
-    angles = 2 * np.pi * frequency * np.outer(np.arange(1, harmonics + 1), positions)
-    terms = [wave(angle) for angle in angles for wave in (np.cos, np.sin)]
-    return terms + [term * np.clip(scores, -5, 5) for term in terms[:8]]
+        gain, precision = 0.0, height * overtone**2
+        for k in range(1, most + 1):
+            at = min(round(k * frequency), len(powers) - 1)
+            power = _standing_out(axes[axis], powers, at)
+            gain += min(power, 8) - 2
+            if k != overtone and power > 8 and 0 < at < len(powers) - 1:
+                own, weight = (at + _vertex(*powers[at - 1 : at + 2])) / k, min(power, 50) * k**2
+                precision += weight
+                frequency += (own - frequency) * weight / precision
+            seasons += [(gain, frequency, min(2 * k, most))] * (k >= overtone)
+    if seasons:
+        detail.seasons.append((axis, *max(seasons, key=lambda season: season[0])[1:]))
+    return bool(seasons)
+
+
+def _vertex(below: float, at: float, above: float) -> float:
+    bend = 2 * at - below - above
+    return min(max((above - below) / (2 * bend), -1), 1) if bend > 0 else 0
+
+
+def _blur(axis: Axis) -> float:
+    """The number of neighbouring frequencies that are worth an independent one."""
+    return float(256 * np.sum((_histogram(axis.positions, 256) / len(axis.positions)) ** 2))
 
 
 def _deviations(mean: float, squares: float) -> float:
@@ -126,7 +156,7 @@ def _deviations(mean: float, squares: float) -> float:
 
 def _has_excess(axis: Axis, powers: Floats) -> bool:
     """Whether some octave has clearly more power than noise."""
-    blur = 256 * np.sum((_histogram(axis.positions, 256) / len(axis.positions)) ** 2)
+    blur = _blur(axis)
     octaves = [each[2**k : 2 ** (k + 1)] for each in powers for k in range(3, 40)]
     return any(_deviations(o.mean(), 2 * max(len(o) / blur, 1)) > 3 for o in octaves if len(o))
 
@@ -142,7 +172,8 @@ def _resolution(
     """The gain of the finest doubling of splines that has a clear one, and twice its pieces."""
 
     def explained(pieces: int) -> Floats:
-        return np.sum((np.linalg.qr(np.transpose(_even(scores, pieces)))[0].T @ features) ** 2, 0)
+        q = np.linalg.qr(np.transpose(_even(scores, pieces)))[0]
+        return np.asarray(np.sum((q.T @ features) ** 2, axis=0))
 
     pieces = most = min(most, len(np.unique(scores)) - 3, 2**17)
     while pieces > max(current, 8):

@@ -11,7 +11,7 @@ use super::basis::Basis;
 use super::design::write_columns;
 use super::residuals::Residuals;
 use super::scores::sorted;
-use super::spectrum::peak_near;
+use super::spectrum::{peak_near, vertex};
 use super::splines::Splines;
 use super::terms::{Axis, Detail, Season};
 use crate::error::Result;
@@ -21,7 +21,8 @@ use crate::simd::dot;
 /// Pairs of leading features are searched until they hold this share of the variance, or are this many.
 const SEARCHED_SHARE: f64 = 0.6;
 const MAX_SEARCHED: usize = 8;
-/// A peak must stand out from the frequencies this near, if they have this many times the power of noise.
+/// A peak must stand out from this many frequencies on each side, if they have this many times the
+/// power of noise.
 const SURROUNDINGS: usize = 48;
 const RAISED: f64 = 2.0;
 /// A peak may be up to this harmonic of its season, which has at least this frequency: two cycles.
@@ -30,6 +31,8 @@ const MIN_FUNDAMENTAL: f64 = 5.0;
 /// A harmonic gains its power less this price, but no more than the cap: a far peak is another season.
 const HARMONIC_PRICE: f64 = 2.0;
 const HARMONIC_CAP: f64 = 8.0;
+/// For the same reason, no harmonic has more say in the frequency than one of this power.
+const MAX_SAY: f64 = 50.0;
 /// A broad excess must be this many standard deviations above noise.
 const CLEAR_EXCESS: f64 = 3.0;
 /// Lower frequencies, and splines of fewer pieces, add nothing to the usual terms.
@@ -44,9 +47,9 @@ struct Peak {
     axis: usize,
     feature: usize,
     frequency: usize,
-    /// The periodogram that it is in, and the level of that around it.
+    /// The periodogram that it is in, and the blur of its grid.
     powers: Vec<f32>,
-    background: f64,
+    blur: f64,
 }
 
 impl Detail {
@@ -63,9 +66,9 @@ impl Detail {
                 for (side, powers) in grid.powers(positions, columns)?.into_iter().enumerate() {
                     has_excess[axis] |= has_broad_excess(&powers, grid.blur);
                     let to_beat = peak.as_ref().map_or(0.0, |peak| peak.powers[peak.frequency]);
-                    if let Some((frequency, background)) = strongest(&powers, least, to_beat) {
+                    if let Some(frequency) = strongest(&powers, grid.blur, least, to_beat) {
                         let feature = 2 * pair + side;
-                        peak = Some(Peak { axis, feature, frequency, powers, background });
+                        peak = Some(Peak { axis, feature, frequency, powers, blur: grid.blur });
                     }
                 }
             }
@@ -76,7 +79,11 @@ impl Detail {
         if let Some(peak) = peak {
             let positions = &axes[peak.axis].positions;
             let frequency = peak_near(peak.frequency as f64, positions, &features[peak.feature])?;
-            if let Some(season) = peak.season(frequency, room.min(dense_room)) {
+            let room = room.min(dense_room);
+            if self.seasons.iter_mut().any(|season| peak.extends(season, frequency, room)) {
+                return Ok(true);
+            }
+            if let Some(season) = peak.season(frequency, room) {
                 self.seasons.push(season);
                 return Ok(true);
             }
@@ -110,43 +117,73 @@ fn leading(left: &Residuals) -> Vec<Vec<f64>> {
     (0..count).map(unit).collect()
 }
 
-/// The frequency of the highest peak above `to_beat` that has `least` times its background, and that.
-fn strongest(powers: &[f32], least: f64, mut to_beat: f32) -> Option<(usize, f64)> {
+/// The frequency of the highest peak above `to_beat` that has `least` times its background.
+fn strongest(powers: &[f32], blur: f64, least: f64, mut to_beat: f32) -> Option<usize> {
     let mut best = None;
     for (k, &power) in powers.iter().enumerate().skip(1) {
-        if f64::from(power) > least && power > to_beat {
-            let mut near = powers
-                [k.saturating_sub(SURROUNDINGS)..powers.len().min(k + SURROUNDINGS + 1)]
-                .to_vec();
-            // The upper quartile, since a broad excess may end beside the peak.
-            let place = 3 * near.len() / 4;
-            let level =
-                f64::from(*near.select_nth_unstable_by(place, f32::total_cmp).1) / (2.0 * LN_2);
-            let background = if level > RAISED { level } else { 1.0 };
-            if f64::from(power) > least * background {
-                (best, to_beat) = (Some((k, background)), power);
-            }
+        let own = f64::from(power);
+        if own > least && power > to_beat && own > least * background(powers, blur, k) {
+            (best, to_beat) = (Some(k), power);
         }
     }
     best
 }
 
+/// The level of the power around the frequency `k`, if that is raised, and else 1.
+fn background(powers: &[f32], blur: f64, k: usize) -> f64 {
+    // Rows in a few clumps widen each peak, so its surroundings lie farther off.
+    let stride = (blur / 3.0).ceil() as usize;
+    let below = SURROUNDINGS.min(k / stride);
+    let near = powers[k - below * stride..].iter().step_by(stride).take(below + 1 + SURROUNDINGS);
+    let mut near: Vec<f32> = near.copied().collect();
+    // The upper quartile, since a broad excess may end beside the peak.
+    let place = 3 * near.len() / 4;
+    let level = f64::from(*near.select_nth_unstable_by(place, f32::total_cmp).1) / (2.0 * LN_2);
+    if level > RAISED { level } else { 1.0 }
+}
+
 impl Peak {
-    /// The season of at most `room` terms that has a harmonic at this `frequency`, and most power in all.
-    fn season(&self, frequency: f64, room: usize) -> Option<Season> {
+    /// If this `peak` is one of the next harmonics of a `season`, gives that up to `room` more terms.
+    fn extends(&self, season: &mut Season, peak: f64, room: usize) -> bool {
+        let harmonic = (peak / season.frequency).round() as usize;
+        let resolved = ((self.powers.len() as f64 / season.frequency) as usize).max(harmonic);
+        let wanted = (2 * harmonic).min(resolved).min(season.harmonics + room / 4);
+        let is_next = season.axis == self.axis
+            && (peak - harmonic as f64 * season.frequency).abs() < 0.5
+            && (season.harmonics + 1..=wanted.min(4 * season.harmonics)).contains(&harmonic);
+        if is_next {
+            season.harmonics = wanted;
+        }
+        is_next
+    }
+
+    /// The season of at most `room` terms that has a harmonic at this `peak`, and most power in all.
+    fn season(&self, peak: f64, room: usize) -> Option<Season> {
         let mut best: Option<(f64, Season)> = None;
+        let (last, power) = (self.powers.len() - 1, |at: usize| {
+            f64::from(self.powers[at]) / background(&self.powers, self.blur, at)
+        });
         for overtone in 1..=MAX_OVERTONE {
-            let frequency = frequency / overtone as f64;
+            let mut frequency = peak / overtone as f64;
             if overtone > 1 && frequency < MIN_FUNDAMENTAL {
                 break;
             }
             let resolved = (self.powers.len() as f64 / frequency) as usize;
             let (most, mut gain) = (resolved.max(overtone).min(Season::most_harmonics(room)), 0.0);
+            let mut precision = power(self.frequency) * overtone.pow(2) as f64;
             for harmonic in 1..=most {
-                let at =
-                    ((harmonic as f64 * frequency).round() as usize).min(self.powers.len() - 1);
-                let power = f64::from(self.powers[at]) / self.background;
-                gain += power.min(HARMONIC_CAP) - HARMONIC_PRICE;
+                let at = ((harmonic as f64 * frequency).round() as usize).min(last);
+                let height = power(at);
+                gain += height.min(HARMONIC_CAP) - HARMONIC_PRICE;
+                // An error of the frequency grows with each harmonic, so the clear ones correct it.
+                if harmonic != overtone && height > HARMONIC_CAP && (1..last).contains(&at) {
+                    let own = (at as f64
+                        + vertex([at - 1, at, at + 1].map(|k| self.powers[k].into())))
+                        / harmonic as f64;
+                    let weight = height.min(MAX_SAY) * harmonic.pow(2) as f64;
+                    precision += weight;
+                    frequency += (own - frequency) * weight / precision;
+                }
                 if harmonic >= overtone && best.as_ref().is_none_or(|(most, _)| gain > *most) {
                     // Harmonics that are each lost in the noise can add up to a false link.
                     let harmonics = (2 * harmonic).min(most);

@@ -95,11 +95,13 @@ pub(super) fn peak_near(mut frequency: f64, positions: &[f64], column: &[f64]) -
                 *sum = [sum[0] + value * cos, sum[1] + value * sin];
             }
         }
-        let [below, at, above] = sums.map(|[cos, sin]| cos * cos + sin * sin);
-        let bend = 2.0 * at - below - above;
-        if bend > 0.0 {
-            frequency += step * ((above - below) / (2.0 * bend)).clamp(-1.0, 1.0);
-        }
+        frequency += step * vertex(sums.map(|[cos, sin]| cos * cos + sin * sin));
     }
     Ok(frequency)
+}
+
+/// The steps, up to one, from the middle of three values to the top of their parabola; 0 if it has none.
+pub(super) fn vertex([below, at, above]: [f64; 3]) -> f64 {
+    let bend = 2.0 * at - below - above;
+    if bend > 0.0 { ((above - below) / (2.0 * bend)).clamp(-1.0, 1.0) } else { 0.0 }
 }
