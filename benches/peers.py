@@ -145,6 +145,28 @@ def feature_cka(x: Array, y: Array) -> float:
     return float((xy / xx) * (xy / yy))
 
 
+def feature_stderr(x: Array, y: Array) -> float:
+    """The standard error of linear CKA, from each row's share of the three inner products."""
+    x, y = x - x.mean(axis=0), y - y.mean(axis=0)
+    return _stderr(*(np.einsum("ij,ij->i", a @ (a.T @ b), b) for a, b in ((x, y), (x, x), (y, y))))
+
+
+def matrix_stderr(k: Array, l: Array) -> float:
+    k, l = centred(k), centred(l)
+    return _stderr(*(np.einsum("ij,ij->i", a, b) for a, b in ((k, l), (k, k), (l, l))))
+
+
+def tiled_mmd(x: Array, y: Array, kernel: Pairwise) -> float:
+    """Biased MMD², from the tiles of one triangle of the pooled rows."""
+    rows, sizes = np.concatenate([x, y]), [len(x), len(y)]
+    signs = np.repeat([1 / len(x), -1 / len(y)], sizes).astype(x.dtype)
+    bands = [slice(start, start + TILE) for start in range(0, len(rows), TILE)]
+    return sum(
+        (1 + (a != b)) * float(signs[a] @ kernel(rows[a], rows[b]) @ signs[b])
+        for a, b in combinations_with_replacement(bands, 2)
+    )
+
+
 def contingency_cka(a: Array, b: Array, permutations: int = 0) -> float:
     """Of two columns of class numbers. As a test does, it also tabulates some shuffles."""
     rng, a_counts, b_counts = np.random.default_rng(0), np.bincount(a), np.bincount(b)
@@ -169,6 +191,11 @@ def sklearn_cka(k: Array, l: Array) -> float:
 def _scaled_distances(x: Array, y: Array, squared_factor: float) -> Array:
     squares = scaled_squared_distances(x, y, squared_factor)
     return np.sqrt(np.abs(squares, out=squares), out=squares)
+
+
+def _stderr(kl: Array, kk: Array, ll: Array) -> float:
+    influence = 2 * kl - kl.sum() * (kk / kk.sum() + ll / ll.sum())
+    return float(np.linalg.norm(influence) / np.sqrt(kk.sum()) / np.sqrt(ll.sum()))
 
 
 def _inner_products(k: Array, l: Array) -> Array:

@@ -2,8 +2,8 @@
 
     python benches/twins.py [seed] [part of a function's name]
 
-It prints the cases that took over twice as long, by the seconds lost. Times are processor times,
-so other work on the machine hardly changes them. It needs Unix.
+It prints the cases that took over twice as long, by the seconds lost, and then those that were
+refused. Times are processor times, so other work on the machine hardly changes them. It needs Unix.
 """
 
 import signal
@@ -14,9 +14,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import dask
+import dask.array as da
 import kernalign as ka
+import kernalign.dask as kd
 import kernalign.sklearn as ks
 import numpy as np
+from kernalign.causal import ConditionalTest
 from peers import Array
 from table import duration
 
@@ -50,6 +54,16 @@ def classes(y: Array) -> Array:
 
 def fitted(estimator: Callable[[], Any], x: Array, y: Array) -> Any:
     return estimator().fit(x, classes(y)).predict(x)
+
+
+def left_out(shrinkage: str | None, x: Array, y: Array) -> Array:
+    return ka.LdaModel.fit(x, classes(y), shrinkage=shrinkage).loo_proba(x, classes(y))
+
+
+def in_blocks(function: Callable[..., Any], *arrays: Array, **options: Any) -> Any:
+    """On this thread, which is the one that the time limit stops."""
+    with dask.config.set(scheduler="synchronous"):
+        return function(*(da.from_array(x, chunks=10_000) for x in arrays), **options)
 
 
 # Each job has its call, and the ranges of its rows and of its columns.
@@ -92,6 +106,53 @@ JOBS: dict[str, Job] = {
     "tune_kernel": (lambda x, y: ka.tune_kernel(x, classes(y)), (1000, 3000), NARROW),
     "LDA": (partial(fitted, ks.LinearDiscriminantAnalysis), LONG, TABLE),
     "QDA": (partial(fitted, ks.QuadraticDiscriminantAnalysis), LONG, TABLE),
+    "LDA, wide": (partial(fitted, ks.LinearDiscriminantAnalysis), (100, 300), (3000, 10_000)),
+    "loo_proba": (partial(left_out, None), (5000, 20_000), NARROW),
+    "loo_proba, shrunk": (partial(left_out, "auto"), (1000, 5000), NARROW),
+    "KDA": (partial(fitted, ks.KernelDiscriminantAnalysis), (500, 3000), NARROW),
+    "kernel_matrix": (ka.kernel_matrix, (1000, 3000), NARROW),
+    "median_bandwidth": (lambda x, y: ka.median_bandwidth(x), (200_000, 10**6), (1, 1)),
+    "hsic": (partial(ka.hsic, kernel="rbf"), (2000, 5000), NARROW),
+    "kta": (partial(ka.kta, kernel="rbf"), (2000, 5000), NARROW),
+    "alignment_stats": (partial(ka.alignment_stats, kernel="rbf"), (2000, 5000), NARROW),
+    "cka_interval": (partial(ka.cka_interval, kernel="rbf"), (2000, 5000), NARROW),
+    "MinibatchCKA": (lambda x, y: ka.MinibatchCKA().update([x], [y]), (500, 2000), TABLE),
+    "mmd": (ka.mmd, (1000, 3000), NARROW),
+    "mmd, one column": (ka.mmd, LONG, (1, 1)),
+    "mmd, linear": (partial(ka.mmd, kernel="linear"), LONG, NARROW),
+    "mmd_test, adaptive": (partial(ka.mmd_test, kernel="adaptive"), (300, 800), NARROW),
+    "hsic_test_nystrom": (ka.hsic_test_nystrom, (6000, 20_000), NARROW),
+    "hsic_test, groups": (
+        lambda x, y: ka.hsic_test(x, y, groups=classes(y)),
+        (2000, 10_000),
+        (1, 1),
+    ),
+    "hsic_screen, given": (
+        lambda x, y: ka.hsic_screen(x, y[:, 0], given=y[:, 1:3]),
+        (500, 3000),
+        (8, 16),
+    ),
+    "ConditionalTest": (lambda x, y: ConditionalTest(x)(0, 1, [2, 3]), (1000, 10_000), (4, 4)),
+    "hsic_regression": (lambda x, y: ks.hsic_regression(x, y[:, 0]), (500, 3000), TABLE),
+    "HSICSelector": (lambda x, y: ks.HSICSelector().fit(x, classes(y)), (500, 3000), TABLE),
+    "rff_features": (lambda x, y: ka.rff_features(x), LONG, NARROW),
+    "Nystroem": (lambda x, y: ks.Nystroem().fit(x).transform(y), LONG, NARROW),
+    "FourierFeatures": (lambda x, y: ks.FourierFeatures().fit(x).transform(y), LONG, NARROW),
+    "AlignedKernel": (lambda x, y: ks.AlignedKernel().fit(x, y[:, 0]), (1000, 3000), NARROW),
+    "tune_kernel, each column": (
+        lambda x, y: ka.tune_kernel(x, y[:, 0], per_feature=True),
+        (300, 800),
+        NARROW,
+    ),
+    "combine_kernels": (
+        lambda x, y: ka.combine_kernels(["rbf", "laplacian", "linear"], classes(y), x=x),
+        (1000, 3000),
+        NARROW,
+    ),
+    "dask.cka": (partial(in_blocks, kd.cka, kernel="linear"), LONG, NARROW),
+    "dask.hsic_test": (partial(in_blocks, kd.hsic_test), LONG, (1, 1)),
+    "dask.mmd_test": (partial(in_blocks, kd.mmd_test), LONG, (1, 1)),
+    "dask.fit_lda": (lambda x, y: in_blocks(kd.fit_lda, x, classes(y)), LONG, TABLE),
 }
 
 
@@ -100,12 +161,12 @@ def stop(*_: Any) -> None:
 
 
 def seconds(call: Callable[[], Any], limit: float) -> float:
-    """The processor time until a call ends, refuses its input, or reaches the limit."""
+    """The processor time until a call ends or reaches the limit."""
     start = time.process_time()
     try:
         signal.setitimer(signal.ITIMER_PROF, limit)
         call()
-    except (TimeoutError, ka.KernalignError):
+    except TimeoutError:
         pass
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
@@ -115,7 +176,7 @@ def seconds(call: Callable[[], Any], limit: float) -> float:
 def main(seed: str = "0", part: str = "") -> None:
     warnings.simplefilter("ignore")
     signal.signal(signal.SIGPROF, stop)
-    rows = []
+    rows, refusals = [], []
     for number, (name, (call, *ranges)) in enumerate(JOBS.items()):
         if part not in name:
             continue
@@ -125,9 +186,11 @@ def main(seed: str = "0", part: str = "") -> None:
         easy = min(seconds(partial(call, *pair), 0) for _ in range(2))
         for kind, transform in VALUES.items():
             awkward = partial(call, *(transform(z, rng) for z in pair))
-            rows.append(
-                (seconds(awkward, PATIENCE * easy), easy, f"{name}, {n:,} × {columns}", kind)
-            )
+            case = f"{name}, {n:,} × {columns}", kind
+            try:
+                rows.append((seconds(awkward, PATIENCE * easy), easy, *case))
+            except ka.KernalignError as error:
+                refusals.append((*case, str(error)))
     print("| call | values | time | with normal values | ratio |\n|---|---|--:|--:|--:|")
     for hard, easy, name, kind in sorted(rows, key=lambda row: row[1] - row[0]):
         if hard > 2 * easy:
@@ -137,6 +200,9 @@ def main(seed: str = "0", part: str = "") -> None:
     print(
         f"\n{slow} of {len(rows)} cases took over 50 ms, and over five times as long as their twin."
     )
+    if refusals:
+        print("\n| call | values | refused, since |\n|---|---|---|")
+        print(*(f"| {' | '.join(refusal)} |" for refusal in refusals), sep="\n")
 
 
 if __name__ == "__main__":

@@ -22,7 +22,8 @@ def causal_learn(name: str, x: Array, y: Array, z: Array, count: int | None = No
     from causallearn.utils.cit import CIT
 
     given = list(range(2, 2 + z.shape[1]))
-    return all(CIT(np.c_[column, y, z], name)(0, 1, given) < 0.01 for column in x.T[:count])
+    pvalues = [CIT(np.c_[column, y, z], name)(0, 1, given) for column in x.T[:count]]
+    return bool(max(pvalues, default=0) < 0.01)
 
 
 def warmed(*shape: int) -> tuple[Any, ...]:

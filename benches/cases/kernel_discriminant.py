@@ -9,6 +9,9 @@ from typing import Any
 
 from kernalign.sklearn import KernelDiscriminantAnalysis
 from sklearn.datasets import make_classification
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from table import MemoryCase, SpeedCase
 
@@ -20,6 +23,12 @@ def table(n: int, columns: int, classes: int) -> tuple[Any, ...]:
         n + NEW_ROWS, columns, n_informative=6, n_classes=classes, random_state=0
     )
     return x[:n], y[:n], x[n:], y[n:]
+
+
+def tuned_svc() -> GridSearchCV:
+    """It too chooses a bandwidth and a penalty, from about as small a grid as can serve."""
+    steps = Pipeline([("scale", StandardScaler()), ("svc", SVC())])
+    return GridSearchCV(steps, {"svc__gamma": [0.01, 0.1, 1], "svc__C": [1, 10]}, cv=3)
 
 
 def accuracy(kind: Any, x: Any, y: Any, new_x: Any, new_y: Any) -> float:

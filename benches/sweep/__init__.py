@@ -1,1 +1,1 @@
-"""Times every job on shapes, data and layouts drawn from a seed, and ranks them by ratio."""
+"""Times every job on shapes, data and layouts drawn from a seed, and ranks the seconds lost."""

@@ -1,102 +1,70 @@
 """``python -m sweep``, from benches/: prints a Markdown table of cases, the worst first."""
 
 import argparse
+import sys
 import time
 import warnings
-from collections import defaultdict
-from collections.abc import Callable
-from functools import cache
-from typing import Any
+import zlib
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from table import assert_same_answer, duration
-from threadpoolctl import threadpool_limits
+from cases import conditional, one_column, tables
 
+from sweep.contest import Contest
 from sweep.data import Draw
-from sweep.jobs import JOBS, Contest
-
-SECONDS_PER_CONTENDER = 0.06
-# OpenBLAS workers spin for about 0.1 s after a call, and would slow whoever is timed next.
-SECONDS_TO_SETTLE = 0.12
-# Relative errors. The peers do not guard against cancellation, which costs them most of float32's
-# digits on heavy-tailed data.
-TOLERANCES = {"float64": 1e-6, "float32": 0.02}
+from sweep.jobs import JOBS
+from sweep.report import TARGET, Outcome, report
+from sweep.timing import measure
 
 
-def best_time(function: Callable[[], Any]) -> float:
-    times: list[float] = []
-    spent = 0.0
-    while spent < SECONDS_PER_CONTENDER or (len(times) < 3 and spent < 0.4):
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-        spent += times[-1]
-    return min(times)
+def warm_up() -> None:
+    """These peers import or compile on their first call."""
+    import torch  # noqa: F401 (threadpoolctl limits only what is loaded)
+
+    conditional.warmed(50, 1)
+    one_column.columns(50)
+    tables.table(50, 2, "normal")
 
 
-@cache
-def seconds_per_product(dtype: np.dtype[Any], threads: int) -> float:
-    """For one multiply-add within a large product in BLAS."""
-    square, other = np.ones((2, 1500, 1500), dtype)
-    return min(best_time(lambda: square @ other) for _ in range(3)) / len(square) ** 3
-
-
-def seconds_in_memory(contest: Contest, dtype: np.dtype[Any]) -> float:
-    """For BLAS to read as many values as the job does, and to write as many to new memory."""
-    read, side = np.ones(int(contest.read), dtype), int(contest.written**0.5)
-    left, right = np.ones((side, 2), dtype), np.ones((2, side), dtype)
-    writers = (lambda: left @ right, lambda: np.ones((side, side), dtype))
-    return best_time(lambda: read @ read) + (min(map(best_time, writers)) if side else 0)
-
-
-def measure(contest: Contest, dtype: np.dtype[Any], threads: int) -> tuple[float, float, float]:
-    """Our time, the fastest peer's, and the least that this machine's limits allow."""
-    with threadpool_limits(threads):
-        time.sleep(SECONDS_TO_SETTLE)
-        ours = best_time(contest.ours)
-        theirs = []
-        for peer in contest.peers:
-            try:
-                theirs.append(best_time(peer))
-            except np.linalg.LinAlgError:
-                theirs.append(np.inf)
-        if contest.comparable:
-            ours_value, peer_value = contest.ours(), contest.peers[0]()
-            if np.isfinite(peer_value).all():
-                assert_same_answer(ours_value, peer_value, TOLERANCES[np.dtype(dtype).name])
-        arithmetic = contest.products * seconds_per_product(dtype, threads)
-        return ours, min(theirs), max(arithmetic, seconds_in_memory(contest, dtype))
+def outcomes(job: Callable[[Draw], Contest], options: argparse.Namespace) -> Iterator[Outcome]:
+    """A case depends on the seed, the job's name and its own number alone."""
+    name, clock = job.__name__, time.process_time if options.processor else time.perf_counter
+    end = clock() + options.seconds
+    for case in range(options.cases):
+        draw = Draw(np.random.default_rng([options.seed, zlib.crc32(name.encode()), case]), [name])
+        threads = int(draw.pick("1-thread", "1-thread" if options.processor else "2-threads")[0])
+        arguments = job(draw), draw.dtype, threads, clock
+        ours, theirs, floor = first = measure(*arguments)
+        # All three again, since a busy host slows short calls by half.
+        if theirs < TARGET * ours < 1:
+            ours, theirs, floor = map(min, first, measure(*arguments))
+        if np.isfinite(theirs):
+            yield Outcome(name, " ".join(draw.words), ours, theirs, floor)
+        if clock() > end:
+            return
 
 
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--cases", type=int, default=20, help="for each job")
-    parser.add_argument("--only", default="", help="a part of the names of the jobs to run")
+    parser.add_argument("--cases", type=int, default=20, help="the most for each job")
+    parser.add_argument("--seconds", type=float, default=6, help="after which a job draws no more")
+    parser.add_argument("--only", nargs="+", default=[""], help="parts of the names of jobs")
+    parser.add_argument("--all", action="store_true", help="list every case")
+    parser.add_argument(
+        "--processor", action="store_true", help="processor time on one thread, for a busy machine"
+    )
     options = parser.parse_args()
+    jobs = [job for job in JOBS if any(part in job.__name__ for part in options.only)]
+    if not jobs:
+        parser.error(f"the jobs are {', '.join(job.__name__ for job in JOBS)}")
+    warm_up()
     warnings.simplefilter("ignore")
-    rows, by_job = [], defaultdict(list)
-    for number, job in enumerate(JOBS):
-        for case in range(options.cases if options.only in job.__name__ else 0):
-            draw = Draw(np.random.default_rng([options.seed, number, case]), [job.__name__])
-            threads = int(draw.pick("1-thread", "2-threads")[0])
-            contest = job(draw)
-            ours, theirs, floor = first = measure(contest, draw.dtype, threads)
-            if theirs < 2 * ours:  # All three again, since a busy host slows some calls by half.
-                ours, theirs, floor = map(min, first, measure(contest, draw.dtype, threads))
-            if np.isfinite(theirs):
-                rows.append((theirs / ours, " ".join(draw.words), ours, theirs, floor / ours))
-                by_job[job.__name__].append((theirs / ours, floor / ours))
-    print("| case | ours | fastest peer | ratio | of the machine's limit |\n|---|--:|--:|--:|--:|")
-    for ratio, name, ours, theirs, share in sorted(rows):
-        print(f"| {name} | {duration(ours)} | {duration(theirs)} | {ratio:.2f}x | {share:.0%} |")
-    print("\n| job | cases | worst | median | best | under 2x | of those, near the limit |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    for name, results in by_job.items():
-        ratios, shares = np.array(results).T
-        spread = " | ".join(f"{ratio:.1f}x" for ratio in np.quantile(ratios, [0, 0.5, 1]))
-        short = shares[ratios < 2]
-        print(f"| {name} | {len(ratios)} | {spread} | {len(short)} | {(short >= 0.75).sum()} |")
+    results: list[Outcome] = []
+    for job in jobs:
+        print(job.__name__, end=" ", file=sys.stderr, flush=True)
+        results += outcomes(job, options)
+    print("", *report(results, options.all), sep="\n")
 
 
 main()

@@ -7,7 +7,10 @@ import numpy as np
 import pandas as pd
 from peers import Array
 
+from sweep import real
+
 MAX_VALUES = 2e7
+REAL_SHARE = 0.4
 
 
 @dataclass
@@ -62,3 +65,37 @@ class Draw:
         x, labels = self.array(n, columns), self.rng.permutation(n) % classes
         x += self.rng.integers(-1, 2, (classes, columns)).astype(self.dtype)[labels]
         return self.held(x), labels
+
+    def table(self, fits: Any, rows: tuple[int, int] = (20, 10**6)) -> tuple[Any, Any, Array]:
+        """Columns, a number that depends on them, and class codes that do; drawn or real."""
+        if self.rng.random() < REAL_SHARE:
+            return self.real_table(fits, rows[1])
+        n, columns = self.shape(fits, rows)
+        x = self.array(n, columns)
+        y = np.sin(x[:, 0]) + np.tanh(x[:, -1]) ** 2 + self.array(n, 1)[:, 0] / 2
+        return self.held(x), y, _classes(y)
+
+    def real_table(self, fits: Any, most_rows: int) -> tuple[Any, Any, Array]:
+        """A frame as it comes. Rows are thinned until it fits; a job of one column gets one."""
+        while True:
+            name = self.rng.choice(list(real.tables()))
+            x, y = real.tables()[name]
+            if not fits(100, x.shape[1]) and fits(100, 1):
+                x = x[[self.rng.choice(x.columns[x.nunique() > 1])]]
+            for step in range(-(-len(x) // most_rows), len(x) // 100 + 1):
+                if fits(*x[::step].shape):
+                    x, y, self.dtype = x[::step], y[::step], np.dtype("float64")
+                    self.words[1:4] = []
+                    self.words += [name, *x.columns[: x.shape[1] == 1], "{}x{}".format(*x.shape)]
+                    return x, y, _classes(y.to_numpy())
+
+    def floats(self, *variables: Any) -> list[Array]:
+        """As peers take them: matrices of the drawn dtype."""
+        return [np.asarray(x, self.dtype).reshape(len(x), -1) for x in variables]
+
+
+def _classes(y: Array) -> Array:
+    """Its own values if they are few, or else its thirds."""
+    if len(np.unique(y)) > 10:
+        y = np.digitize(y, np.quantile(y, [1 / 3, 2 / 3]), right=True)
+    return np.unique(y, return_inverse=True)[1]
