@@ -191,6 +191,12 @@ CASES = [
         lambda x, y: ka.LdaModel.fit(x, y).loo_proba(x, y),
     ),
     Case(
+        "ShrunkLeaveOneOut",
+        "shrunk `LdaModel.loo_proba`, 2,000 × 20",
+        partial(with_classes, 3, 2000, 20),
+        lambda x, y: ka.LdaModel.fit(x, y, shrinkage="auto").loo_proba(x, y),
+    ),
+    Case(
         "NystromSingle",
         "`nystrom_factor`, 50,000 × 100 float32, rank 100",
         partial(one, 50_000, 100, dtype="float32"),

@@ -1,6 +1,7 @@
 """Leave-one-out posteriors, the discriminant axes, and their plot."""
 
 import pickle
+from functools import partial
 
 import kernalign as ka
 import numpy as np
@@ -66,15 +67,41 @@ def test_the_closed_form_is_the_fits_of_each_row(kind):
 
 
 @each_model
-def test_a_row_that_dominates_its_class(kind):
+@pytest.mark.parametrize("shrinkage", [1e-4, 0.3, 1.0, "auto"])
+@pytest.mark.parametrize(("n", "columns"), [(101, 1), (203, 11), (50, 30)])
+def test_a_shrunk_fit_gives_the_fits_of_each_row(kind, shrinkage, n, columns, rng):
+    x, y = blobs(n, columns)
+    x = np.asfortranarray((x + 1e6) * np.geomspace(1e-100, 1e100, columns))
+    for weights, unbiased in (None, True), (rng.integers(4, size=n) * 0.6, False):
+        model = kind.fit(x, y, shrinkage=shrinkage, sample_weight=weights, unbiased=unbiased)
+        held_out = partial(model.loo_proba, x, y, sample_weight=weights)
+        (fast, routes), (refitted, others) = (
+            explain(held_out, forbidden) for forbidden in ([], ["ShrunkLeaveOneOut"])
+        )
+        assert "ShrunkLeaveOneOut" in routes - others or weights is not None
+        np.testing.assert_allclose(fast, refitted, rtol=0, atol=1e-9)
+
+
+@each_model
+@pytest.mark.parametrize("shrinkage", [None, 0.2, "auto"])
+def test_a_row_that_dominates_its_class(kind, shrinkage):
     x = X.copy()
     x[7, 0], x[20, 1] = 1e6, 40
-    assert_equals_refitting(kind, x, Y)
+    assert_equals_refitting(kind, x, Y, shrinkage=shrinkage)
 
 
-def test_a_row_that_takes_a_column_or_a_class_with_it():
-    assert_equals_refitting(ka.LdaModel, np.c_[X, np.arange(60) == 5], Y)
-    assert_equals_refitting(ka.LdaModel, X, np.where(np.arange(60) == 5, -1, Y))
+@pytest.mark.parametrize(
+    ("kind", "shrinkage"), [(ka.LdaModel, None), (ka.LdaModel, 0.2), (ka.QdaModel, "auto")]
+)
+def test_a_row_that_takes_a_column_or_a_class_with_it(kind, shrinkage):
+    rows = np.arange(60)
+    for x, y in [
+        (np.c_[X, rows == 5], Y),
+        (np.c_[X, X[:, 0] + (rows == 5)], Y),
+        (X, np.where(rows == 5, -1, Y)),
+        (X, np.where(rows < 2, -1, Y)),
+    ]:
+        assert_equals_refitting(kind, x, y, shrinkage=shrinkage)
 
 
 def test_a_class_that_cannot_spare_a_row_is_refused():

@@ -9,7 +9,12 @@ import pandas as pd
 import polars as pl
 import pytest
 from kernalign import reference
-from kernalign.reference.kernel_discriminant import kernel_discriminant_scores
+from kernalign._kernalign import best_ridge
+from kernalign.reference.kernel_discriminant import (
+    best_temperature,
+    kernel_discriminant_scores,
+    leave_one_out_errors,
+)
 from kernalign.sklearn import KernelDiscriminantAnalysis, _kernel_discriminant
 from scipy.special import log_softmax
 from sklearn.datasets import load_wine, make_circles, make_moons
@@ -30,7 +35,7 @@ def test_estimator_checks():
 
 
 @pytest.mark.parametrize("kernel", [ka.RBF(1.0), "laplacian", "linear", ka.Polynomial()], ids=str)
-@pytest.mark.parametrize("shrinkage", ["auto", 0.003, 0.7, 1.0])
+@pytest.mark.parametrize("shrinkage", ["auto", 1e-6, 0.003, 0.7, 1.0])
 @pytest.mark.parametrize("priors", [None, [0.7, 0.2, 0.1]])
 def test_it_is_lda_in_the_feature_space(kernel, shrinkage, priors):
     kda = KernelDiscriminantAnalysis(kernel, shrinkage=shrinkage, priors=priors).fit(X, Y)
@@ -39,6 +44,31 @@ def test_it_is_lda_in_the_feature_space(kernel, shrinkage, priors):
     expected = log_softmax(logs / kda.temperature_, axis=1)
     np.testing.assert_allclose(kda.predict_log_proba(X[:20] + 0.3), expected, rtol=1e-7, atol=1e-9)
     assert kda.predict(X[:20] + 0.3).tolist() == logs.argmax(axis=1).tolist()
+
+
+@pytest.mark.parametrize(("n", "rank"), [(20, 1), (20, 2), (30, 45), (230, 37)])
+@pytest.mark.parametrize("ridge", [1e-6, 0.01])
+def test_the_error_of_a_ridge_is_that_of_refitting(n, rank, ridge, rng):
+    x, y = rng.normal(size=(n, rank)) * np.geomspace(1, 1e-3, rank) + 100, np.arange(n) % 3
+    expected = leave_one_out_errors(x, y, [ridge])[0], ridge, x.var(axis=0).sum()
+    for features in x, np.asfortranarray(x):
+        np.testing.assert_allclose(best_ridge(features, y, [ridge]), expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("priors", [None, [0.5, 0.5, 0.0]])
+@pytest.mark.parametrize("shrinkage", [1e-9, 1e-4, 0.05])
+def test_the_temperature_is_the_best_for_held_out_folds(shrinkage, priors):
+    kernel = ka.Polynomial(3)
+    kda = KernelDiscriminantAnalysis(kernel, shrinkage=shrinkage, priors=priors).fit(X, Y)
+    k = reference.kernel_matrix(X, kernel=kernel)
+    assert kda.temperature_ == pytest.approx(best_temperature(k, Y, shrinkage, priors), rel=1e-12)
+
+
+def test_features_that_vanish_without_their_landmark():
+    kda = KernelDiscriminantAnalysis(ka.RBF(0.04), shrinkage=0.5).fit(X, Y)
+    k = reference.kernel_matrix(X, kernel=kda.kernel_)
+    expected = log_softmax(kernel_discriminant_scores(k, Y, k, 0.5) / kda.temperature_, axis=1)
+    np.testing.assert_allclose(kda.predict_log_proba(X), expected, rtol=1e-9)
 
 
 def test_without_shrinkage_a_linear_kernel_gives_lda():

@@ -175,6 +175,18 @@ class Moments:
     def covariances(self, options: _FitOptions, pooled: bool) -> _Vector: ...
 
 @final
+class TemperedLda:
+    def __new__(cls, shrinkage: float, variance: float) -> TemperedLda: ...
+    def update(self, features: _Matrix, y: NDArray[np.int64]) -> None: ...
+    def finish(
+        self, sample: _Matrix, y: NDArray[np.int64], priors: Sequence[float] | None
+    ) -> tuple[dict[str, Any], float]: ...
+
+def best_ridge(
+    features: _Matrix, codes: NDArray[np.int64], ridges: Sequence[float]
+) -> tuple[float, float, float]: ...
+
+@final
 class NystromTransformer:
     def __new__(
         cls, landmarks: list[int], triangle: _Vector, dtype: np.dtype[Any]

@@ -104,19 +104,19 @@ class Model(Stored):
         data = rows.x.numbers(), rows.x.name, rows.codes, rows.weights
         core, values = _kernalign.Moments.fit(*data, cls._pooled, options.for_core(classes, names))
         moments = LabelledMoments(core, classes, names)
-        return cls._from_values(values, moments, options), moments
+        return cls._from_values(values, moments.classes, moments.feature_names, options), moments
 
     @classmethod
     def _of(cls, moments: LabelledMoments, options: Options) -> Self:
         core, classes, names = moments
         values = core.solve(options.for_core(classes, names), cls._pooled)
-        return cls._from_values(values, moments, options)
+        return cls._from_values(values, classes, names, options)
 
     @classmethod
     def _from_values(
-        cls, values: dict[str, Any], moments: LabelledMoments, options: Options
+        cls, values: dict[str, Any], classes: NDArray[Any], names: Any, options: Options
     ) -> Self:
-        values["means"] = values["means"].reshape(len(moments.classes), -1)
+        values["means"] = values["means"].reshape(len(classes), -1)
         values["dropped_features"] = np.array(values["dropped_features"], np.intp)
         if cls._pooled:
             values["coef"] = values["coef"].reshape(values["means"].shape)
@@ -127,9 +127,7 @@ class Model(Stored):
             options.toward_identity,
             options.if_singular,
         )
-        return cls(
-            moments.classes.copy(), feature_names=moments.feature_names, _options=own, **values
-        )
+        return cls(classes.copy(), feature_names=names, _options=own, **values)
 
     @property
     def dropped_names(self) -> tuple[Hashable, ...] | None:

@@ -53,7 +53,7 @@ def _answers(x: Any, y: Any, labels: Any) -> Iterator[tuple[str, Any, Any]]:
 
     ridges = [1.0, 0.03, 0.001]
     errors = leave_one_out_errors(x, labels, ridges)
-    chosen = _kernalign.choose_ridge(x, labels.tolist(), ridges)[:2]
+    chosen = _kernalign.best_ridge(x, labels.astype("int64"), ridges)[:2]
     yield "KernelDiscriminantAnalysis", chosen, [errors.min(), ridges[errors.argmin()]]
 
     for unbiased in False, True:

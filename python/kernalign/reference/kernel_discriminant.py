@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from kernalign.reference.kernels import Floats, as_samples
 
@@ -30,15 +30,56 @@ def kernel_discriminant_scores(
 
     `k` is the kernel matrix of the training rows, and `new` holds the values against those.
     """
+    basis, codes = _basis(k), np.unique(np.asarray(y), return_inverse=True)[1]
+    x = k @ basis
+    return _log_probabilities(x, codes, new @ basis, shrinkage, x.var(axis=0).sum(), priors)
+
+
+def best_temperature(
+    k: Floats, y: ArrayLike, shrinkage: float, priors: ArrayLike | None = None
+) -> float:
+    """The power of 2^¼ whose tempered probabilities suit the rows of three held-out folds best."""
+    x, (_, firsts, codes) = k @ _basis(k), np.unique(np.asarray(y), True, True)
+    shares = np.bincount(codes) if priors is None else np.asarray(priors)
+    folds, logs = np.empty(len(x), int), np.empty((len(x), len(shares)))
+    folds[np.argsort(codes, kind="stable")] = np.arange(len(x)) % 3
+    folds[firsts] = -1
+    for out in folds == np.arange(3)[:, None]:
+        variance = x.var(axis=0).sum()
+        logs[out] = _log_probabilities(x[~out], codes[~out], x[out], shrinkage, variance, shares)
+    logs, codes = logs[folds >= 0][:, shares > 0], codes[folds >= 0]
+    doubt = 1 / (len(codes) + 2)
+    targets = (1 - doubt) * (codes[:, None] == np.flatnonzero(shares)) + doubt / logs.shape[1]
+    targets *= (shares[codes] / np.bincount(codes)[codes])[:, None]
+    temperatures = 2 ** np.arange(0, 12, 0.25)
+    return float(max(temperatures, key=lambda each: np.sum(targets * _log_softmax(logs / each))))
+
+
+def _basis(k: Floats) -> Floats:
+    """What turns kernel values into features."""
     values, vectors = np.linalg.eigh(k)
     kept = values > 1e-13 * values[-1]
-    basis = vectors[:, kept] / np.sqrt(values[kept])
-    x, codes = k @ basis, np.unique(np.asarray(y), return_inverse=True)[1]
+    return np.asarray(vectors[:, kept] / np.sqrt(values[kept]))
+
+
+def _log_probabilities(
+    x: Floats,
+    codes: NDArray[np.intp],
+    new: Floats,
+    shrinkage: float,
+    variance: float,
+    priors: ArrayLike | None,
+) -> Floats:
     means = np.array([x[codes == code].mean(axis=0) for code in range(codes.max() + 1)])
     within = x - means[codes]
     covariance = (1 - shrinkage) * within.T @ within / len(x)
-    covariance += shrinkage * x.var(axis=0).sum() * np.eye(x.shape[1])
+    covariance += shrinkage * variance * np.eye(x.shape[1])
     weights = np.linalg.solve(covariance, means.T)
-    scores = new @ basis @ weights - np.sum(means.T * weights, axis=0) / 2
-    scores += np.log(np.bincount(codes) if priors is None else np.asarray(priors))
+    scores = new @ weights - np.sum(means.T * weights, axis=0) / 2
+    with np.errstate(divide="ignore"):
+        scores += np.log(np.bincount(codes) if priors is None else np.asarray(priors))
+    return _log_softmax(scores)
+
+
+def _log_softmax(scores: Floats) -> Floats:
     return np.asarray(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))

@@ -1,9 +1,8 @@
 """Kernel discriminant analysis: LDA on Nyström features, gathered block by block."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial, reduce
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -20,7 +19,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _kernalign
-from .._discriminant import ClassMoments, LdaModel
+from .._discriminant import LdaModel
 from .._discriminant.models import one_row_per_class
 from .._discriminant.options import Options, priors_in_order
 from .._discriminant.samples import float_blocks
@@ -61,8 +60,6 @@ TOLERANCE = 1e-6
 # As shares of the features' total variance.
 RIDGES = np.logspace(0, -7, 15).tolist()
 LEAST_RIDGE = 1e-9
-FOLDS = 3
-TEMPERATURES = (2 ** np.arange(0, 12, 0.25)).tolist()
 # The most features that are held at once: 32 MB.
 BLOCK_ENTRIES = 1 << 22
 
@@ -143,9 +140,7 @@ class KernelDiscriminantAnalysis(
         table, classes, codes = rows.x, rows.classes, rows.codes
         ensure_same_names(kernel.feature_names, table.names, "X")
         self._check_classes(len(classes), len(codes))
-        priors = (
-            np.bincount(codes) if self.priors is None else priors_in_order(self.priors, classes)
-        )
+        priors = None if self.priors is None else priors_in_order(self.priors, classes)
 
         rng = np.random.default_rng(seed_from(self.random_state or 0))
         chosen = _sample_of_each_class(codes, max(SAMPLE_ROWS, 4 * self.rank), rng)
@@ -160,15 +155,14 @@ class KernelDiscriminantAnalysis(
         factor = sample.factor(kernel, self.rank)
         shrinkage, variance = self._shrinkage(factor, sample.codes, len(codes))
 
-        # The sampled rows are split into folds, but for one of each class, which every fit needs.
-        folds = _folds(sample.codes)
         others = np.ones(len(codes), bool)
-        others[chosen[folds >= 0]] = False
-        moments = ClassMoments(pooled=True)
+        others[chosen] = False
+        lda = _kernalign.TemperedLda(shrinkage, variance)
         for indices, features in _feature_blocks(factor, table, others):
-            moments.update(features, codes[indices])
-        solve = partial(_shrunk_lda, shrinkage=shrinkage, variance=variance, priors=priors)
-        model, temperature = _cross_fit(solve, moments, factor.features, sample.codes, folds)
+            lda.update(features, codes[indices])
+        fields, temperature = lda.finish(factor.features, sample.codes, priors)
+        options = Options(priors, shrinkage, unbiased=False)
+        model = LdaModel._from_values(fields, np.arange(len(classes)), None, options)
 
         record_features(self, X)
         self.classes_, self._model, self.shrinkage_ = classes, model, shrinkage
@@ -189,7 +183,7 @@ class KernelDiscriminantAnalysis(
 
     def _shrinkage(self, factor: KernelFactor, codes: Codes, rows: int) -> tuple[float, float]:
         """λ and v for all `rows`, from the factor of a sample."""
-        _, ridge, variance = _kernalign.choose_ridge(factor.features, codes.tolist(), RIDGES)
+        _, ridge, variance = _kernalign.best_ridge(factor.features, codes, RIDGES)
         if not isinstance(self.shrinkage, str):
             return float(self.shrinkage), variance
         # A ridge stands for a prior belief, whose weight does not grow with the rows.
@@ -279,7 +273,7 @@ class _Sample(NamedTuple):
         for _ in range(MAX_HALVINGS + 1):
             factor = self.factor(kernel, rank)
             bandwidth = vars(factor.kernel)["bandwidth"]
-            error = _kernalign.choose_ridge(factor.features, self.codes.tolist(), RIDGES)[0]
+            error = _kernalign.best_ridge(factor.features, self.codes, RIDGES)[0]
             best = min(best, (error, bandwidth))
             if error > CLEARLY_WORSE * best[0] or (factor.error or 0) > MAX_LEFT_OUT:
                 break
@@ -324,66 +318,3 @@ def _feature_blocks(
             if len(rows):
                 # A small ridge magnifies the features' last digits, so they are always float64.
                 yield start + rows, factor.transform(np.asarray(values[rows], np.float64))
-
-
-def _folds(codes: Codes) -> NDArray[np.intp]:
-    """Each row's fold, in turn within each class; -1 for the first row of a class."""
-    folds = np.empty(len(codes), np.intp)
-    folds[np.argsort(codes, kind="stable")] = np.arange(len(codes)) % FOLDS
-    folds[np.unique(codes, return_index=True)[1]] = -1
-    return folds
-
-
-def _cross_fit(
-    solve: Callable[[Iterable[ClassMoments]], LdaModel],
-    others: ClassMoments,
-    features: NDArray[Any],
-    codes: Codes,
-    folds: NDArray[np.intp],
-) -> tuple[LdaModel, float]:
-    """The model of all rows, and the temperature that suits models without one of the folds.
-
-    Kernel features are far from normal, so LDA is too sure of itself: rows that it gives 99.7% may
-    be right in 97%. Dividing the log-probabilities by one number mends that (Guo et al. 2017).
-    """
-    members = [rows for fold in range(FOLDS) if len(rows := np.flatnonzero(folds == fold))]
-    parts = [ClassMoments(pooled=True).update(features[rows], codes[rows]) for rows in members]
-    model = solve([others, *parts])
-    if len(parts) < FOLDS:
-        return model, 1.0
-    logs = np.concatenate(
-        [
-            solve([others, *parts[:fold], *parts[fold + 1 :]]).predict_log_proba(features[rows])
-            for fold, rows in enumerate(members)
-        ]
-    )
-    held_out = codes[np.concatenate(members)]
-    weights = model.priors[held_out] / np.bincount(held_out)[held_out]
-    # As Platt (1999) does, it doubts each label a little, so that no error means no certainty.
-    possible, doubt = model.priors > 0, 1 / (len(held_out) + 2)
-    targets = (1 - doubt) * (held_out[:, None] == np.flatnonzero(possible)) + doubt / possible.sum()
-
-    def loss(temperature: float) -> float:
-        tempered = log_softmax(logs[:, possible] / temperature, axis=1)
-        return -float(np.sum(weights[:, None] * targets * tempered))
-
-    return model, min(TEMPERATURES, key=loss)
-
-
-def _shrunk_lda(
-    parts: Iterable[ClassMoments], shrinkage: float, variance: float, priors: Any
-) -> LdaModel:
-    """LDA shrunk toward `variance`·I, by added rows that have that covariance and move no mean.
-
-    `LdaModel` itself shrinks toward each column's own variance. That would let the faintest
-    features of a kernel, which are the roughest, count as much as the first.
-    """
-    moments = reduce(ClassMoments.merge, parts, ClassMoments(pooled=True))
-    if shrinkage:
-        mean, rows = moments.means[0], moments.counts.sum()
-        steps = np.sqrt(len(mean) * variance) * np.eye(len(mean))
-        added = np.concatenate([mean + steps, mean - steps])
-        weight = rows * shrinkage / max(1 - shrinkage, np.finfo(float).eps) / len(added)
-        moments.update(added, np.zeros(len(added), np.int64), np.full(len(added), weight))
-    # `from_moments` would judge the labels again, and take a fold's small classes for measurements.
-    return LdaModel._of(moments._gathered, Options(priors, None, unbiased=False))

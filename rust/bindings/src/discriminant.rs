@@ -179,6 +179,56 @@ impl Moments {
     }
 }
 
+/// The leave-one-out error, the ridge and the total variance.
+#[pyfunction]
+fn best_ridge(
+    py: Python<'_>,
+    features: Array<'_>,
+    codes: PyReadonlyArray1<'_, i64>,
+    ridges: Vec<f64>,
+) -> PyResult<(f64, f64, f64)> {
+    let (features, codes) = (features.matrix("the features"), codes.as_slice()?);
+    let found = run(py, SILENT, || {
+        let labels = kernalign::Labels::from_integers(codes)?;
+        kernalign::discriminant::best_ridge(features, &labels, &ridges)
+    })?;
+    Ok((found.error, found.ridge, found.variance))
+}
+
+#[pyclass(module = "kernalign._kernalign")]
+struct TemperedLda(kernalign::discriminant::TemperedLda);
+
+#[pymethods]
+impl TemperedLda {
+    #[new]
+    fn new(shrinkage: f64, variance: f64) -> PyResult<Self> {
+        kernalign::discriminant::TemperedLda::new(shrinkage, variance).map(Self).map_err(to_python)
+    }
+
+    fn update(
+        &mut self,
+        py: Python<'_>,
+        features: Array<'_>,
+        y: PyReadonlyArray1<'_, i64>,
+    ) -> PyResult<()> {
+        let (features, y) = (features.matrix("the features"), y.as_slice()?);
+        run(py, SILENT, || self.0.update(features, y))
+    }
+
+    /// The fields of the model, and its temperature.
+    fn finish<'py>(
+        &self,
+        py: Python<'py>,
+        sample: Array<'_>,
+        y: PyReadonlyArray1<'_, i64>,
+        priors: Option<Vec<f64>>,
+    ) -> PyResult<(Bound<'py, PyDict>, f64)> {
+        let (sample, y) = (sample.matrix("the features"), y.as_slice()?);
+        let (model, temperature) = run(py, SILENT, || self.0.finish(sample, y, priors.as_deref()))?;
+        Ok((lda_fields(py, &model)?, temperature))
+    }
+}
+
 fn lda_fields<'py>(py: Python<'py>, model: &LdaModel) -> PyResult<Bound<'py, PyDict>> {
     let ratio = ("explained_variance_ratio", model.explained_variance_ratio());
     fields(py, model, &[("coef", model.coef()), ("intercept", model.intercept()), ratio])
@@ -301,5 +351,7 @@ impl Rule {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Moments>()?;
     module.add_class::<Rule>()?;
+    module.add_class::<TemperedLda>()?;
+    module.add_function(wrap_pyfunction!(best_ridge, module)?)?;
     module.add_function(wrap_pyfunction!(first_rows, module)?)
 }

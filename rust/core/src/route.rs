@@ -58,6 +58,8 @@ pub(crate) enum Route {
     SecondPass,
     /// Leave-one-out posteriors come from the fit to all rows, without a fit for each.
     LeaveOneOutUpdates,
+    /// Under shrinkage, they come from the whole scatter less each row, for several rows at once.
+    ShrunkLeaveOneOut,
 
     // Factors.
     /// Nyström features are computed in `f32`.

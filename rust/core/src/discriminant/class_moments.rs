@@ -117,7 +117,15 @@ impl<L: Label> ClassMoments<L> {
     }
 
     pub(super) fn merged(&self, other: &Self) -> Result<Self> {
-        self.merged_as(&self.classes, other, &other.classes)
+        self.merged_with([other])
+    }
+
+    pub(super) fn merged_with<'a>(
+        &'a self,
+        others: impl IntoIterator<Item = &'a Self>,
+    ) -> Result<Self> {
+        let parts = [self].into_iter().chain(others).map(|part| (part, part.classes()));
+        self.joined(&parts.collect::<Vec<_>>())
     }
 
     /// The moments of the rows of both, after giving their classes the names `ours` and `theirs`.
@@ -127,31 +135,31 @@ impl<L: Label> ClassMoments<L> {
         other: &Self,
         theirs: &[M],
     ) -> Result<ClassMoments<M>> {
+        self.joined(&[(self, ours), (other, theirs)])
+    }
+
+    /// The moments of the named `parts`, of which `self` is the first.
+    fn joined<M: Label>(&self, parts: &[(&Self, &[M])]) -> Result<ClassMoments<M>> {
         let pooled = self.sums.pooled;
-        if other.sums.pooled && !pooled {
+        if !pooled && parts.iter().any(|(part, _)| part.sums.pooled) {
             return Err(Error::InvalidInput(
                 "pooled moments cannot join moments that are kept by class; pool both or neither"
                     .into(),
             ));
         }
-        let parts = [(self, ours), (other, theirs)];
         for (part, names) in parts {
             ensure_equal(part.classes.len(), names.len(), || "each class needs a name".into())?;
         }
-        let (classes, indices) = sorted_classes(&[ours, theirs].concat(), None);
-        if classes.is_empty() {
+        let filled = || parts.iter().filter(|(_, names)| !names.is_empty());
+        let Some((first, _)) = filled().next() else {
             return Ok(ClassMoments::empty(pooled));
-        }
-        if !theirs.is_empty() {
-            self.ensure_width(other.n_features(), "the added data")?;
-        }
-        let mut sums =
-            ClassScatter::zeros(classes.len(), self.n_features().max(other.n_features()), pooled)?;
-        let (our_indices, their_indices) = indices.split_at(ours.len());
-        for (part, indices) in [(self, our_indices), (other, their_indices)] {
-            if !indices.is_empty() {
-                sums = sums.add(&part.sums, indices)?;
-            }
+        };
+        let names: Vec<M> = filled().flat_map(|(_, names)| names.iter().cloned()).collect();
+        let (classes, mut indices) = sorted_classes(&names, None);
+        let mut sums = ClassScatter::zeros(classes.len(), first.n_features(), pooled)?;
+        for (part, names) in filled() {
+            first.ensure_width(part.n_features(), "the added data")?;
+            sums = sums.add(&part.sums, indices.drain(..names.len()).as_slice())?;
         }
         sums.compact()?;
         Ok(ClassMoments { classes, sums })

@@ -164,16 +164,27 @@ impl ClassScatter {
         self.exponents().into_iter().map(scale).collect()
     }
 
-    /// [`ClassMeans::absorb`], which also rescales the scatter if the exponents change.
+    /// Scales every column as though it held a value of this size at least.
+    pub fn raise_magnitudes(&mut self, least: f64) {
+        self.change_classes(|classes| {
+            classes.magnitudes.iter_mut().for_each(|each| *each = each.max(least))
+        });
+    }
+
     fn absorb(&mut self, other: &ClassMeans, indices: &[usize]) -> Points {
+        self.change_classes(|classes| classes.absorb(other, indices))
+    }
+
+    /// Also rescales the scatter, if the change moves the exponents.
+    fn change_classes<R>(&mut self, change: impl FnOnce(&mut ClassMeans) -> R) -> R {
         let before = self.exponents();
-        let centres = self.classes.absorb(other, indices);
+        let result = change(&mut self.classes);
         let changes: Vec<i32> =
             before.iter().zip(self.exponents()).map(|(from, to)| from - to).collect();
         if changes.iter().any(|&change| change != 0) {
             self.scatter.iter_mut().for_each(|scatter| scatter.rescale(&changes));
         }
-        centres
+        result
     }
 
     /// Each row that has weight, after the matrix to which it belongs.

@@ -2,11 +2,13 @@
 //!
 //! Without shrinkage, leaving a row out moves one mean and takes a matrix of rank one from one
 //! scatter, so its distances follow from those of the whole fit (Sherman and Morrison). With
-//! shrinkage every variance of the target moves too, and each row needs a fit of its own.
+//! shrinkage every variance of the target moves too, which `downdates` follows. A row that neither
+//! can serve gets a fit of its own.
 
 use std::ops::Range;
 
 use super::class_moments::{ClassMoments, Label};
+use super::downdates::{Downdates, LEAST_SHARE};
 use super::means::Batch;
 use super::model::{Discriminant, Model, Solution};
 use super::options::FitOptions;
@@ -23,9 +25,6 @@ use crate::memory::try_zeros;
 use crate::route::Route;
 use crate::simd::*;
 
-/// A row without which less than this share of the determinant is left gets a fit of its own, since
-/// the update would lose its digits.
-const LEAST_SHARE: f64 = 1e-3;
 /// The rows on which a model is compared with the fit to the given data.
 const PROBE_ROWS: usize = 32;
 /// The relative difference of scores up to which they are the same model.
@@ -37,7 +36,8 @@ impl<D: Discriminant, L: Label> Model<D, L> {
     /// The probabilities of each row of `x` under the model of the other rows, with this model's
     /// priors, one row after another. `x`, `y` and `options` must be those of its fit.
     ///
-    /// Without shrinkage it costs about two fits; with it, one solve for each row.
+    /// Without shrinkage it costs about two fits; with it, one Cholesky factorisation for each row and
+    /// covariance.
     ///
     /// ```
     /// use kernalign::discriminant::{FitOptions, LdaModel};
@@ -68,11 +68,14 @@ impl Rule {
         let (priors, moments, classes) =
             Model::<D, L>::solve_rows(x, y, options, |problem, solution, batch| {
                 self.ensure_same(&solution.rule, x)?;
-                match Route::LeaveOneOutUpdates.take_if(!problem.is_shrunk()) {
-                    true => {
-                        Updates::new(problem, &solution)?.write(&solution.rule, batch, &mut out)?
-                    }
-                    false => out.fill(f64::NAN),
+                let can_downdate =
+                    problem.is_shrunk() && Downdates::can_serve(problem, &solution.kept);
+                if Route::LeaveOneOutUpdates.take_if(!problem.is_shrunk()) {
+                    Updates::new(problem, &solution)?.write(&solution.rule, batch, &mut out)?;
+                } else if Route::ShrunkLeaveOneOut.take_if(can_downdate) {
+                    Downdates::new(problem, &solution.kept)?.write(batch, &mut out)?;
+                } else {
+                    out.fill(f64::NAN);
                 }
                 Ok(problem.priors.clone())
             })?;

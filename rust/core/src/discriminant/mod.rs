@@ -22,6 +22,7 @@ mod scoring;
 
 // Fitting.
 mod covariance;
+mod downdates;
 mod lda;
 mod leave_one_out;
 mod model;
@@ -32,11 +33,17 @@ mod redundancy;
 mod remainders;
 mod wide;
 
+// LDA of a kernel's features.
+mod ridge;
+mod tempered;
+
 pub use class_moments::{ClassMoments, Label};
 pub use lda::{LdaModel, LinearTerms};
 pub use model::{Discriminant, Model};
 pub use options::{FitOptions, Shrinkage};
 pub use qda::{QdaModel, QuadraticTerms};
+pub use ridge::{Ridge, best_ridge};
 pub use rule::{Quantity, Rule};
+pub use tempered::TemperedLda;
 
 pub use crate::state::State;

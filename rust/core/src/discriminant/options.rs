@@ -6,6 +6,10 @@ use std::fmt::Debug;
 use crate::error::{Error, Result, ensure_equal};
 use crate::estimator::Estimator;
 
+/// A spherical λ bounds the condition number by 1/λ, so from here on the weakest direction keeps nine
+/// digits.
+const LEAST_SWAMPING_AMOUNT: f64 = 5e-8;
+
 /// How a covariance Σ is replaced by (1 - λ)·Σ + λ·target.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
@@ -20,6 +24,14 @@ pub enum Shrinkage {
     IfSingular,
     /// λ from 0 to 1, toward the identity, which depends on the units. No column is dropped.
     Identity(f64),
+    /// Toward a multiple of the identity that is at least about the covariance's trace. No column is
+    /// dropped.
+    Spherical {
+        /// λ, from 0 to 1.
+        amount: f64,
+        /// The multiple.
+        variance: f64,
+    },
 }
 
 /// How to fit a discriminant.
@@ -62,14 +74,41 @@ impl Default for FitOptions<'_> {
 impl Shrinkage {
     /// Fails unless λ lies between 0 and 1.
     pub fn checked(self) -> Result<Self> {
-        match self {
-            Self::Fixed(amount) | Self::Identity(amount) if !(0.0..=1.0).contains(&amount) => {
-                let complaint = format!("must lie between 0 and 1, but is {amount}");
-                Err(Error::InvalidOption { option: "shrinkage", complaint })
+        let refuse = |complaint| Err(Error::InvalidOption { option: "shrinkage", complaint });
+        match (self, self.amount()) {
+            (_, Some(amount)) if !(0.0..=1.0).contains(&amount) => {
+                refuse(format!("must lie between 0 and 1, but is {amount}"))
             }
-            Self::Identity(0.0) => Ok(Self::Fixed(0.0)),
+            (Self::Spherical { variance, .. }, _) if !(variance > 0.0 && variance.is_finite()) => {
+                refuse(format!("needs a positive variance, but has {variance}"))
+            }
+            (_, Some(0.0)) => Ok(Self::Fixed(0.0)),
             _ => Ok(self),
         }
+    }
+
+    /// λ, unless the data choose it.
+    pub(super) fn amount(self) -> Option<f64> {
+        match self {
+            Self::Fixed(amount) | Self::Identity(amount) | Self::Spherical { amount, .. } => {
+                Some(amount)
+            }
+            Self::Auto | Self::IfSingular => None,
+        }
+    }
+
+    /// The variance of every column in the target, unless that follows the data.
+    pub(super) fn sphere(self) -> Option<f64> {
+        match self {
+            Self::Identity(_) => Some(1.0),
+            Self::Spherical { variance, .. } => Some(variance),
+            _ => None,
+        }
+    }
+
+    /// Whether sums of products give an accurate inverse, however dependent the columns are.
+    pub(super) fn swamps_rounding(self) -> bool {
+        matches!(self, Self::Spherical { amount, .. } if amount >= LEAST_SWAMPING_AMOUNT)
     }
 }
 

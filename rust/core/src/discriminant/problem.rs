@@ -90,8 +90,8 @@ impl<'a> Problem<'a> {
         for (total, &offset) in total.iter_mut().zip(&pooled.offsets) {
             *total = variance_above_rounding(*total / divisor, offset);
         }
-        let target = |col: usize| match shrinkage {
-            Shrinkage::Identity(_) => scales[col].powi(2),
+        let target = |col: usize| match shrinkage.sphere() {
+            Some(variance) => variance * scales[col] * scales[col],
             _ if pooled.variances[col] > 0.0 => pooled.variances[col],
             _ => total[col],
         };
@@ -159,7 +159,8 @@ impl<'a> Problem<'a> {
             return Ok(Inverse::Wide(inverse));
         }
         let tolerance = if self.sums.is_rounded { Tolerance::Coarse } else { Tolerance::Fine };
-        self.factor(covariance, columns, shrinkage, tolerance, true).map(Inverse::Square)
+        let needs_digits = !self.shrinkage.swamps_rounding();
+        self.factor(covariance, columns, shrinkage, tolerance, needs_digits).map(Inverse::Square)
     }
 
     /// The shrinkage λ for the given `columns` of a covariance, whose `rows` may be at hand.
@@ -169,20 +170,13 @@ impl<'a> Problem<'a> {
         columns: &[usize],
         rows: Option<&RowProducts<'_>>,
     ) -> Result<f64> {
-        if let Shrinkage::Fixed(amount) | Shrinkage::Identity(amount) = self.shrinkage {
+        if let Some(amount) = self.shrinkage.amount() {
             return Ok(amount);
         }
-        // Chen, Wiesel, Eldar and Hero (2010), on columns scaled so that the target is the identity.
-        let (mut trace, mut squares, mut distance) = (0.0, 0.0, 0.0);
-        for variance in columns.iter().map(|&col| covariance.variances[col] / self.target[col]) {
-            trace += variance;
-            squares += variance.powi(2);
-            distance += (variance - 1.0).powi(2);
-        }
-        if trace == 0.0 {
-            return Ok(1.0);
-        }
+        let variances = columns.iter().map(|&col| covariance.variances[col] / self.target[col]);
+        let squares: f64 = variances.clone().map(|variance| variance.powi(2)).sum();
         let off_diagonal = match rows {
+            _ if variances.clone().all(|variance| variance == 0.0) => 0.0,
             Some(rows) => (rows.sum_squares() - squares).max(0.0),
             None => {
                 let varying = columns.iter().filter(|&&col| covariance.variances[col] > 0.0);
@@ -197,8 +191,7 @@ impl<'a> Problem<'a> {
                 2.0 * varying.iter().enumerate().map(of_row).sum::<f64>()
             }
         };
-        let error = squares + off_diagonal + trace * trace;
-        Ok((error / ((covariance.degrees_of_freedom + 1.0) * (distance + off_diagonal))).min(1.0))
+        Ok(oracle_shrinkage(variances, off_diagonal, covariance.degrees_of_freedom))
     }
 
     /// Factors the given ascending columns of a covariance, shrunk by `shrinkage`: from its sums of
@@ -260,6 +253,26 @@ impl<'a> Problem<'a> {
             if self.is_shrunk() { Remedy::Other("raise shrinkage") } else { Remedy::Shrink };
         Error::SingularCovariance { problem, class, columns: columns.to_vec(), remedy }
     }
+}
+
+/// The λ of Chen, Wiesel, Eldar and Hero (2010), from a covariance's diagonal and the sum of its other
+/// squares, on columns scaled so that the target is the identity.
+pub(super) fn oracle_shrinkage(
+    variances: impl Iterator<Item = f64>,
+    off_diagonal: f64,
+    degrees_of_freedom: f64,
+) -> f64 {
+    let (mut trace, mut squares, mut distance) = (0.0, 0.0, 0.0);
+    for variance in variances {
+        trace += variance;
+        squares += variance.powi(2);
+        distance += (variance - 1.0).powi(2);
+    }
+    if trace == 0.0 {
+        return 1.0;
+    }
+    let error = squares + off_diagonal + trace * trace;
+    (error / ((degrees_of_freedom + 1.0) * (distance + off_diagonal))).min(1.0)
 }
 
 /// Whether a fit stopped only for want of digits: a covariance seemed singular, with no column to blame.

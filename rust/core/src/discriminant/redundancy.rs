@@ -4,7 +4,6 @@
 //! would make all columns look alike.
 
 use super::covariance::{CovarianceFactor, Tolerance};
-use super::options::Shrinkage;
 use super::problem::Problem;
 use crate::error::{Error, Result};
 use crate::exec::checkpoint;
@@ -27,7 +26,7 @@ impl Problem<'_> {
     pub fn select_columns(&self) -> Result<Selection> {
         let cols = self.sums.cols();
         let only = |kept| Ok(Selection { kept, separating: Vec::new(), pooled: None });
-        if let Shrinkage::Identity(_) = self.shrinkage {
+        if self.shrinkage.sphere().is_some() {
             return only((0..cols).collect());
         }
         let varying: Vec<usize> = (0..cols).filter(|&col| self.total[col] > 0.0).collect();

@@ -8,6 +8,7 @@
 //! | `linear_map` | a fixed matrix times centred rows | predictions of LDA and QDA |
 //! | `solve` | forward substitution on a packed block | Nyström features |
 //! | `multiply`, `cholesky`, `eigen` | small whole matrices, through faer | fits and spectra |
+//! | `tridiagonal` | a basis that makes a symmetric matrix tridiagonal, through faer | many ridges at once |
 //! | `householder` | QR, passing over dependent columns | nearly dependent columns in LDA and QDA |
 //! | `tall` | products by blocks of rows, through faer | regressions on confounders |
 //!
@@ -25,6 +26,7 @@ mod panels;
 mod product;
 mod solve;
 mod tall;
+mod tridiagonal;
 
 pub(crate) use cholesky::{Dependent, Whitening, is_positive_definite};
 pub(crate) use eigen::{symmetric_eigen, symmetric_eigenvalues};
@@ -40,6 +42,7 @@ pub(crate) use solve::Triangular;
 pub(crate) use tall::{
     Tall, add_lower_gram, add_product, sum_over_blocks, times, times_lower_transposed,
 };
+pub(crate) use tridiagonal::Tridiagonal;
 
 #[cfg(test)]
 mod against_faer;
