@@ -190,7 +190,7 @@ fn best_ridge(
     let (features, codes) = (features.matrix("the features"), codes.as_slice()?);
     let found = run(py, SILENT, || {
         let labels = kernalign::Labels::from_integers(codes)?;
-        kernalign::discriminant::best_ridge(features, &labels, &ridges)
+        kernalign::discriminant::choose_ridge(features, &labels, &ridges)
     })?;
     Ok((found.error, found.ridge, found.variance))
 }

@@ -42,7 +42,7 @@ pub use lda::{LdaModel, LinearTerms};
 pub use model::{Discriminant, Model};
 pub use options::{FitOptions, Shrinkage};
 pub use qda::{QdaModel, QuadraticTerms};
-pub use ridge::{Ridge, best_ridge};
+pub use ridge::{RidgeChoice, choose_ridge};
 pub use rule::{Quantity, Rule};
 pub use tempered::TemperedLda;
 

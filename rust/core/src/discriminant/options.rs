@@ -6,7 +6,7 @@ use std::fmt::Debug;
 use crate::error::{Error, Result, ensure_equal};
 use crate::estimator::Estimator;
 
-/// A spherical λ bounds the condition number by 1/λ, so from here on the weakest direction keeps nine
+/// A spherical λ bounds the condition number by 1/λ, so from here on the weakest direction keeps eight
 /// digits.
 const LEAST_SWAMPING_AMOUNT: f64 = 5e-8;
 

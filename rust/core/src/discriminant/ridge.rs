@@ -20,10 +20,10 @@ const TASK_ROWS: usize = 192;
 /// The rows whose leverages are summed together, in registers.
 const STRIP: usize = 32;
 
-/// The outcome of [`best_ridge`].
+/// The outcome of [`choose_ridge`].
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
-pub struct Ridge {
+pub struct RidgeChoice {
     /// What is added to each variance, as a share of `variance`.
     pub ridge: f64,
     /// The leave-one-out squared error, as a share of the indicators' variance: about 1 for useless
@@ -36,17 +36,17 @@ pub struct Ridge {
 /// The one of `ridges` under which a regression on `features` predicts left-out labels best.
 ///
 /// ```
-/// use kernalign::discriminant::best_ridge;
+/// use kernalign::discriminant::choose_ridge;
 /// use kernalign::{Labels, Matrix};
 ///
 /// let features = Matrix::row_major(&[0.0, 0.1, 0.0, 0.9, 1.0, 1.0], 6, 1)?;
-/// let useful = best_ridge(features, &Labels::new([0, 0, 0, 1, 1, 1]), &[0.001, 1.0])?;
-/// let useless = best_ridge(features, &Labels::new([0, 1, 0, 1, 0, 0]), &[0.001, 1.0])?;
+/// let useful = choose_ridge(features, &Labels::new([0, 0, 0, 1, 1, 1]), &[0.001, 1.0])?;
+/// let useless = choose_ridge(features, &Labels::new([0, 1, 0, 1, 0, 0]), &[0.001, 1.0])?;
 /// assert!(useful.ridge == 0.001 && useful.error < 0.05);
 /// assert!(useless.ridge == 1.0 && useless.error > 1.0);
 /// # Ok::<(), kernalign::Error>(())
 /// ```
-pub fn best_ridge(features: Matrix<'_>, labels: &Labels, ridges: &[f64]) -> Result<Ridge> {
+pub fn choose_ridge(features: Matrix<'_>, labels: &Labels, ridges: &[f64]) -> Result<RidgeChoice> {
     let (n, rank, codes) = (features.rows, features.cols, labels.codes());
     ensure_equal(n, codes.len(), || "each row of the features needs one label".into())?;
     features.ensure_dense("the input of a discriminant")?;
@@ -115,11 +115,12 @@ pub fn best_ridge(features: Matrix<'_>, labels: &Labels, ridges: &[f64]) -> Resu
         },
         |_, part: Vec<f64>| add_to(&mut errors, &part),
     )?;
-    let mut best = Ridge { ridge: ridges[0], error: f64::INFINITY, variance: total / n as f64 };
+    let mut best =
+        RidgeChoice { ridge: ridges[0], error: f64::INFINITY, variance: total / n as f64 };
     for (&ridge, error) in ridges.iter().zip(errors) {
         let error = error / (n as f64 * (1.0 - dot(&shares, &shares)));
         if error < best.error {
-            best = Ridge { ridge, error, ..best };
+            best = RidgeChoice { ridge, error, ..best };
         }
     }
     Ok(best)

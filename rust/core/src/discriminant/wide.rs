@@ -63,12 +63,11 @@ impl<'a> RowProducts<'a> {
         }
         let stride = vectorize!(simd => padded::<f64, _>(simd, rows));
         let mut products = try_zeros::<f64>(stride, stride)?;
-        let task_cols = cols.div_ceil(MAX_TASKS).max(rows).next_multiple_of(4 * DEPTH);
+        let task_cols = cols.div_ceil(MAX_TASKS).next_multiple_of(4 * DEPTH);
         let tasks = if rows == 0 { 0 } else { cols.div_ceil(task_cols) };
         Job { tasks, cycles: (rows * rows / 16 + 2 * rows) as f64 * cols as f64 }.fold(
-            |(block, panels): &mut (Aligned<f64>, Panels<f64>), task| {
-                let mut total = Aligned::default();
-                let sums = total.try_reserve(stride * stride)?;
+            |(block, panels, sums): &mut (Aligned<f64>, Panels<f64>, Aligned<f64>), task| {
+                let sums = sums.try_reserve(stride * stride)?;
                 for (index, part) in blocks(nth_block(task, task_cols, cols), DEPTH).enumerate() {
                     checkpoint()?;
                     let block = block.try_reserve(rows * part.len())?;
@@ -84,12 +83,11 @@ impl<'a> RowProducts<'a> {
                     let out = Output { values: sums, stride, accumulate: index > 0, upper_only: true };
                     product(Dot, &*panels, &*panels, out);
                 }
-                Ok(total)
+                let mut copy = try_zeros(stride, stride)?;
+                copy.copy_from_slice(sums);
+                Ok(copy)
             },
-            |_, sums: Aligned<f64>| vectorize!(_ => for row in 0..rows {
-                let upper = row * (stride + 1)..row * stride + rows;
-                add_to(&mut products[upper.clone()], &sums[upper]);
-            }),
+            |_, sums: Vec<f64>| vectorize!(_ => add_to(&mut products, &sums)),
         )?;
         Ok(Self {
             scatter,
