@@ -6,8 +6,8 @@ use std::sync::Mutex;
 use crate::error::Result;
 use crate::exec::{Job, Progress, checkpoint};
 use crate::features::{Lanes, RowSource};
-use crate::linalg::{DEPTH, Dot, Output, Panels, padded, product};
-use crate::matrix::{blocks, nth_block};
+use crate::linalg::{Axis, DEPTH, Dot, Output, PANEL, Panels, padded, product};
+use crate::matrix::{Matrix, blocks, nth_block};
 use crate::memory::{ensure_fits, try_zeros};
 use crate::scalar::{Precision, Real};
 use crate::simd::*;
@@ -19,6 +19,8 @@ const TILE: usize = 192;
 const MAX_COPIED_ENTRIES: usize = 1 << 16;
 /// A chunk of this many rows is summed in working precision, and the chunks are added up in `f64`.
 const CHUNK_ROWS: usize = 8 * DEPTH;
+/// Fewer narrow sets than this gain nothing from being packed as one.
+pub(crate) const MIN_SIDE_BY_SIDE: usize = 6;
 
 /// Some columns of a set of features.
 #[derive(Clone)]
@@ -33,10 +35,76 @@ impl<'a> Columns<'a> {
     }
 }
 
+/// What [`co_moments`] multiplies.
+pub(crate) trait ColumnSet: Sync {
+    fn rows(&self) -> usize;
+
+    fn width(&self) -> usize;
+
+    /// Packs some rows, with a lane for each column.
+    fn pack<T: Real>(&self, rows: Range<usize>, out: &mut Panels<T>, spare: &mut Aligned<T>);
+}
+
+impl ColumnSet for Columns<'_> {
+    fn rows(&self) -> usize {
+        self.features.rows()
+    }
+
+    fn width(&self) -> usize {
+        self.range.len()
+    }
+
+    fn pack<T: Real>(&self, rows: Range<usize>, out: &mut Panels<T>, _: &mut Aligned<T>) {
+        self.features.pack(Lanes::Columns, rows, self.range.clone(), out);
+    }
+}
+
+/// Several sets side by side. Apart, narrow ones would leave most lanes of a product empty.
+impl ColumnSet for Vec<Columns<'_>> {
+    fn rows(&self) -> usize {
+        self[0].rows()
+    }
+
+    fn width(&self) -> usize {
+        self.iter().map(Columns::width).sum()
+    }
+
+    fn pack<T: Real>(&self, rows: Range<usize>, out: &mut Panels<T>, spare: &mut Aligned<T>) {
+        if let [only] = &self[..] {
+            return only.pack(rows, out, spare);
+        }
+        let (stride, mut first) = (rows.len().next_multiple_of(PANEL), 0);
+        let columns = spare.reserve(self.width() * stride);
+        for Columns { features, range } in self {
+            features.pack(Lanes::Rows, rows.clone(), range.clone(), out);
+            out.unpack_steps(&mut columns[first * stride..], stride);
+            first += range.len();
+        }
+        let along = Axis { range: 0..rows.len(), stride: 1, subset: None };
+        out.pack(columns, &Axis { range: 0..first, stride, subset: None }, &along);
+    }
+}
+
+/// The dot product of each two `vectors` of one length, in the upper triangle of a row-major matrix.
+pub(crate) fn dot_products(vectors: &[&[f64]]) -> Result<Vec<f64>> {
+    let (count, n) = (vectors.len(), vectors[0].len());
+    if count < MIN_SIDE_BY_SIDE || n == 0 {
+        let mut products = try_zeros(count, count)?;
+        for i in 0..count {
+            (i..count).for_each(|j| products[i * count + j] = dot(vectors[i], vectors[j]));
+        }
+        return Ok(products);
+    }
+    let columns = vectors.iter().map(|vector| Matrix::strided(vector, n, 1, 1));
+    let sources: Vec<_> = columns.map(RowSource::raw).collect();
+    let all: Vec<_> = sources.iter().map(Columns::all).collect();
+    Ok(co_moments(&[all], &[(0, 0)], Precision::Double)?.remove(0))
+}
+
 /// AᵀB, row-major, for each pair (A, B) of indices into `sets`, which all have the same rows.
 /// A set paired with itself gets only its upper triangle, and zeros below.
 pub(crate) fn co_moments(
-    sets: &[Columns<'_>],
+    sets: &[impl ColumnSet],
     pairs: &[(usize, usize)],
     precision: Precision,
 ) -> Result<Vec<Vec<f64>>> {
@@ -46,8 +114,8 @@ pub(crate) fn co_moments(
     }
 }
 
-fn co_moments_in<T: Real>(sets: &[Columns<'_>], pairs: &[(usize, usize)]) -> Result<Vec<Vec<f64>>> {
-    let n = sets[0].features.rows();
+fn co_moments_in<T: Real>(sets: &[impl ColumnSet], pairs: &[(usize, usize)]) -> Result<Vec<Vec<f64>>> {
+    let n = sets[0].rows();
     let tiling = Tiling::new(sets, pairs);
     if tiling.entries > MAX_COPIED_ENTRIES {
         return tiling.sum::<T>(0..n, true, &mut Vec::new());
@@ -66,8 +134,8 @@ fn co_moments_in<T: Real>(sets: &[Columns<'_>], pairs: &[(usize, usize)]) -> Res
 }
 
 /// The results of one call, cut into tiles.
-struct Tiling<'p> {
-    sets: &'p [Columns<'p>],
+struct Tiling<'p, C> {
+    sets: &'p [C],
     pairs: &'p [(usize, usize)],
     tiles: Vec<Tile>,
     /// The number of entries in all tiles, counting a row as at least one vector.
@@ -81,12 +149,12 @@ struct Tile {
     cols: Range<usize>,
 }
 
-impl<'p> Tiling<'p> {
-    fn new(sets: &'p [Columns<'p>], pairs: &'p [(usize, usize)]) -> Self {
+impl<'p, C: ColumnSet> Tiling<'p, C> {
+    fn new(sets: &'p [C], pairs: &'p [(usize, usize)]) -> Self {
         let mut tiles = Vec::new();
         for (pair, &(a, b)) in pairs.iter().enumerate() {
-            for cols in blocks(0..sets[b].range.len(), TILE) {
-                let height = if a == b { cols.end } else { sets[a].range.len() };
+            for cols in blocks(0..sets[b].width(), TILE) {
+                let height = if a == b { cols.end } else { sets[a].width() };
                 tiles.extend(blocks(0..height, TILE).map(|rows| Tile {
                     pair,
                     rows,
@@ -104,7 +172,7 @@ impl<'p> Tiling<'p> {
     }
 
     fn width(&self, set: usize) -> usize {
-        self.sets[set].range.len()
+        self.sets[set].width()
     }
 
     /// The results over `rows`, chunk by chunk. If `parallel`, threads share out each chunk.
@@ -118,7 +186,7 @@ impl<'p> Tiling<'p> {
         let sets = self.sets;
         let totals = self.pairs.iter().map(|&(a, b)| try_zeros(self.width(a), self.width(b)));
         let mut totals = totals.collect::<Result<Vec<Vec<f64>>>>()?;
-        let columns = sets.iter().map(|set| set.range.len()).sum();
+        let columns = sets.iter().map(C::width).sum();
         ensure_fits::<f64>(columns, rows.len().min(CHUNK_ROWS))?;
         // Each result has a lock for each band of tiles.
         let bands = totals.iter_mut().zip(self.pairs).map(|(total, &(_, b))| {
@@ -131,11 +199,11 @@ impl<'p> Tiling<'p> {
             checkpoint()?;
             let cycles = if parallel { self.cycles(chunk.len()) } else { 0.0 };
             packed.resize_with(chunk.len().div_ceil(DEPTH) * sets.len(), Panels::default);
-            Job::each_mut(packed.iter_mut(), cycles, |(), index, panels| {
+            Job::each_mut(packed.iter_mut(), cycles, |spare, index, panels| {
                 let set = &sets[index % sets.len()];
                 let block = nth_block(index / sets.len(), DEPTH, chunk.len());
                 let rows = chunk.start + block.start..chunk.start + block.end;
-                set.features.pack(Lanes::Columns, rows, set.range.clone(), panels);
+                set.pack(rows, panels, spare);
                 Ok(())
             })?;
             Job { tasks: self.tiles.len(), cycles }.run(|values, index| {

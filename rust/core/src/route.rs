@@ -16,6 +16,8 @@ pub(crate) enum Route {
     Factors,
     /// Those products follow the non-zeros of sparse rows.
     SparseProducts,
+    /// Many narrow factors lie side by side in one product.
+    SharedProduct,
     /// Operands that have no factor of their own got one that is exact to rounding error.
     ExactFactors,
     /// Unbiased sums from factors, with their few largest rows set apart.

@@ -75,7 +75,7 @@ impl SampleSums {
             let reducer = SumBlocks { operand: &operands[0], samples: samples.codes(), further };
             let mut sums = sweep(&grid, &reducer, Self::zeros(samples)?)?;
             sums.all.cols.clone_from(&sums.all.rows);
-            Ok(Sums { cross: vec![0.0], operands: vec![found.insert(sums).all.clone()] })
+            Ok(Sums::new(vec![0.0], vec![found.insert(sums).all.clone()]))
         };
         let largest = |operands: &[Conditioned<'_>], _| operands[0].largest_entry(request.centring);
         let (mut sums, mut operands) = settle(std::slice::from_ref(k), request, pass, largest)?;

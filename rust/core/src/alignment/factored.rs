@@ -11,6 +11,7 @@ use crate::exec::Job;
 use crate::gram::{Factor, Gram};
 use crate::lowrank::with_exact_factors;
 use crate::memory::ensure_fits;
+use crate::moments::dot_products;
 use crate::route::Route;
 use crate::scalar::Precision;
 use crate::simd::dot;
@@ -103,8 +104,10 @@ pub(super) fn sums(
             None => products.compute(n, precision)?,
         };
         let norm = |i: usize| (!skips_norm(i)).then_some(cross[i * count + i]);
-        let operands = (0..count).map(|i| own_sums(grams[i], factors[i], norm(i), request));
-        let operands = operands.collect::<Result<Vec<_>>>()?;
+        // A wide factor keeps all threads busy by itself.
+        let narrow = factors.iter().filter(|factor| unbiased && factor.width() <= NARROW).count();
+        let operands = Job { tasks: count, cycles: 4.0 * (n * narrow) as f64 }
+            .collect(|(), i| own_sums(grams[i], factors[i], norm(i), request))?;
         // Where the noise is known, a norm is either above it or zero.
         let keeps_digits = |own: &OperandSums| {
             (!unbiased || own.noise > 0.0)
@@ -112,20 +115,18 @@ pub(super) fn sums(
                     <= max_cancellation * own.norm(request.centring)
         };
         if cross.iter().all(|product| product.is_finite()) && operands.iter().all(keeps_digits) {
-            let cycles = (count * count) as f64 * operands[0].diagonal.len() as f64 / 8.0;
-            Job::each_mut(cross.chunks_exact_mut(count), cycles, |(), i, row| {
-                for j in (i + 1..count).filter(|&j| pairs.include(i, j)) {
-                    row[j] -= dot(&operands[i].diagonal, &operands[j].diagonal);
-                }
-                Ok(())
-            })?;
+            // The row sums of a centred matrix are minus its diagonal.
+            let lines = dot_products(&Vec::from_iter(operands.iter().map(|own| &own.diagonal[..])))?;
+            for (i, j) in pairs.among(count).filter(|(i, j)| i != j) {
+                cross[i * count + j] -= lines[i * count + j];
+            }
             let product = || operands[0].inner(&operands[1], cross[1], request.centring).abs();
             if judges_product
-                && dot(&operands[0].diagonal, &operands[1].diagonal) > max_cancellation * product()
+                && lines[1] > max_cancellation * product()
             {
                 return sums(grams, pairs, Request { norms: true, ..request }, cycles);
             }
-            return Ok(Some(Sums { cross, operands }));
+            return Ok(Some(Sums { cross, operands, lines }));
         }
     }
     Ok(None)

@@ -64,7 +64,7 @@ pub(super) fn sums(
     }
     let cross = own.cross(other, |row| row)? - dot(&operands[0].diagonal, &operands[1].diagonal);
     Route::Lattice.taken();
-    Ok(Some(Sums { cross: vec![0.0, cross, 0.0, 0.0], operands }))
+    Ok(Some(Sums::new(vec![0.0, cross, 0.0, 0.0], operands)))
 }
 
 /// The first of the `lattices`, and the other operand as its partner.

@@ -90,7 +90,7 @@ pub(super) fn sums(
         operands.push(OperandSums { exponent: grams[i].exponent(), ..own });
     }
     Route::Outliers.taken();
-    Ok(Some((Sums { cross, operands }, sides)))
+    Ok(Some((Sums::new(cross, operands), sides)))
 }
 
 impl SplitFeatures {

@@ -1,11 +1,12 @@
 //! The inner products between centred operands, and the scores that follow from them.
 
 use super::pairs::Pairs;
-use super::sums::{Centring, Sums};
+use super::sums::{Centring, Sums, u_centred};
 use crate::error::{Error, Result};
 use crate::exec::Job;
 use crate::gram::Gram;
 use crate::scalar::times_power_of_two;
+use crate::simd::sum;
 
 /// A normalised score, with the two parts of its fraction.
 ///
@@ -45,19 +46,27 @@ fn root_of_product([a, b]: [f64; 2]) -> f64 {
 impl<'g> Products<'g> {
     /// From the `sums` of `grams`.
     pub(super) fn new(
-        Sums { cross, operands }: &Sums,
+        Sums { cross, operands, lines }: &Sums,
         grams: &[&Gram<'g>],
         pairs: Pairs,
         centring: Centring,
     ) -> Result<Self> {
         let (count, mut scaled) = (operands.len(), cross.clone());
         let norms: Vec<f64> = operands.iter().map(|own| own.norm_above_noise(centring)).collect();
+        let has_lines = centring == Centring::Unbiased && !lines.is_empty();
+        let totals = operands.iter().filter(|_| has_lines).map(|own| own.lines());
+        let totals: Vec<f64> = totals.map(|([rows, _], sign)| sign * sum(rows)).collect();
+        let n = operands[0].n as f64;
+        let inner = |i: usize, j: usize, entries| match has_lines {
+            true => u_centred(entries, 2.0 * lines[i * count + j], totals[i] * totals[j], n),
+            false => operands[i].inner(&operands[j], entries, centring),
+        };
         let cycles = (count * count) as f64 * operands[0].diagonal.len() as f64 / 8.0;
         Job::each_mut(scaled.chunks_exact_mut(count), cycles, |(), i, row| {
             for j in i + 1..count {
                 let wanted = pairs.include(i, j) && norms[i] != 0.0 && norms[j] != 0.0;
                 row[j] =
-                    if wanted { operands[i].inner(&operands[j], row[j], centring) } else { 0.0 };
+                    if wanted { inner(i, j, row[j]) } else { 0.0 };
             }
             row[i] = norms[i];
             Ok(())

@@ -57,7 +57,7 @@ pub(super) fn sums(
 ) -> Result<Option<Sums>> {
     let (n, count, others) = (grams[0].n(), grams.len(), unsorted(grams));
     let operands = vec![OperandSums::default(); count];
-    let mut sums = Sums { cross: try_zeros(count, count)?, operands };
+    let mut sums = Sums::new(try_zeros(count, count)?, operands);
     if !others.is_empty() {
         let theirs: Vec<_> = others.iter().map(|&index| grams[index]).collect();
         let pairs = match pairs {

@@ -77,6 +77,9 @@ pub(super) struct Sums {
     /// Row-major. For a wanted pair with i < j, entry (i, j) is Σ K′·L′ off the diagonal.
     pub cross: Vec<f64>,
     pub operands: Vec<OperandSums>,
+    /// Laid out alike, the dot products of the row sums of symmetric operands, if a route found them
+    /// all at once.
+    pub lines: Vec<f64>,
 }
 
 /// One operand's own sums. An empty vector stands for zeros.
@@ -102,13 +105,17 @@ pub(crate) struct OperandSums {
 }
 
 impl Sums {
+    pub fn new(cross: Vec<f64>, operands: Vec<OperandSums>) -> Self {
+        Self { cross, operands, lines: Vec::new() }
+    }
+
     /// Those of `count` operands of `n` rows, before any tile is added.
     pub fn zeros(n: usize, count: usize) -> Result<Self> {
         // Three vectors an operand, and room for the margins and offsets of two operands.
         ensure_fits::<f64>(n, 3 * count + 9)?;
         let [rows, cols, diagonal] = [(); 3].map(|()| vec![0.0; n]);
         let zeros = OperandSums { n, rows, cols, diagonal, ..OperandSums::default() };
-        Ok(Self { cross: try_zeros(count, count)?, operands: vec![zeros; count] })
+        Ok(Self::new(try_zeros(count, count)?, vec![zeros; count]))
     }
 
     /// After a pass over mirrored windows, which adds to the row sums alone.

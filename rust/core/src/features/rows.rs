@@ -15,6 +15,8 @@ use crate::simd::*;
 
 /// Rows per packed block: whole panels on every instruction set.
 const BLOCK_ROWS: usize = 64;
+/// Narrow rows come in larger blocks, of about this many entries.
+const BLOCK_ENTRIES: usize = 2048;
 const TASK_ENTRIES: usize = 1 << 17;
 
 /// Features written out, row by row.
@@ -85,9 +87,10 @@ impl<'a> RowSource<'a> {
 
     fn write_columns<T: Real>(&self, cols: Range<usize>, values: &mut [T]) -> Result<()> {
         let (n, width) = (self.rows(), cols.len());
-        let blocks = values.chunks_mut(BLOCK_ROWS * width);
+        let height = block_rows(width);
+        let blocks = values.chunks_mut(height * width);
         Job::each_mut(blocks, 2.0 * (n * width) as f64, |panels: &mut Panels<f64>, block, out| {
-            self.pack(Lanes::Rows, nth_block(block, BLOCK_ROWS, n), cols.clone(), panels);
+            self.pack(Lanes::Rows, nth_block(block, height, n), cols.clone(), panels);
             panels.unpack(out);
             Ok(())
         })
@@ -149,25 +152,29 @@ impl<'a> RowSource<'a> {
     /// Has `add` visit every packed block with its first column and the totals of its rows.
     fn per_row(&self, add: impl Fn(&Panels<f64>, usize, &mut [f64]) + Sync) -> Result<Vec<f64>> {
         let (n, d) = (self.rows(), self.cols());
-        let task_rows = TASK_ENTRIES.div_ceil(d).next_multiple_of(BLOCK_ROWS);
+        let task_rows = task_rows(d);
         ensure_fits::<f64>(n, 2)?;
-        let mut totals = Vec::with_capacity(n);
-        Job { tasks: n.div_ceil(task_rows), cycles: 2.0 * n as f64 * d as f64 }.fold(
-            |panels: &mut Panels<f64>, task| {
-                checkpoint()?;
-                let mut totals = Vec::new();
-                for rows in blocks(nth_block(task, task_rows, n), BLOCK_ROWS) {
-                    let mut block = [0.0; BLOCK_ROWS];
-                    for cols in blocks(0..d, DEPTH) {
-                        self.pack(Lanes::Rows, rows.clone(), cols.clone(), panels);
-                        add(panels, cols.start, &mut block);
-                    }
-                    totals.extend_from_slice(&block[..rows.len()]);
+        let mut totals = try_zeros(n.next_multiple_of(BLOCK_ROWS), 1)?;
+        let cycles = 2.0 * n as f64 * d as f64;
+        Job::each_mut(totals.chunks_mut(task_rows), cycles, |panels, task, totals| {
+            checkpoint()?;
+            for rows in blocks(nth_block(task, task_rows, n), block_rows(d)) {
+                for cols in blocks(0..d, DEPTH) {
+                    self.pack(Lanes::Rows, rows.clone(), cols.clone(), panels);
+                    add(panels, cols.start, &mut totals[rows.start - task * task_rows..]);
                 }
-                Ok(totals)
-            },
-            |_, part| totals.extend(part),
-        )?;
+            }
+            Ok(())
+        })?;
+        totals.truncate(n);
         Ok(totals)
     }
+}
+
+fn block_rows(width: usize) -> usize {
+    (BLOCK_ENTRIES / width.max(1) / BLOCK_ROWS).max(1) * BLOCK_ROWS
+}
+
+fn task_rows(width: usize) -> usize {
+    TASK_ENTRIES.div_ceil(width).next_multiple_of(block_rows(width))
 }

@@ -157,6 +157,18 @@ impl<T: Real> Panels<T> {
         }
     }
 
+    /// Writes each step to `out` as a row, padded to whole panels, with `stride` from one to the next.
+    pub fn unpack_steps(&self, out: &mut [T], stride: usize) {
+        vectorize!(simd => {
+            let width = panel_width::<T, _>(simd);
+            for first in (0..self.lanes).step_by(width) {
+                for (step, values) in self.panel(simd, first).chunks_exact(width).enumerate() {
+                    out[step * stride + first..][..width].copy_from_slice(values);
+                }
+            }
+        });
+    }
+
     /// Writes the block to `out` as a row-major `lanes` × `depth` matrix.
     pub fn unpack<U: Real>(&self, out: &mut [U]) {
         let (depth, out) = (self.depth, &mut out[..self.lanes * self.depth]);

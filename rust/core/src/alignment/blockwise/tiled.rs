@@ -83,7 +83,7 @@ impl BlockSums {
             }
             Some(_) => return Err(Error::InvalidInput("a block is empty".into())),
         };
-        let Sums { cross, operands } = two_operands::sums_of_tiles(&grid, [&a, &b])?;
+        let Sums { cross, operands, .. } = two_operands::sums_of_tiles(&grid, [&a, &b])?;
         let [mut k, mut l] = operands.try_into().expect("two operands");
         let mut totals = [cross[1], k.squares, l.squares];
         if split.is_some() {
@@ -104,7 +104,7 @@ impl BlockSums {
             OperandSums::symmetric(k, k_rows, k_diagonal),
             OperandSums::symmetric(l, l_rows, l_diagonal),
         ];
-        Ok(Sums { cross: vec![0.0, cross, 0.0, 0.0], operands })
+        Ok(Sums::new(vec![0.0, cross, 0.0, 0.0], operands))
     }
 }
 
