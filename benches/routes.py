@@ -54,9 +54,9 @@ def with_outlier(*shape: int) -> tuple[Any, Any]:
     return x, y
 
 
-def against_first(*shape: int) -> tuple[Any, Any]:
+def against_first(*shape: int, columns: int = 1) -> tuple[Any, Any]:
     x, y = pair(*shape)
-    return x, y[:, 0].copy()
+    return x, y[:, :columns].copy()
 
 
 def classes(n: int, count: int, seed: int = 1) -> Any:
@@ -140,9 +140,21 @@ CASES = [
     ),
     Case(
         "SkippedNorm",
-        "unbiased linear `hsic`, 10,000 × 500 against one column",
-        partial(against_first, 10_000, 500),
+        "unbiased linear `hsic`, 10,000 × 500 against four columns",
+        partial(against_first, 10_000, 500, columns=4),
         partial(ka.hsic, kernel="linear", unbiased=True),
+    ),
+    Case(
+        "SharedProduct",
+        "`cka_matrix`, 50 layers of 10,000 × 1",
+        lambda: (list(pair(50, 10_000)[0][:, :, None]),),
+        lambda layers: ka.cka_matrix(layers).values,
+    ),
+    Case(
+        "StoredSquares",
+        "`frobenius_norm_sq`, a 3,000² float32 matrix",
+        lambda: (ka.KernelMatrix(*one(3000, 3000, dtype="float32")),),
+        ka.KernelMatrix.frobenius_norm_sq,
     ),
     Case(
         "Sorted",

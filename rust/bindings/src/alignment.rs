@@ -1,11 +1,9 @@
 //! The scores.
 
-use kernalign::plumbing::linear_hsic_in_one_read;
-use kernalign::{AlignmentResult, AlignmentStats, Estimator, Gram, Kernel};
+use kernalign::{AlignmentResult, AlignmentStats, Estimator, Gram};
 use pyo3::prelude::*;
 
 use crate::call::{SILENT, run};
-use crate::gram::Detached::Samples;
 use crate::gram::Operand;
 
 type Pair<'py> = (Operand<'py>, Operand<'py>);
@@ -55,14 +53,7 @@ fn cka(
 #[pyfunction]
 fn hsic(py: Python<'_>, pair: Pair<'_>, unbiased: bool, progress: Option<bool>) -> PyResult<f64> {
     let (a, b) = (pair.0.detach("a"), pair.1.detach("b"));
-    run(py, progress, || {
-        if let (Samples(x, Kernel::Linear), Samples(y, Kernel::Linear), false) = (a, b, unbiased)
-            && let Some(hsic) = linear_hsic_in_one_read(x, y)?
-        {
-            return Ok(hsic);
-        }
-        estimator(unbiased).hsic(&a.gram()?, &b.gram()?)
-    })
+    run(py, progress, || estimator(unbiased).hsic_of_variables(&a.variable()?, &b.variable()?))
 }
 
 #[derive(IntoPyObject)]

@@ -99,7 +99,6 @@ pub mod threads {
 /// What the Python bindings need of the host. Like `blockwise`, it may change in any release.
 #[doc(hidden)]
 pub mod plumbing {
-    pub use crate::alignment::linear_hsic_in_one_read;
     pub use crate::exec::work_alone;
     pub use crate::independence::clustered::{ClusterDraws, cluster_draws};
     pub use crate::memory::{MemoryAlarm, ensure_fits};

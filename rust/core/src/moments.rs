@@ -114,7 +114,10 @@ pub(crate) fn co_moments(
     }
 }
 
-fn co_moments_in<T: Real>(sets: &[impl ColumnSet], pairs: &[(usize, usize)]) -> Result<Vec<Vec<f64>>> {
+fn co_moments_in<T: Real>(
+    sets: &[impl ColumnSet],
+    pairs: &[(usize, usize)],
+) -> Result<Vec<Vec<f64>>> {
     let n = sets[0].rows();
     let tiling = Tiling::new(sets, pairs);
     if tiling.entries > MAX_COPIED_ENTRIES {

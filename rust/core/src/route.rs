@@ -24,8 +24,10 @@ pub(crate) enum Route {
     Outliers,
     /// Unbiased HSIC against a narrow factor, without the norm of the wide one.
     SkippedNorm,
-    /// Linear HSIC against one column, in one read of the samples.
+    /// Linear HSIC against one column or two classes, in one read of the samples.
     OneRead,
+    /// The norm of a stored matrix, without the sums that centring needs.
+    StoredSquares,
     /// Sums from the sorted rows of one column, under the Distance or the Laplacian kernel.
     Sorted,
     /// Sums from the sparse features of one column, under the RBF kernel.

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use crate::alignment::{OneColumn, hsic_in_one_read};
 use crate::error::{Remedy, Result};
-use crate::exec::checkpoint_at;
-use crate::features::SparseCopy;
+use crate::estimator::Estimator;
+use crate::features::{RowSource, SparseCopy};
 use crate::gram::Gram;
 use crate::kernel::{Bandwidth, ClassKernel, Kernel};
 use crate::kernel_matrix::KernelMatrix;
@@ -112,6 +113,42 @@ impl<'a> Variable<'a> {
     }
 }
 
+impl Estimator {
+    /// [`Self::hsic`] of two variables. Under the linear kernel and against one column or two classes, it
+    /// reads samples only once, where a [`Gram`] would first check and centre them.
+    ///
+    /// ```
+    /// use kernalign::{Estimator, Kernel, Matrix, Variable};
+    ///
+    /// let x = Variable::Samples(Matrix::row_major(&[0.0, 2.0, 0.0, 2.0], 4, 1)?, &Kernel::Linear);
+    /// assert_eq!(Estimator::Biased.hsic_of_variables(&x, &x)?, 1.0);
+    /// # Ok::<(), kernalign::Error>(())
+    /// ```
+    pub fn hsic_of_variables(self, a: &Variable<'_>, b: &Variable<'_>) -> Result<f64> {
+        match self.hsic_in_one_read(a, b)? {
+            Some(hsic) => Ok(hsic),
+            None => self.hsic(&a.resolve()?.0, &b.resolve()?.0),
+        }
+    }
+
+    pub(crate) fn hsic_in_one_read(
+        self,
+        a: &Variable<'_>,
+        b: &Variable<'_>,
+    ) -> Result<Option<f64>> {
+        for (x, y) in [(a, b), (b, a)] {
+            let column = match y {
+                Variable::Samples(y, kernel) => OneColumn::of_samples(*y, kernel),
+                Variable::Gram(gram) => OneColumn::of_classes(gram),
+            };
+            if let (Variable::Samples(x, Kernel::Linear), Some(y)) = (x, column) {
+                return hsic_in_one_read(*x, y, self);
+            }
+        }
+        Ok(None)
+    }
+}
+
 /// Storage for a copy of some rows of a variable.
 #[derive(Default)]
 pub(crate) struct RowCopy {
@@ -121,6 +158,21 @@ pub(crate) struct RowCopy {
 }
 
 impl RowCopy {
+    /// The entries of `gram` between some ascending `rows`. The kernel stays as it is.
+    pub fn of_gram<'s>(&'s mut self, gram: &Gram<'s>, rows: &[usize]) -> Result<Gram<'s>> {
+        if let Some(x) = gram.sample_matrix() {
+            return gram.of_other_rows(self.gather(x, rows)?);
+        }
+        if let Some((all, kernel)) = gram.classes() {
+            let labels = all.select(rows)?;
+            let classes = labels.first_rows().into_iter().map(|first| all.codes()[rows[first]]);
+            let kernel = kernel.among(&Vec::from_iter(classes), labels.counts());
+            return Gram::of_classes(labels.into(), kernel);
+        }
+        self.double = gram.submatrix(rows)?;
+        Gram::dense(Matrix::row_major(&self.double, rows.len(), rows.len())?)
+    }
+
     /// The given rows of `x`, with its name. One sparse column becomes dense.
     pub fn gather<'s>(&'s mut self, x: Matrix<'s>, rows: &[usize]) -> Result<Matrix<'s>> {
         if x.is_sparse() && x.cols > 1 {
@@ -159,9 +211,8 @@ impl RowCopy {
 
 fn gather<'s, T: Real>(x: Matrix<'s>, rows: &[usize], copy: &'s mut Vec<T>) -> Result<Matrix<'s>> {
     *copy = try_zeros(rows.len(), x.cols)?;
-    for (place, out) in copy.chunks_mut(x.cols.max(1)).enumerate() {
-        checkpoint_at(place)?;
-        (0..x.cols).for_each(|col| out[col] = T::from_f64(x.get(rows[place], col)));
+    if !copy.is_empty() {
+        RowSource::raw(x).select(Some(rows)).write_rows(copy)?;
     }
     Ok(Matrix::row_major(copy, rows.len(), x.cols)?.named(x.name))
 }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::classes::class_sums;
 use super::conditioning::{Conditioned, Conditioning};
 use super::observed::{Centred, Observed, centring};
+use super::outliers::SplitFeatures;
 use super::settle::settle;
 use super::sums::{OperandSums, Request, Sums};
 use super::tile_sums::{Extras, TileSums};
@@ -96,14 +97,19 @@ impl SampleSums {
     }
 
     /// From the factor of `k` or, if it has none, from its `lattice` or its sorted column. `l` is as for
-    /// [`Self::tiled`].
-    pub fn untiled([k, l]: &[Gram<'_>; 2], lattice: Option<&Lattice<'_>>) -> Result<Self> {
+    /// [`Self::tiled`], and `observed` is their statistic.
+    pub fn untiled(
+        [k, l]: &[Gram<'_>; 2],
+        lattice: Option<&Lattice<'_>>,
+        observed: &Observed,
+    ) -> Result<Self> {
         let (samples, mut sums) = (samples_of(l), Self::zeros(samples_of(l))?);
         sums.all.exponent = k.exponent();
-        match k.factor() {
-            Some(Factor::Features(features)) => sums.add_features(features, samples)?,
-            Some(Factor::Classes(classes)) => sums.add_classes(classes, samples)?,
-            None => {
+        match (k.factor(), &observed.split) {
+            (_, Some([split, _])) => sums.add_split(split)?,
+            (Some(Factor::Features(features)), _) => sums.add_features(features, samples)?,
+            (Some(Factor::Classes(classes)), _) => sums.add_classes(classes, samples)?,
+            (None, _) => {
                 let add = |sample, rows: &[f64]| sums.add_rows(sample, rows);
                 match lattice {
                     Some(lattice) => lattice.class_rows(samples, add)?,
@@ -166,6 +172,20 @@ impl SampleSums {
             }
             (a..count).for_each(|b| self.blocks[a * count + b] = dot(total(a), total(b)));
             self.blocks[a * count + a] -= sum(own);
+        }
+        Ok(())
+    }
+
+    fn add_split(&mut self, split: &SplitFeatures) -> Result<()> {
+        (self.all.diagonal, self.all.rows) = (split.diagonal(), split.lines.clone());
+        let (count, mut totals) = (self.spans.len(), Vec::<Vec<f64>>::new());
+        for (b, span) in self.spans.iter().enumerate() {
+            let [of_bulk, _] = split.bulk_source().column_sums(span.clone())?;
+            let (within, total) = split.lines_within(span.clone(), &of_bulk)?;
+            (0..b).for_each(|a| self.blocks[a * count + b] = dot(&totals[a], &total));
+            self.blocks[b * count + b] = sum(&within);
+            self.within[span.clone()].copy_from_slice(&within);
+            totals.push(total);
         }
         Ok(())
     }

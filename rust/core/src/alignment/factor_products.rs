@@ -137,7 +137,8 @@ impl<'g> FactorProducts<'_, 'g> {
                 shared.owners.push(index);
                 continue;
             }
-            let alone = |range| Set { parts: vec![Columns { features, range }], owners: vec![index] };
+            let alone =
+                |range| Set { parts: vec![Columns { features, range }], owners: vec![index] };
             sets.extend(blocks(0..features.cols(), MAX_COLUMNS).map(alone));
         }
         sets.extend(shares.then_some(shared));

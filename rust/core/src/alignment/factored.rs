@@ -2,7 +2,7 @@
 
 use super::classes::{CLASS_NOISE, class_diagonal, class_margin};
 use super::factor_products::FactorProducts;
-use super::outliers::{self, SplitFeatures, seems_to_have_outlier};
+use super::outliers::{self, Split, seems_to_have_outlier};
 use super::pairs::Pairs;
 use super::sparse_products::SparseProducts;
 use super::sums::{Centring, MAX_CANCELLATION, OperandSums, Request, Sums};
@@ -39,28 +39,25 @@ pub(super) fn sums_within(
 
 /// [`sums`], or where outliers would take the digits of unbiased ones, those with the outliers set
 /// apart. Then it also returns the features that were split so.
-pub(super) fn sums_despite_outliers(
-    grams: &[&Gram<'_>],
+pub(super) fn sums_despite_outliers<'g>(
+    grams: &[&Gram<'g>],
     pairs: Pairs,
     request: Request,
     cycles: f64,
-) -> Result<Option<(Sums, Vec<SplitFeatures>)>> {
+) -> Result<Option<(Sums, Vec<Split<'g>>)>> {
     let Some(factors) = grams.iter().map(|gram| gram.factor()).collect::<Option<Vec<_>>>() else {
-        // Wide sparse rows cannot be written out to be split.
+        // Wide sparse rows are not multiplied as dense ones, which a split would do.
         return Ok(sums(grams, pairs, request, cycles)?.map(|sums| (sums, Vec::new())));
     };
     let all = FactorProducts { factors: &factors, wanted: &|i, j| pairs.include(i, j) };
     let may_split = request.centring == Centring::Unbiased && all.cycles(grams[0].n()) < cycles;
-    let (_, max_cancellation) = attempts(grams).next().expect("f64 is always tried");
-    let splits_first =
-        may_split && grams.iter().any(|gram| seems_to_have_outlier(gram, max_cancellation));
-    if splits_first && let Some(found) = outliers::sums(grams, pairs)? {
+    let split = || outliers::sums(grams, pairs, spared_norm(&factors, request));
+    let splits_first = may_split && seem_to_have_outliers(grams).contains(&true);
+    if splits_first && let Some(found) = split()? {
         return Ok(Some(found));
     }
     match sums(grams, pairs, request, cycles)? {
-        None if may_split && !splits_first && Route::Factors.is_allowed() => {
-            outliers::sums(grams, pairs)
-        }
+        None if may_split && !splits_first && Route::Factors.is_allowed() => split(),
         found => Ok(found.map(|sums| (sums, Vec::new()))),
     }
 }
@@ -79,10 +76,7 @@ pub(super) fn sums(
         return Ok(None);
     };
     let (n, count, unbiased) = (grams[0].n(), grams.len(), request.centring == Centring::Unbiased);
-    // The unbiased formula needs a norm only to tell whether it kept its digits. Against a narrow
-    // factor that would be most of the work, and the product itself usually tells.
-    let judges_product =
-        Route::SkippedNorm.take_if(unbiased && !request.norms && is_lopsided(&factors));
+    let judges_product = spared_norm(&factors, request).is_some();
     let skips_norm = |i: usize| match factors[i] {
         Factor::Features(rows) if judges_product => {
             rows.cols() > NARROW && !rows.all_rows_but_one_are_equal()
@@ -116,14 +110,13 @@ pub(super) fn sums(
         };
         if cross.iter().all(|product| product.is_finite()) && operands.iter().all(keeps_digits) {
             // The row sums of a centred matrix are minus its diagonal.
-            let lines = dot_products(&Vec::from_iter(operands.iter().map(|own| &own.diagonal[..])))?;
+            let lines =
+                dot_products(&Vec::from_iter(operands.iter().map(|own| &own.diagonal[..])))?;
             for (i, j) in pairs.among(count).filter(|(i, j)| i != j) {
                 cross[i * count + j] -= lines[i * count + j];
             }
             let product = || operands[0].inner(&operands[1], cross[1], request.centring).abs();
-            if judges_product
-                && lines[1] > max_cancellation * product()
-            {
+            if judges_product && lines[1] > max_cancellation * product() {
                 return sums(grams, pairs, Request { norms: true, ..request }, cycles);
             }
             return Ok(Some(Sums { cross, operands, lines }));
@@ -132,10 +125,19 @@ pub(super) fn sums(
     Ok(None)
 }
 
-/// Whether there are two factors, of which just one is narrow.
-fn is_lopsided(factors: &[Factor<'_>]) -> bool {
+/// For each operand, whether the first of the [`attempts`] seems bound to lose digits to an outlier.
+pub(super) fn seem_to_have_outliers(grams: &[&Gram<'_>]) -> Vec<bool> {
+    let (_, max_cancellation) = attempts(grams).next().expect("f64 is always tried");
+    grams.iter().map(|gram| seems_to_have_outlier(gram, max_cancellation)).collect()
+}
+
+/// Of two factors, the only wide one, if its norm is not asked for. The unbiased formula needs that only to
+/// tell whether it kept its digits. It would be most of the work, and the product itself usually tells.
+fn spared_norm(factors: &[Factor<'_>], request: Request) -> Option<usize> {
     let is_wide = |of: &Factor<'_>| matches!(of, Factor::Features(rows) if rows.cols() > NARROW);
-    matches!(factors, [a, b] if is_wide(a) != is_wide(b))
+    let is_lopsided = matches!(factors, [a, b] if is_wide(a) != is_wide(b));
+    let applies = is_lopsided && request.centring == Centring::Unbiased && !request.norms;
+    factors.iter().position(is_wide).filter(|_| Route::SkippedNorm.take_if(applies))
 }
 
 /// The precisions to try, each with the factor of a norm that U-centring may cancel in it.

@@ -5,7 +5,7 @@
 //! | file | job |
 //! |---|---|
 //! | `scores` | the public functions |
-//! | `one_read` | linear HSIC against one column, which needs none of the rest |
+//! | `one_read` | linear HSIC against one column, and a stored matrix's norm, which need none of the rest |
 //! | `by_row` | the same products for each row alone, which intervals need |
 //! | `route` | a sort (`sorted`), a `lattice` or factors (`factored`, `outliers`) where they apply and cost less, and else tiles |
 //! | `tiled` | one pass over the tiles, by the reducer of `two_operands` or of `many_operands` |
@@ -47,7 +47,7 @@ pub(crate) use checks::ensure_pair;
 pub(crate) use conditioning::Conditioned;
 pub(crate) use lattice::{accurate_lattice, partners};
 pub(crate) use observed::{Centred, NullSums, Observed};
-pub use one_read::linear_hsic_in_one_read;
+pub(crate) use one_read::{OneColumn, hsic_in_one_read};
 pub(crate) use outliers::SplitFeatures;
 pub(crate) use pairs::Pairs;
 pub use products::AlignmentResult;

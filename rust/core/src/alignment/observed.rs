@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::checks::ensure_pair;
 use super::conditioning::Conditioned;
-use super::outliers::SplitFeatures;
+use super::outliers::{Split, SplitFeatures};
 use super::pairs::Pairs;
 use super::products::{Products, cosine};
 use super::sums::{Centring, OperandSums, Request, Sums};
@@ -106,7 +106,12 @@ impl Observed {
         let request = Request::new(centring(unbiased || null_sums));
         match factored::sums_despite_outliers(&[a, b], Pairs::All, request, f64::INFINITY)? {
             Some((sums, split)) if unbiased || split.is_empty() => Ok(Some(Self {
-                split: split.try_into().ok(),
+                split: split
+                    .into_iter()
+                    .map(Split::written)
+                    .collect::<Result<Vec<_>>>()?
+                    .try_into()
+                    .ok(),
                 ..Self::new(sums, [a, b], unbiased)?
             })),
             _ if null_sums && !unbiased => Self::factored(a, b, false, false),

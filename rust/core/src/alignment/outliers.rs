@@ -4,6 +4,9 @@
 //! afterwards leaves only rounding error. So the product is taken without those rows, and their entries
 //! off the diagonal are added to it.
 
+use std::ops::Range;
+
+use super::factor_products::{Block, FactorProducts};
 use super::pairs::Pairs;
 use super::settle::SAFE_SQUARES;
 use super::sums::{Centring, MAX_CANCELLATION, OperandSums, Sums};
@@ -11,31 +14,41 @@ use crate::error::Result;
 use crate::exec::Job;
 use crate::features::{CENTRE_ROWS, RowSource, Rows, spread_rows};
 use crate::gram::{Factor, Gram};
-use crate::linalg::mirror_upper;
-use crate::matrix::Matrix;
-use crate::memory::try_zeros;
-use crate::moments::{Columns, co_moments};
+use crate::matrix::{Matrix, blocks};
+use crate::moments::dot_products;
 use crate::route::Route;
 use crate::scalar::Precision;
 use crate::simd::{add_to, dot};
 
-/// The most rows that are set apart. More of them share their size among their pairs.
+/// This many rows may be set apart, or √n if that is more: their pairs then cost no more than a pass.
 const MAX_OUTLIERS: usize = 32;
 /// An outlier's squared length is this many times the usual one.
 const OUTLIER_RATIO: f64 = 1e3;
 /// More classes than this are not written out as features.
 const MAX_CLASSES: usize = 256;
+/// The rows whose partners are fetched at a time.
+const RUN: usize = 256;
 
-/// Features F about their medians, whose matrix K′ is FFᵀ.
-pub(crate) struct SplitFeatures {
-    /// F, with zeros in the place of the outliers.
-    pub bulk: Rows,
-    /// The squared length of each row of that.
+/// Features F about their medians, whose matrix K′ is FFᵀ. Their bulk is F with zeros in the place of
+/// the outliers.
+pub(crate) struct Split<'g> {
+    features: Held<'g>,
+    /// Ascending.
+    pub(super) outliers: Vec<usize>,
+    /// The squared length of each row of the bulk. That of an outlier is -0, so one read also tells which it is.
     squares: Vec<f64>,
-    /// Ascending by row.
-    outliers: Vec<(usize, Vec<f64>)>,
     /// The sums of K′ along each row, without the diagonal.
     pub lines: Vec<f64>,
+    /// The size of the terms that cancel in products of the bulk with itself and with the outliers.
+    cancelled: f64,
+}
+
+/// Those that own their rows.
+pub(crate) type SplitFeatures = Split<'static>;
+
+enum Held<'g> {
+    InPlace(RowSource<'g>),
+    Written(Rows),
 }
 
 /// Whether the farthest row of `gram` seems so far out that the plain product of its factor would
@@ -57,143 +70,260 @@ fn middle(mut values: Vec<f64>) -> f64 {
 }
 
 /// The unbiased sums of operands that all have factors, and their features. `None` if those would
-/// lose digits even so, or cannot be written out.
-pub(super) fn sums(
-    grams: &[&Gram<'_>],
+/// lose digits even so, or cannot be written out. Of two operands, one may have its norm `skipped`.
+pub(super) fn sums<'g>(
+    grams: &[&Gram<'g>],
     pairs: Pairs,
-) -> Result<Option<(Sums, Vec<SplitFeatures>)>> {
+    skipped: Option<usize>,
+) -> Result<Option<(Sums, Vec<Split<'g>>)>> {
     let can_be_written = |gram: &&Gram<'_>| match gram.factor() {
-        Some(Factor::Features(features)) => !features.is_sparse(),
+        Some(Factor::Features(_)) => true,
         Some(classes) => (2..=MAX_CLASSES).contains(&classes.width()),
         None => false,
     };
     if !(grams.iter().all(can_be_written) && Route::Outliers.is_allowed()) {
         return Ok(None);
     }
-    let (count, cycles, mut operands) = (grams.len(), 100.0 * grams[0].n() as f64, Vec::new());
-    let sides =
-        Job { tasks: count, cycles }.collect(|(), index| SplitFeatures::new(grams[index]))?;
-    let (mut cross, pairs) = (try_zeros(count, count)?, Vec::from_iter(pairs.among(count)));
-    Job { tasks: pairs.len(), cycles }.fold(
-        |(), task| sides[pairs[task].0].cross(&sides[pairs[task].1]),
-        |task, product| cross[pairs[task].0 * count + pairs[task].1] = product,
-    )?;
+    let (n, count) = (grams[0].n(), grams.len());
+    let sides = Job { tasks: count, cycles: 20.0 * (n * count) as f64 }
+        .collect(|(), index| Split::new(grams[index]))?;
+    let apart = |i: usize, j: usize| {
+        Apart::new([&sides[i], &sides[j]], outliers_of([&sides[i], &sides[j]]), |row| row)
+    };
+    let term = |block: &Block<'_>| apart(block.factors[0], block.factors[1]).with_bulk(block);
+    let bulks: Vec<_> = sides.iter().map(Split::bulk_source).collect();
+    let factors: Vec<_> = bulks.iter().map(Factor::Features).collect();
+    let wanted = |i, j| pairs.include(i, j) && !(i == j && skipped == Some(i));
+    let products = FactorProducts { factors: &factors, wanted: &wanted };
+    let mut cross = products.sum_blocks(n, Precision::Double, &term)?;
+    let diagonals = dot_products(&Vec::from_iter(sides.iter().map(|side| &side.squares[..])))?;
+    Job::each_mut(cross.chunks_exact_mut(count), 1e3 * (count * count) as f64, |(), i, row| {
+        for j in (i..count).filter(|&j| wanted(i, j)) {
+            row[j] += apart(i, j).with_each_other() - diagonals[i * count + j];
+        }
+        Ok(())
+    })?;
+    let mut operands = Vec::new();
     for (i, side) in sides.iter().enumerate() {
-        let mut diagonal = side.squares.clone();
-        side.outliers.iter().for_each(|(row, features)| diagonal[*row] = dot(features, features));
-        let own = OperandSums::symmetric(cross[i * count + i], side.lines.clone(), diagonal);
-        let (norm, gross) =
-            (own.norm(Centring::Unbiased), own.squares + dot(&side.squares, &side.squares));
-        if !(SAFE_SQUARES.contains(&norm) && gross <= MAX_CANCELLATION * norm) {
+        // For a skipped norm, one stands in that passes the check unless it is out of range.
+        let squares = if wanted(i, i) { cross[i * count + i] } else { 2.0 * side.gross() };
+        let own = OperandSums::symmetric(squares, side.lines.clone(), side.diagonal());
+        if !side.keeps_digits(own.norm(Centring::Unbiased)) {
             return Ok(None);
         }
         operands.push(OperandSums { exponent: grams[i].exponent(), ..own });
     }
+    if skipped.is_some() {
+        let product = operands[0].inner(&operands[1], cross[1], Centring::Unbiased).abs();
+        if (sides[0].gross() * sides[1].gross()).sqrt() > MAX_CANCELLATION * product {
+            return sums(grams, pairs, None);
+        }
+    }
     Route::Outliers.taken();
-    Ok(Some((Sums::new(cross, operands), sides)))
+    let lines = dot_products(&Vec::from_iter(sides.iter().map(|side| &side.lines[..])))?;
+    Ok(Some((Sums { cross, operands, lines }, sides)))
 }
 
-impl SplitFeatures {
-    fn new(gram: &Gram<'_>) -> Result<Self> {
-        let mut bulk: Rows = match gram.is_about_means() {
-            true => gram
-                .clone()
-                .about_medians()
-                .pairwise()
-                .expect("it has samples")
-                .pairs()
-                .left
-                .to_rows()?,
-            false => gram.factor().expect("the caller checked").to_rows()?,
-        };
-        let (n, width) = (gram.n(), bulk.width);
-        let short_dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
-        let mut squares: Vec<f64> =
-            bulk.values.chunks_exact(width).map(|row| short_dot(row, row)).collect();
-        let usual =
-            middle(spread_rows(CENTRE_ROWS, n).into_iter().map(|row| squares[row]).collect());
-        let mut rows: Vec<usize> =
-            (0..n).filter(|&row| squares[row] > OUTLIER_RATIO * usual).collect();
-        if rows.len() > MAX_OUTLIERS {
-            rows.select_nth_unstable_by(MAX_OUTLIERS, |&a, &b| squares[b].total_cmp(&squares[a]));
-            rows.truncate(MAX_OUTLIERS);
-            rows.sort_unstable();
-        }
-        let outliers: Vec<_> = rows.iter().map(|&row| (row, bulk.row(row).to_vec())).collect();
-        for &row in &rows {
-            bulk.values[row * width..][..width].fill(0.0);
-            squares[row] = 0.0;
-        }
+/// The rows that are outliers of either, ascending.
+fn outliers_of(sides: [&Split<'_>; 2]) -> Vec<usize> {
+    let mut rows = sides.map(|side| &side.outliers[..]).concat();
+    rows.sort_unstable();
+    rows.dedup();
+    rows
+}
 
-        let mut of_bulk = vec![0.0; width];
-        bulk.values.chunks_exact(width).for_each(|row| add_to(&mut of_bulk, row));
+/// The largest rows, down to the last that would outweigh all smaller ones if those were shared among
+/// the columns. Ascending.
+fn find_outliers(squares: &[f64], width: usize) -> Vec<usize> {
+    let n = squares.len();
+    let usual = middle(spread_rows(CENTRE_ROWS, n).into_iter().map(|row| squares[row]).collect());
+    let mut rows: Vec<usize> = (0..n).filter(|&row| squares[row] > OUTLIER_RATIO * usual).collect();
+    let (most, descending) =
+        (MAX_OUTLIERS.max(n.isqrt()), |a: &usize, b: &usize| squares[*b].total_cmp(&squares[*a]));
+    let mut smaller = usual * n as f64 / 2.0;
+    if rows.len() > most {
+        rows.select_nth_unstable_by(most, descending);
+        smaller += rows.drain(most..).map(|row| squares[row]).sum::<f64>();
+    }
+    rows.sort_unstable_by(descending);
+    while let Some(row) = rows.pop_if(|row| squares[*row] * width as f64 <= smaller) {
+        smaller += squares[row];
+    }
+    rows.sort_unstable();
+    rows
+}
+
+impl<'g> Split<'g> {
+    /// For an operand with a factor.
+    pub(super) fn new(gram: &Gram<'g>) -> Result<Self> {
+        let rows = |gram: &Gram<'g>| gram.pairwise().map(|pairwise| pairwise.pairs().left.clone());
+        let features = match rows(gram) {
+            Some(_) if gram.is_about_means() => {
+                Held::InPlace(rows(&gram.clone().about_medians()).expect("it has samples"))
+            }
+            Some(rows) => Held::InPlace(rows),
+            None => Held::Written(gram.factor().expect("the caller checked").to_rows()?),
+        };
+        let (mut squares, width) = (features.source().squared_norms()?, features.source().cols());
+        let outliers = find_outliers(&squares, width);
+        outliers.iter().for_each(|&row| squares[row] = -0.0);
+        let mut split = Self { features, outliers, squares, lines: Vec::new(), cancelled: 0.0 };
+
+        let [of_bulk, by_column] = split.bulk_source().column_sums(0..gram.n())?;
+        split.lines = split.lines_within(0..gram.n(), &of_bulk)?.0;
+        let with_bulk = |&row: &usize| -> f64 {
+            split.row(row).iter().zip(&by_column).map(|(own, bulk)| own * own * bulk).sum()
+        };
+        split.cancelled = dot(&split.squares, &split.squares)
+            + 2.0 * split.outliers.iter().map(with_bulk).sum::<f64>();
+        Ok(split)
+    }
+
+    /// With a copy of the rows, for work that outlives the operand.
+    pub(super) fn written(self) -> Result<SplitFeatures> {
+        let Self { features, outliers, squares, lines, cancelled } = self;
+        let features = Held::Written(match features {
+            Held::InPlace(rows) => rows.to_rows()?,
+            Held::Written(rows) => rows,
+        });
+        Ok(Split { features, outliers, squares, lines, cancelled })
+    }
+
+    /// F.
+    pub(super) fn source(&self) -> RowSource<'_> {
+        self.features.source()
+    }
+
+    pub fn bulk_source(&self) -> RowSource<'_> {
+        self.source().cleared(&self.outliers)
+    }
+
+    fn row(&self, row: usize) -> Vec<f64> {
+        self.rows([row].into_iter()).values
+    }
+
+    fn rows(&self, rows: impl ExactSizeIterator<Item = usize>) -> Rows {
+        let (source, count) = (self.source(), rows.len());
+        let (width, mut values) = (source.cols(), Vec::with_capacity(count * source.cols()));
+        rows.for_each(|row| values.extend((0..width).map(|col| source.value(row, col))));
+        Rows { values, width }
+    }
+
+    /// That of K′.
+    pub(super) fn diagonal(&self) -> Vec<f64> {
+        let mut diagonal = self.squares.clone();
+        for &row in &self.outliers {
+            diagonal[row] = self.row(row).iter().map(|value| value * value).sum();
+        }
+        diagonal
+    }
+
+    /// The size of all terms that may cancel in the squared norm of the U-centred matrix.
+    fn gross(&self) -> f64 {
+        self.cancelled + 2.0 * dot(&self.lines, &self.lines) / self.lines.len() as f64
+    }
+
+    /// Whether that `norm` is accurate, and with it other products.
+    pub(super) fn keeps_digits(&self, norm: f64) -> bool {
+        SAFE_SQUARES.contains(&norm) && self.gross() <= MAX_CANCELLATION * norm
+    }
+
+    /// For each of some `rows`, the sum of K′ over the others among them, given their sum in the bulk.
+    /// And their sum in F.
+    pub(super) fn lines_within(
+        &self,
+        rows: Range<usize>,
+        of_bulk: &[f64],
+    ) -> Result<(Vec<f64>, Vec<f64>)> {
+        let among = self.outliers.iter().filter(|row| rows.contains(row));
+        let apart: Vec<_> = among.map(|&row| (row, self.row(row))).collect();
         let total_without = |row: usize| {
-            let mut total = of_bulk.clone();
-            outliers
+            let mut total = of_bulk.to_vec();
+            apart
                 .iter()
                 .filter(|other| other.0 != row)
                 .for_each(|other| add_to(&mut total, &other.1));
             total
         };
-        let total = total_without(n);
-        let line = |(row, own): (&[f64], &f64)| short_dot(row, &total) - own;
-        let mut lines: Vec<f64> = bulk.values.chunks_exact(width).zip(&squares).map(line).collect();
-        outliers.iter().for_each(|(row, own)| lines[*row] = dot(own, &total_without(*row)));
-        Ok(Self { bulk, squares, outliers, lines })
+        let subset = (rows.len() < self.squares.len()).then(|| Vec::from_iter(rows.clone()));
+        let total = total_without(rows.end);
+        let mut lines = self.source().select(subset.as_deref()).dots(&total)?;
+        lines.iter_mut().zip(&self.squares[rows.clone()]).for_each(|(line, own)| *line -= own);
+        apart
+            .iter()
+            .for_each(|(row, own)| lines[row - rows.start] = dot(own, &total_without(*row)));
+        Ok((lines, total))
     }
 
-    pub fn bulk_source(&self) -> RowSource<'_> {
-        let Rows { values, width } = &self.bulk;
-        RowSource::raw(Matrix::strided(values, self.squares.len(), *width, *width))
-    }
-
-    /// Σ K′ᵢⱼ·L′ᵢⱼ off the diagonal.
-    fn cross(&self, other: &Self) -> Result<f64> {
-        let (sources, width) = ([self, other].map(Self::bulk_source), other.bulk.width);
-        let sets = sources.each_ref().map(Columns::all);
-        let count = if std::ptr::eq(self, other) { 1 } else { 2 };
-        let mut products =
-            co_moments(&sets[..count], &[(0, count - 1)], Precision::Double)?.remove(0);
-        if count == 1 {
-            mirror_upper(&mut products, width, width);
-        }
-        Ok(self.off_diagonal(other, |row| row, &products, width))
-    }
-
-    /// The same, where row i meets row `partner(i)` of the `other`, given the `products` of their bulks
-    /// in that order. Those are row-major, and 0 past the last column.
+    /// Σ K′ᵢⱼ·L′ᵢⱼ off the diagonal, where row i meets row `partners[i]` of the `other`, given the row-major
+    /// `products` of their bulks in that order.
     pub fn off_diagonal(
         &self,
         other: &Self,
-        partner: impl Fn(usize) -> usize,
+        partners: &[usize],
         products: &[f64],
         stride: usize,
     ) -> f64 {
-        let (mut total, mut apart) = (dot(products, products), Vec::<[&[f64]; 2]>::new());
-        let mut diagonal = 0.0;
-        for (row, own) in self.squares.iter().enumerate() {
-            let both = own * other.squares[partner(row)];
-            diagonal += both;
-            if both != 0.0 {
-                continue;
+        let (mut rows, mut diagonal) = (self.outliers.clone(), 0.0);
+        for run in blocks(0..partners.len(), RUN) {
+            let (mut theirs, mut signs) = ([0.0; RUN], 0);
+            for (square, &partner) in theirs.iter_mut().zip(&partners[run.clone()]) {
+                *square = other.squares[partner];
+                signs |= square.to_bits();
             }
-            let found = [self.outlier(row), other.outlier(partner(row))];
-            if found != [None; 2] {
-                let f = found[0].unwrap_or(self.bulk.row(row));
-                let g = found[1].unwrap_or(other.bulk.row(partner(row)));
-                let with_bulk =
-                    f.iter().zip(products.chunks(stride)).map(|(f, line)| f * dot(line, g));
-                let with_earlier =
-                    apart.iter().map(|earlier| dot(f, earlier[0]) * dot(g, earlier[1]));
-                total += 2.0 * with_bulk.chain(with_earlier).sum::<f64>();
-                apart.push([f, g]);
+            diagonal += dot(&self.squares[run.clone()], &theirs);
+            if f64::from_bits(signs).is_sign_negative() {
+                let is_new = |&(row, theirs): &(usize, f64)| {
+                    theirs.is_sign_negative() && self.squares[row].is_sign_positive()
+                };
+                rows.extend(run.zip(theirs).filter(is_new).map(|(row, _)| row));
             }
         }
-        total - diagonal
+        let apart = Apart::new([self, other], rows, |row| partners[row]);
+        let columns = [self, other].map(|side| 0..side.source().cols());
+        let block = Block { factors: [0, 1], columns, values: products, stride };
+        apart.with_bulk(&block) + apart.with_each_other() - diagonal
+    }
+}
+
+impl Held<'_> {
+    fn source(&self) -> RowSource<'_> {
+        match self {
+            Self::InPlace(rows) => rows.clone(),
+            Self::Written(Rows { values, width }) => {
+                RowSource::raw(Matrix::strided(values, values.len() / width, *width, *width))
+            }
+        }
+    }
+}
+
+/// The rows that the product of two bulks lacks: their features on each side.
+struct Apart([Rows; 2]);
+
+impl Apart {
+    fn new([x, y]: [&Split<'_>; 2], rows: Vec<usize>, partner: impl Fn(usize) -> usize) -> Self {
+        Self([x.rows(rows.iter().copied()), y.rows(rows.iter().copied().map(partner))])
     }
 
-    fn outlier(&self, row: usize) -> Option<&[f64]> {
-        let place = self.outliers.binary_search_by_key(&row, |(row, _)| *row).ok()?;
-        Some(&self.outliers[place].1)
+    fn rows(&self) -> impl Iterator<Item = (&[f64], &[f64])> {
+        let [f, g] = self.0.each_ref().map(|side| side.values.chunks_exact(side.width));
+        f.zip(g)
+    }
+
+    /// What a block of that product adds to Σ K′ᵢⱼ·L′ᵢⱼ, within the bulk and between it and these rows.
+    fn with_bulk(&self, block: &Block<'_>) -> f64 {
+        let form = |(f, g): (&[f64], &[f64])| -> f64 {
+            let (f, g) = (&f[block.columns[0].clone()], &g[block.columns[1].clone()]);
+            f.iter().zip(block.rows()).map(|(f, line)| f * dot(line, g)).sum()
+        };
+        block.squares() + 2.0 * self.rows().map(form).sum::<f64>()
+    }
+
+    /// Σ K′ᵢⱼ·L′ᵢⱼ among these rows, off the diagonal.
+    fn with_each_other(&self) -> f64 {
+        let with_earlier = |(place, (f, g)): (usize, (&[f64], &[f64]))| -> f64 {
+            self.rows().take(place).map(|earlier| dot(f, earlier.0) * dot(g, earlier.1)).sum()
+        };
+        2.0 * self.rows().enumerate().map(with_earlier).sum::<f64>()
     }
 }

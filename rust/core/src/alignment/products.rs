@@ -65,8 +65,7 @@ impl<'g> Products<'g> {
         Job::each_mut(scaled.chunks_exact_mut(count), cycles, |(), i, row| {
             for j in i + 1..count {
                 let wanted = pairs.include(i, j) && norms[i] != 0.0 && norms[j] != 0.0;
-                row[j] =
-                    if wanted { inner(i, j, row[j]) } else { 0.0 };
+                row[j] = if wanted { inner(i, j, row[j]) } else { 0.0 };
             }
             row[i] = norms[i];
             Ok(())

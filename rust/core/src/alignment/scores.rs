@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::one_read::squares_in_one_read;
 use super::pairs::Pairs;
 use super::products::{AlignmentResult, Products};
 use super::route::{find_sums, inner_products};
@@ -120,7 +121,8 @@ pub fn alignment_stats<'a>(a: impl Operand<'a>, b: impl Operand<'a>) -> Result<A
 impl Gram<'_> {
     /// Σᵢⱼ Kᵢⱼ·Lᵢⱼ.
     pub fn frobenius_inner(&self, other: &Gram<'_>) -> Result<f64> {
-        unnormalised([self, other], Centring::None)
+        squares_in_one_read([self, other])?
+            .map_or_else(|| unnormalised([self, other], Centring::None), Ok)
     }
 
     /// Writes HKH to `out`, row by row: each entry less its row and column means, plus the grand mean.

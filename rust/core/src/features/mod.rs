@@ -3,6 +3,7 @@
 mod finite;
 mod medians;
 mod rows;
+mod scan;
 mod source;
 mod sparse_copy;
 mod split;
@@ -11,9 +12,10 @@ mod summary;
 
 pub use medians::CENTRE_ROWS;
 pub(crate) use rows::Rows;
+pub(crate) use scan::{Scan, scan};
 pub(crate) use source::{Lanes, RowSource};
 pub(crate) use sparse_copy::SparseCopy;
 pub(crate) use split::ColumnSplit;
 pub use spread::spread_rows;
 pub(crate) use spread::{MIN_UNTIED, golden_phase, positive_median, spread_index};
-pub(crate) use summary::{Summary, weighted_deviations};
+pub(crate) use summary::Summary;

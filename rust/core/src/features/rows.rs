@@ -149,6 +149,28 @@ impl<'a> RowSource<'a> {
         })
     }
 
+    /// For each column as it is read, the sum of its values in `rows`, and that of their squares.
+    pub fn column_sums(&self, rows: Range<usize>) -> Result<[Vec<f64>; 2]> {
+        let (d, task_rows) = (self.cols(), task_rows(self.cols()));
+        let mut totals = [try_zeros(d, 1)?, try_zeros(d, 1)?];
+        let tasks = Vec::from_iter(blocks(rows.clone(), task_rows));
+        Job { tasks: tasks.len(), cycles: 2.0 * rows.len() as f64 * d as f64 }.fold(
+            |panels: &mut Panels<f64>, task| {
+                checkpoint()?;
+                let [mut sums, mut squares] = [vec![0.0; d], vec![0.0; d]];
+                for rows in blocks(tasks[task].clone(), block_rows(d)) {
+                    for cols in blocks(0..d, DEPTH) {
+                        self.pack(Lanes::Rows, rows.clone(), cols.clone(), panels);
+                        panels.add_step_moments(&mut sums[cols.clone()], &mut squares[cols]);
+                    }
+                }
+                Ok([sums, squares])
+            },
+            |_, parts| totals.iter_mut().zip(parts).for_each(|(total, part)| add_to(total, &part)),
+        )?;
+        Ok(totals)
+    }
+
     /// Has `add` visit every packed block with its first column and the totals of its rows.
     fn per_row(&self, add: impl Fn(&Panels<f64>, usize, &mut [f64]) + Sync) -> Result<Vec<f64>> {
         let (n, d) = (self.rows(), self.cols());

@@ -45,6 +45,8 @@ pub(crate) struct RowSource<'a> {
     /// One factor per row read, applied first.
     row_scale: Option<Arc<[f64]>>,
     columns: Option<Arc<[ColumnMap]>>,
+    /// Rows that [`Self::pack`] gives as zeros, ascending.
+    cleared: &'a [usize],
 }
 
 /// Which way a block is packed.
@@ -58,7 +60,7 @@ pub(crate) enum Lanes {
 
 impl<'a> RowSource<'a> {
     pub fn raw(data: Matrix<'a>) -> Self {
-        Self { data, parts: &[], subset: None, row_scale: None, columns: None }
+        Self { data, parts: &[], subset: None, row_scale: None, columns: None, cleared: &[] }
     }
 
     /// The rows of some dense matrices with the same columns and float type, one after another.
@@ -103,6 +105,11 @@ impl<'a> RowSource<'a> {
         (self.centred(summary, |_| scale), exponent)
     }
 
+    /// For products and copies: the same, with zeros in the place of some ascending `rows`.
+    pub fn cleared(self, rows: &'a [usize]) -> Self {
+        Self { cleared: rows, ..self }
+    }
+
     /// The given rows of features that have no subset yet, or all of them.
     pub fn select<'s>(&self, subset: Option<&'s [usize]>) -> RowSource<'s>
     where
@@ -118,11 +125,12 @@ impl<'a> RowSource<'a> {
             subset,
             row_scale,
             columns: self.columns.clone(),
+            cleared: self.cleared,
         }
     }
 
     /// For a `block` that holds these rows and columns as they are stored, a source that reads it alike.
-    pub(super) fn for_block<'b>(
+    pub fn for_block<'b>(
         &self,
         block: Matrix<'b>,
         rows: Range<usize>,
@@ -187,6 +195,15 @@ impl<'a> RowSource<'a> {
     pub fn raw_value(&self, row: usize, col: usize) -> f64 {
         let (x, row) = self.locate(row);
         x.get(row, col)
+    }
+
+    /// One value as it is read.
+    pub fn value(&self, row: usize, col: usize) -> f64 {
+        let scale = self.row_scale.as_ref().map_or(1.0, |scales| scales[row]);
+        let ColumnMap { centre, scale: unit, residual } = self.column(col);
+        let value = self.raw_value(row, col);
+        (if scale == 1.0 { value - centre } else { value.mul_add(scale, -centre) }) * unit
+            - residual
     }
 
     /// The matrix that holds the row that is read as `row`, and its place there.
@@ -327,9 +344,16 @@ impl<'a> RowSource<'a> {
         self.pack_raw(lanes, rows.clone(), cols.clone(), out);
         if self.columns.is_some() || self.row_scale.is_some() {
             vectorize!(simd => match lanes {
-                Lanes::Rows => self.map_rows(simd, rows, cols, out, &mut []),
-                Lanes::Columns => self.map_columns(simd, rows, cols, out),
+                Lanes::Rows => self.map_rows(simd, rows.clone(), cols, out, &mut []),
+                Lanes::Columns => self.map_columns(simd, rows.clone(), cols, out),
             });
+        }
+        let later = &self.cleared[self.cleared.partition_point(|&row| row < rows.start)..];
+        for place in later.iter().take_while(|&&row| row < rows.end).map(|row| row - rows.start) {
+            match lanes {
+                Lanes::Rows => out.clear(place..place + 1, 0..out.depth),
+                Lanes::Columns => out.clear(0..out.lanes, place..place + 1),
+            }
         }
     }
 

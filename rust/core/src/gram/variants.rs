@@ -4,7 +4,8 @@ use super::computed::{Computed, Margin};
 use super::operand::{Form, Gram};
 use crate::error::Result;
 use crate::features::RowSource;
-use crate::kernel::{ClassKernel, Pairwise, RowPairs};
+use crate::kernel::{ClassKernel, Kernel, Pairwise, RowPairs};
+use crate::matrix::Matrix;
 use crate::scalar::Precision;
 
 impl<'a> Gram<'a> {
@@ -24,6 +25,19 @@ impl<'a> Gram<'a> {
             Margin::MeanProduct => with_rows(&old, old.rows().clone().uncentred()).into(),
             _ => old,
         })
+    }
+
+    /// For an operand of samples, its kernel between the rows `x`, with the same bandwidths.
+    pub(crate) fn of_other_rows(&self, x: Matrix<'a>) -> Result<Self> {
+        let old = self.computed().expect("it has samples");
+        if old.margin == Margin::MeanProduct {
+            return Self::samples(
+                x,
+                if self.is_about_means() { &Kernel::Linear } else { &Kernel::Cosine },
+            );
+        }
+        let rows = old.rows().for_block(x, 0..x.rows, &Vec::from_iter(0..x.cols));
+        Ok(Self::of_computed(Computed::new(with_rows(old, rows), old.exponent, old.margin)))
     }
 
     /// The transpose of a stored matrix. Any other is its own transpose.

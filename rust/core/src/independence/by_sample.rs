@@ -96,9 +96,12 @@ impl PairTest<'_> {
     ) -> Result<(SampleSums, Observed, Option<[Centred<'s>; 2]>)> {
         if matches!(plan.engine, Engine::Factored | Engine::Sorted | Engine::Lattice)
             && let (observed, None) = plan.observe(grams, self.estimator)?
-            && observed.split.is_none()
         {
-            return Ok((SampleSums::untiled(grams, plan.lattices()[0])?, observed, None));
+            return Ok((
+                SampleSums::untiled(grams, plan.lattices()[0], &observed)?,
+                observed,
+                None,
+            ));
         }
         Route::TiledTest.taken();
         let (sums, observed, centred) =

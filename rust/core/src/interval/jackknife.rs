@@ -1,10 +1,11 @@
 //! The variance of unbiased CKA, from the scores that leave one row out.
 
-use crate::alignment::{RowProducts, cosine};
+use crate::alignment::{MAX_CANCELLATION, RowProducts, cosine};
+use crate::error::{ErrorKind, Result};
+use crate::estimator::Estimator;
+use crate::gram::Gram;
 use crate::simd::{dot, sum, vectorize};
-
-/// A norm that falls below this share of itself when a row is left out is rounding error.
-const VANISHED: f64 = 1e-9;
+use crate::variable::RowCopy;
 
 /// A score, and its error to second order: the mean of a term for each row, plus a sum over pairs.
 pub(super) struct Estimate {
@@ -27,9 +28,19 @@ pub(super) struct Spread {
     pub freedom: f64,
 }
 
+/// The score of all other rows, or 0 where that would be 0/0.
+fn score_without([a, b]: [&Gram<'_>; 2], row: usize) -> Result<f64> {
+    let rows = Vec::from_iter((0..row).chain(row + 1..a.n()));
+    let [a_copy, b_copy] = &mut <[RowCopy; 2]>::default();
+    match Estimator::Unbiased.cka(&a_copy.of_gram(a, &rows)?, &b_copy.of_gram(b, &rows)?) {
+        Err(error) if error.kind() == ErrorKind::Numerical => Ok(0.0),
+        found => Ok(found?.score),
+    }
+}
+
 impl Estimate {
     /// The score of the first operand with the `other`.
-    pub fn new(rows: &RowProducts, other: usize) -> Self {
+    pub fn new(grams: &[&Gram<'_>], rows: &RowProducts, other: usize) -> Result<Self> {
         let (a, b, c) = (&rows.products[other - 1], &rows.squares[0], &rows.squares[other]);
         let (n, cross, norms) = (a.len() as f64, sum(a), [sum(b), sum(c)]);
         let (value, root) = (cosine(cross, norms), norms[0].sqrt() * norms[1].sqrt());
@@ -41,8 +52,12 @@ impl Estimate {
         vectorize!(_ => for (score, (b, c)) in influence.iter_mut().zip(b.iter().zip(c)) {
             let (b, c) = (1.0 - per_b * b, 1.0 - per_c * c);
             let without = ((value - per_a * *score) / (b * c).sqrt()).clamp(-1.0, 1.0);
-            *score = if b > VANISHED && c > VANISHED { without - value } else { -value };
+            *score = if b.min(c) * MAX_CANCELLATION > 1.0 { without - value } else { f64::NAN };
         });
+        // A row that carries nearly all of a norm leaves only rounding error of it.
+        for (row, score) in influence.iter_mut().enumerate().filter(|(_, score)| score.is_nan()) {
+            *score = score_without([grams[0], grams[other]], row)? - value;
+        }
         let mean = sum(&influence) / n;
         influence.iter_mut().for_each(|score| *score = (n - 1.0) * (mean - *score));
 
@@ -53,7 +68,7 @@ impl Estimate {
             let (k, l) = (k * per_k, l * per_l);
             scale * (k * l - value / 2.0 * (k * k + l * l))
         });
-        Self { value, terms: influence.clone(), influence, pair_terms: pair_terms.collect() }
+        Ok(Self { value, terms: influence.clone(), influence, pair_terms: pair_terms.collect() })
     }
 
     /// Makes this the difference of two scores of the same rows.

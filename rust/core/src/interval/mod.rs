@@ -62,24 +62,24 @@ pub fn cka_interval<'g>(
     let medians = grams.iter().map(|gram| median::Median::of(gram, &rows.sample));
     let medians = medians.collect::<Result<Vec<_>>>()?;
     let score = |other: usize| {
-        let mut estimate = Estimate::new(&rows, other);
+        let mut estimate = Estimate::new(&grams, &rows, other)?;
         for (own, partner) in [(0, other), (other, 0)] {
             if let Some(median) = &medians[own] {
                 median.add_effect(&rows.entries[partner], &mut estimate.terms);
             }
         }
-        estimate
+        Ok::<_, Error>(estimate)
     };
 
     let z = bounds::normal_quantile(confidence);
-    let mut estimate = score(1);
+    let mut estimate = score(1)?;
     let mut spread = estimate.spread();
     let mut ends = bounds::of_score(&spread, z);
     if is_discrete(a, &rows.sample) && is_discrete(b, &rows.sample) {
         ends[0] = ends[0].min(bounds::of_unseen_disagreement(&rows.squares[..2], confidence));
     }
     if baseline.is_some() {
-        let subtracted = score(2);
+        let subtracted = score(2)?;
         let parts = [spread, subtracted.spread()];
         estimate.subtract(&subtracted);
         spread = estimate.spread();

@@ -71,6 +71,18 @@ impl ClassKernel {
         Ok(Self::Table { entries: rbf.iter().enumerate().map(entry).collect(), size })
     }
 
+    /// The same values among some `classes`, which now have these sizes. Only a balanced kernel of too
+    /// many classes for a table follows those.
+    pub fn among(&self, classes: &[usize], counts: &[usize]) -> Self {
+        let size = classes.len();
+        let entry = |at: usize| self.entry(classes[at / size], classes[at % size]);
+        match self {
+            Self::Flat { .. } => self.clone(),
+            Self::Balanced(_) if size > MAX_ORDINAL_LEVELS => Self::balanced(counts),
+            _ => Self::Table { entries: (0..size * size).map(entry).collect(), size },
+        }
+    }
+
     /// The value between a row of class `a` and one of class `b`.
     #[inline(always)]
     pub fn entry(&self, a: usize, b: usize) -> f64 {

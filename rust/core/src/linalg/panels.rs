@@ -95,6 +95,14 @@ impl<T: Real> Panels<T> {
         }
     }
 
+    /// Zeroes some steps of some lanes.
+    pub fn clear(&mut self, lanes: Range<usize>, steps: Range<usize>) {
+        for lane in lanes {
+            let start = self.start_of(lane);
+            steps.clone().for_each(|step| self.values[start + step * self.width] = T::default());
+        }
+    }
+
     /// The index of a lane's first value.
     fn start_of(&self, lane: usize) -> usize {
         lane / self.width * self.pitch + lane % self.width

@@ -24,14 +24,13 @@ pub fn mmd(x: Matrix<'_>, y: Matrix<'_>, kernel: &Kernel, estimator: Estimator) 
     let samples = [x, y];
     let pool = Pool::of_all(&samples, Some(kernel))?.with_lone_categories_joined(kernel)?;
     ensure_sizes(pool.samples.counts(), estimator, |at| samples[at].name.into())?;
-    let variable = pool.variable(kernel).0;
+    let (variable, labels) = (pool.variable(kernel).0, pool.labels()?);
+    if let Some(hsic) = estimator.hsic_in_one_read(&variable, &(&labels).into())? {
+        return mmd_from_hsic(hsic, pool.samples.counts(), estimator);
+    }
     let (gram, used) = variable.resolve()?;
     let weight = used.map_or(1.0, |used| kernel_weight(&used, gram.n()));
-    mmd_from_hsic(
-        weight * estimator.hsic(&gram, &pool.labels()?)?,
-        pool.samples.counts(),
-        estimator,
-    )
+    mmd_from_hsic(weight * estimator.hsic(&gram, &labels)?, pool.samples.counts(), estimator)
 }
 
 /// What MMD multiplies a kernel of `n` pooled rows by. The entries of the balanced delta and ordinal

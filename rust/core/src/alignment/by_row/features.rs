@@ -1,12 +1,13 @@
 //! Row products from factors, in time linear in n.
 //!
-//! For centred features, K̃ᵢⱼ = xᵢ·xⱼ - oᵢ - oⱼ and L̃ᵢⱼ = yᵢ·yⱼ - pᵢ - pⱼ. The rows of L̃ add up to 0,
-//! so oᵢ drops out, and Σⱼ K̃ᵢⱼL̃ᵢⱼ = xᵢᵀ(XᵀY)yᵢ - xᵢ·Xᵀp - yᵢ·Yᵀo + pᵢΣo + o·p, less the term j = i.
+//! K̃ᵢⱼ = xᵢ·xⱼ - oᵢ - oⱼ and L̃ᵢⱼ = yᵢ·yⱼ - pᵢ - pⱼ. The rows of L̃ add up to 0, so oᵢ drops out, and
+//! Σⱼ K̃ᵢⱼL̃ᵢⱼ = xᵢᵀ(XᵀY)yᵢ - xᵢ·Xᵀp - yᵢ·Yᵀo + pᵢ(Σo - Σⱼ xᵢ·xⱼ) + o·p, less the term j = i.
 
+use crate::alignment::outliers::Split;
 use crate::alignment::sums::{Centring, OperandSums};
 use crate::error::Result;
 use crate::exec::{Grid, TileReducer, Window, sweep};
-use crate::features::{Lanes, RowSource, Rows};
+use crate::features::{Lanes, RowSource};
 use crate::kernel::{Pairwise, Profile, RowPairs, Workspace};
 use crate::linalg::{Panels, mirror_upper, multiply};
 use crate::matrix::{Matrix, with_values};
@@ -14,27 +15,33 @@ use crate::moments::{Columns, co_moments};
 use crate::scalar::Precision;
 use crate::simd::*;
 
-/// Centred features, the diagonal of their matrix, and the offsets that U-centre it.
+/// Features, the diagonal of their matrix, and the offsets that U-centre it.
 pub(super) struct Features<'g> {
     pub rows: RowSource<'g>,
     pub diagonal: Vec<f64>,
     pub offsets: Vec<f64>,
+    /// Without this, the features are centred. With it, the row products of its outliers are wrong.
+    pub split: Option<&'g Split<'g>>,
 }
 
 impl<'g> Features<'g> {
-    pub fn new(features: RowSource<'g>) -> Result<Self> {
-        let diagonal = features.squared_norms()?;
-        let rows = diagonal.iter().map(|entry| -entry).collect();
-        let sums = OperandSums { n: diagonal.len(), rows, ..OperandSums::default() };
-        let [offsets, _] = sums.centring_offsets(Centring::Unbiased);
-        Ok(Self { rows: features, diagonal, offsets })
+    pub fn centred(rows: RowSource<'g>) -> Result<Self> {
+        let diagonal = rows.squared_norms()?;
+        let offsets = offsets(diagonal.iter().map(|entry| -entry).collect());
+        Ok(Self { rows, diagonal, offsets, split: None })
     }
 
-    /// The dot products between the rows of `sample`.
-    pub fn products(&self, sample: &[usize]) -> Result<Vec<f64>> {
-        let Rows { values, width } = self.rows.select(Some(sample)).to_rows::<f64>()?;
-        let rows = Matrix::row_major(&values, sample.len(), width)?;
-        multiply(rows, rows.transposed())
+    pub fn of_split(split: &'g Split<'g>) -> Self {
+        let (diagonal, offsets) = (split.diagonal(), offsets(split.lines.clone()));
+        Self { rows: split.source(), diagonal, offsets, split: Some(split) }
+    }
+
+    /// The dot products between two sets of rows, row-major.
+    pub fn products(&self, sets: [&[usize]; 2]) -> Result<Vec<f64>> {
+        let [a, b] = sets.map(|rows| self.rows.select(Some(rows)).to_rows::<f64>());
+        let (a, b) = (a?, b?);
+        let left = Matrix::row_major(&a.values, sets[0].len(), a.width)?;
+        multiply(left, Matrix::column_major(&b.values, b.width, sets[1].len())?)
     }
 
     /// The row products with `other`, or without it with itself, and ‖XᵀY‖².
@@ -78,11 +85,24 @@ impl<'g> Features<'g> {
         let (o_total, both) = (sum(o), dot(o, p));
         let rest = (o.iter().zip(p).zip(x.diagonal.iter().zip(&y.diagonal)))
             .map(|((o, p), (k, l))| p * o_total + both - (k - o) * (l - 2.0 * p));
+        let mut rest: Vec<f64> = rest.collect();
+        let lines = x.split.iter().flat_map(|split| split.lines.iter().zip(&x.diagonal));
+        rest.iter_mut()
+            .zip(p)
+            .zip(lines)
+            .for_each(|((rest, p), (line, k))| *rest -= p * (line + k));
         let side = forms.images.tile_side();
         let tile = (side, side * (side / (width + 1)).clamp(1, 8));
         let grid = Grid::full((width + 1, n), tile, forms.images.cycles_per_entry() + 2.0);
-        Ok((sweep(&grid, &forms, rest.collect())?, uncentred))
+        Ok((sweep(&grid, &forms, rest)?, uncentred))
     }
+}
+
+/// Those that U-centre a matrix with these sums along its `rows`.
+fn offsets(rows: Vec<f64>) -> Vec<f64> {
+    let sums = OperandSums { n: rows.len(), rows, ..OperandSums::default() };
+    let [offsets, _] = sums.centring_offsets(Centring::Unbiased);
+    offsets
 }
 
 /// xᵢᵀ(XᵀY)yᵢ - xᵢ·Xᵀp - yᵢ·Yᵀo for each row i.

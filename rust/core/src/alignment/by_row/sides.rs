@@ -3,18 +3,22 @@
 use super::column::ColumnKernel;
 use super::features::Features;
 use super::products::{PAIRS, RowProducts, SAMPLE_ROWS};
-use crate::alignment::factored::attempts;
+use crate::alignment::factored::{attempts, seem_to_have_outliers};
+use crate::alignment::outliers::Split;
 use crate::alignment::sums::Centring;
 use crate::error::Result;
 use crate::exec::Job;
 use crate::features::{RowSource, Rows, spread_rows};
 use crate::gram::{Factor, Gram};
-use crate::matrix::Matrix;
+use crate::matrix::{Matrix, nth_block};
 use crate::memory::{DEFAULT_BUDGET, ensure_fits};
 use crate::route::Route;
 use crate::scalar::Precision;
 use crate::simd::{add_to, dot, sum};
 use crate::sorted::{SortedKernel, column_blocks};
+
+/// The entries of the outliers' rows are computed for this many columns at a time.
+const TASK_COLUMNS: usize = 512;
 
 pub(super) type ColumnRoute = (Route, fn(&Gram<'_>) -> bool);
 
@@ -35,8 +39,24 @@ pub(super) fn pay(grams: &[&Gram<'_>], columns: ColumnRoute, cycles: f64) -> boo
 
 /// `None` if U-centring leaves too little of an operand for these routes to be accurate.
 pub(super) fn row_products(grams: &[&Gram<'_>]) -> Result<Option<RowProducts>> {
+    let allowed = Route::Outliers.is_allowed();
+    let likely = Vec::from_iter(seem_to_have_outliers(grams).into_iter().map(|has| has && allowed));
+    let possible = Vec::from_iter(
+        grams.iter().map(|gram| allowed && gram.is_about_means() && gram.factor().is_some()),
+    );
+    match with_splits(grams, &likely)? {
+        None if possible != likely => with_splits(grams, &possible),
+        found => Ok(found),
+    }
+}
+
+/// [`row_products`], with the outliers set apart in each operand that `is_split`.
+fn with_splits(grams: &[&Gram<'_>], is_split: &[bool]) -> Result<Option<RowProducts>> {
     let (n, count) = (grams[0].n(), grams.len());
-    ensure_fits::<f64>(n, 5 * count)?;
+    ensure_fits::<f64>(n, 7 * count)?;
+    let splits =
+        grams.iter().zip(is_split).map(|(gram, is)| is.then(|| Split::new(gram)).transpose());
+    let splits = splits.collect::<Result<Vec<_>>>()?;
     let indicators = grams.iter().map(|gram| match gram.factor() {
         Some(classes @ Factor::Classes(_)) => classes.to_rows().map(Some),
         _ => Ok(None),
@@ -44,24 +64,68 @@ pub(super) fn row_products(grams: &[&Gram<'_>]) -> Result<Option<RowProducts>> {
     let indicators = indicators.collect::<Result<Vec<_>>>()?;
     let sorts = grams.iter().filter(|gram| gram.factor().is_none()).count();
     let cycles = sorts as f64 * SortedKernel::cycles(n);
-    let sides = Job { tasks: count, cycles }
-        .collect(|(), index| Side::new(grams[index], indicators[index].as_ref()))?;
+    let sides = Job { tasks: count, cycles }.collect(|(), index| match &splits[index] {
+        Some(split) => Ok(Some(Side::Features(Features::of_split(split)))),
+        None => Side::new(grams[index], indicators[index].as_ref()),
+    })?;
     let Some(sides) = sides.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
 
     let pairs: Vec<_> = PAIRS.among(count).collect();
+    let mut outliers = Vec::from_iter(splits.iter().flatten().flat_map(|of| of.outliers.clone()));
+    outliers.sort_unstable();
+    outliers.dedup();
     for (precision, max_cancellation) in attempts(grams) {
         let found = Job { tasks: pairs.len(), cycles }.collect(|(), task| {
             let (a, b) = pairs[task];
-            let (rows, uncentred) = sides[a].row_products(&sides[b], a == b, precision)?;
-            Ok((a != b || uncentred < max_cancellation * sum(&rows)).then_some(rows))
+            let least = if is_split[a] || is_split[b] { Precision::Double } else { precision };
+            sides[a].row_products(&sides[b], a == b, least)
         })?;
-        if let Some(sums) = found.into_iter().collect() {
+        let (mut sums, uncentred): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+        sum_entries(&sides, &pairs, &outliers, &mut sums)?;
+        let keeps_digits = |(task, &(a, b)): (usize, &(usize, usize))| match &splits[a] {
+            _ if a != b => true,
+            Some(split) => split.keeps_digits(sum(&sums[task])),
+            None => uncentred[task] < max_cancellation * sum(&sums[task]),
+        };
+        if pairs.iter().enumerate().all(keeps_digits) {
+            Route::Outliers.take_if(is_split.contains(&true));
             let sample = spread_rows(SAMPLE_ROWS, n);
-            let entries = sides.iter().map(|side| side.entries(&sample)).collect::<Result<_>>()?;
+            let entries = sides.iter().map(|side| side.entries(&sample, &sample));
+            let entries = entries.collect::<Result<_>>()?;
             return Ok(Some(RowProducts::new(sums, sample, entries)));
         }
     }
     Ok(None)
+}
+
+/// Replaces the row products of some `rows`, in the `sums` of each pair, by sums over their entries. No
+/// entry of the diagonal enters those, to be taken away again.
+fn sum_entries(
+    sides: &[Side<'_>],
+    pairs: &[(usize, usize)],
+    rows: &[usize],
+    sums: &mut [Vec<f64>],
+) -> Result<()> {
+    let n = sums[0].len();
+    let tasks = if rows.is_empty() { 0 } else { n.div_ceil(TASK_COLUMNS) };
+    sums.iter_mut().for_each(|sums| rows.iter().for_each(|&row| sums[row] = 0.0));
+    Job { tasks, cycles: 20.0 * (n * rows.len()) as f64 }.fold(
+        |(), task| {
+            let cols = Vec::from_iter(nth_block(task, TASK_COLUMNS, n));
+            let entries = sides.iter().map(|side| side.entries(rows, &cols));
+            let entries = entries.collect::<Result<Vec<_>>>()?;
+            let lines = |side: usize| entries[side].chunks_exact(cols.len());
+            let of_pair = |&(a, b): &(usize, usize)| {
+                Vec::from_iter(lines(a).zip(lines(b)).map(|(k, l)| dot(k, l)))
+            };
+            Ok(Vec::from_iter(pairs.iter().map(of_pair)))
+        },
+        |_, parts| {
+            for (sums, parts) in sums.iter_mut().zip(parts) {
+                rows.iter().zip(parts).for_each(|(&row, part)| sums[row] += part);
+            }
+        },
+    )
 }
 
 enum Side<'g> {
@@ -92,21 +156,25 @@ impl<'g> Side<'g> {
                 }));
             }
         };
-        Ok(Some(Self::Features(Features::new(features)?)))
+        Ok(Some(Self::Features(Features::centred(features)?)))
     }
 
-    /// The U-centred entries between the rows of `sample`.
-    fn entries(&self, sample: &[usize]) -> Result<Vec<f64>> {
+    /// The U-centred entries of some rows in some ascending columns, row-major.
+    fn entries(&self, rows: &[usize], cols: &[usize]) -> Result<Vec<f64>> {
         let (mut entries, offsets) = match self {
-            Self::Features(x) => (x.products(sample)?, &x.offsets),
+            Self::Features(x) => (x.products([rows, cols])?, &x.offsets),
             Self::Column(Column { kernel, offsets, .. }) => {
-                let row = |&i: &usize| sample.iter().map(move |&j| kernel.entry(i, j));
-                (sample.iter().flat_map(row).collect(), offsets)
+                let row = |&i: &usize| cols.iter().map(move |&j| kernel.entry(i, j));
+                (rows.iter().flat_map(row).collect(), offsets)
             }
         };
-        for (i, row) in entries.chunks_exact_mut(sample.len()).enumerate() {
-            row.iter_mut().zip(sample).for_each(|(k, &j)| *k -= offsets[sample[i]] + offsets[j]);
-            row[i] = 0.0;
+        let of_cols = Vec::from_iter(cols.iter().map(|&j| offsets[j]));
+        for (&i, row) in rows.iter().zip(entries.chunks_exact_mut(cols.len())) {
+            let own = offsets[i];
+            row.iter_mut().zip(&of_cols).for_each(|(k, other)| *k -= own + other);
+            if let Ok(place) = cols.binary_search(&i) {
+                row[place] = 0.0;
+            }
         }
         Ok(entries)
     }

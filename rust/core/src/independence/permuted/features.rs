@@ -67,7 +67,7 @@ impl<'g> FeatureSums<'g> {
             (x.lines.len(), packed(&x.bulk_source())?, y.bulk_source().to_rows()?);
         let weight = 2.0 / (n as f64 - 2.0);
         let diagonal = DiagonalTerm { weight, fixed: x.lines.clone(), moving: y.lines.clone() };
-        let stripes = vec![(0..moving.width, x.bulk.width)];
+        let stripes = vec![(0..moving.width, fixed[0].lanes)];
         Ok(Self { n, inverse: false, diagonal, split: Some(split), fixed, moving, stripes })
     }
 
@@ -114,7 +114,7 @@ impl<'g> FeatureSums<'g> {
         }
         for ((sum, order), products) in sums.iter_mut().zip(orders).zip(products.chunks(len)) {
             let gross = match self.split {
-                Some([x, y]) => x.off_diagonal(y, |row| order[row], products, stride),
+                Some([x, y]) => x.off_diagonal(y, order, products, stride),
                 None => dot(products, products),
             };
             *sum = gross - self.diagonal.sum(order);
