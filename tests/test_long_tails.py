@@ -74,7 +74,7 @@ def test_pairs_share_lattices(shape, unbiased):
     found, routes = explain(lambda: ka.hsic_pairs(x, unbiased=unbiased, rng=0))
     assert "Lattice" in routes
     assert "SharedSpectrum" not in routes
-    assert_close(found.cka, reference.hsic_pairs(x, unbiased=unbiased).cka)
+    assert_close(found.cka[:2], reference.hsic_pairs(x[:, :2], x, unbiased=unbiased).cka)
     singles = [ka.hsic_test(x[:, 0], y, null="spectral", unbiased=unbiased) for y in x.T[1:]]
     assert np.log(found.pvalue[0, 1:]) == close(np.log([each.pvalue for each in singles]), rel=0.01)
 

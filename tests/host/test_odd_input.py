@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from kernalign import _kernalign, reference
 from kernalign import sklearn as ks
 from kernalign._parameters import seed_from
-from kernalign.reference.independence import hsic_scale, permutation_test
+from kernalign.reference.adaptive import Rung
+from kernalign.reference.groups import drawn_together
+from kernalign.reference.independence import grouped_test, hsic_scale, permutation_test
 from kernalign.reference.joint import dhsic
 from kernalign.reference.kernel_discriminant import kernel_discriminant_scores
 from kernalign.reference.samples import pairwise_mmd
@@ -171,8 +173,14 @@ def independence(draw, n):
     )
     members = groups and _kernalign.Labels(groups.codes)
     orders = _kernalign.permutations(n, members, seed_from(seed), count)
-    _, null = permutation_test(k, l, orders, unbiased)
     statistic, scale = reference.hsic(k, l, unbiased=unbiased), hsic_scale(k, l, unbiased)
+    if groups and groups.codes.any():
+        sides = zip((x.values, y.values), kernel, strict=True)
+        moved = [reference.kernel_matrix(drawn_together(*s, groups.codes), kernel=s[1]) for s in sides]
+        _, excesses, _ = grouped_test(*([Rung(m, None)] for m in moved), groups.codes, orders)
+        null, scale = statistic + excesses, max(scale, hsic_scale(*moved, False))
+    else:
+        _, null = permutation_test(k, l, orders, unbiased)
     whole_rank = ka.hsic_test_nystrom(x.given, y.given, rank=n, **options)
     for result, allowed in (exact, tolerance), (whole_rank, max(tolerance, 1e-5)):
         assert_near(

@@ -1,7 +1,7 @@
 //! The lattice route: the RBF kernel of one column, against another or against a factor.
 
 use super::factored;
-use super::observed::NullSums;
+use super::null_sums::NullSums;
 use super::pairs::Pairs;
 use super::sums::{Centring, MAX_CANCELLATION, OperandSums, Request, Sums};
 use crate::error::Result;

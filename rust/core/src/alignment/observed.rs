@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use super::checks::ensure_pair;
 use super::conditioning::Conditioned;
+use super::null_sums::NullSums;
 use super::outliers::{Split, SplitFeatures};
 use super::pairs::Pairs;
 use super::products::{Products, cosine};
-use super::sums::{Centring, OperandSums, Request, Sums};
+use super::sums::{Centring, Request, Sums};
 use super::{factored, lattice, sorted, tiled};
 use crate::error::Result;
 use crate::exec::Window;
@@ -15,7 +16,6 @@ use crate::features::Rows;
 use crate::gram::{Gram, TileSpace};
 use crate::lattice::Lattice;
 use crate::scalar::times_power_of_two;
-use crate::simd::{dot, sum};
 
 /// HSIC of a pair. Its sums are kept in units of 2^`exponent`, without the estimator's divisor.
 pub(crate) struct Observed {
@@ -30,23 +30,6 @@ pub(crate) struct Observed {
     pub null_sums: Option<[NullSums; 2]>,
     /// The two factors, if their outliers had to be set apart.
     pub split: Option<[SplitFeatures; 2]>,
-}
-
-/// The sums of one operand that determine the mean and variance of HSIC under permutation.
-#[derive(Clone)]
-pub(crate) struct NullSums {
-    pub n: usize,
-    /// The diagonal of HKH, less its mean. Blockwise, only the entries that the spectral null needs.
-    pub diagonal: Vec<f64>,
-    /// The sum of its squares.
-    pub diagonal_variation: f64,
-    /// Those of HKH, ascending, where they are known already.
-    pub eigenvalues: Option<Vec<f64>>,
-    pub trace: f64,
-    /// The squared norm after U-centring.
-    pub unbiased_norm: f64,
-    /// These are in units of 2^`exponent`.
-    pub exponent: i32,
 }
 
 pub(super) fn centring(unbiased: bool) -> Centring {
@@ -201,29 +184,6 @@ impl Observed {
     /// The statistic whose sum exceeds the observed one by `excess`.
     pub fn statistic_with(&self, excess: f64) -> f64 {
         self.statistic + times_power_of_two(excess / self.divisor, self.exponent)
-    }
-}
-
-impl NullSums {
-    pub(super) fn new(side: OperandSums) -> Self {
-        let (n, total, unbiased_norm) =
-            (side.n as f64, side.total(), side.norm(Centring::Unbiased));
-        // A centred matrix has no row sums, and its diagonal stays as it is.
-        let mut diagonal = side.diagonal;
-        for (own, row) in diagonal.iter_mut().zip(&side.rows) {
-            *own = *own - 2.0 * (row + *own) / n + total / (n * n);
-        }
-        let trace = sum(&diagonal);
-        diagonal.iter_mut().for_each(|entry| *entry -= trace / n);
-        Self {
-            n: side.n,
-            diagonal_variation: dot(&diagonal, &diagonal),
-            diagonal,
-            eigenvalues: None,
-            trace,
-            unbiased_norm,
-            exponent: side.exponent,
-        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use faer::{MatMut, MatRef};
 
-use super::design::zeros;
+use super::blocks::zeros;
 use super::splines::Splines;
 use crate::error::Result;
 use crate::exec::checkpoint_at;

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use faer::{Mat, MatMut, MatRef};
 
 use super::band::Band;
-use super::design::{Design, Scratch, Writer};
+use super::blocks::Writer;
+use super::design::{Design, Scratch};
 use super::splines::row_of_mut;
 use super::terms::{Detail, MODELS, Terms};
 use crate::error::Result;

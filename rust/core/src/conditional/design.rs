@@ -11,6 +11,7 @@ use faer::reborrow::{IntoConst, Reborrow, ReborrowMut};
 use faer::{Mat, MatMut, MatRef};
 
 use super::band::Band;
+use super::blocks::{Writer, row_major, written_by, zeros};
 use super::splines::Splines;
 use super::terms::Terms;
 use crate::error::Result;
@@ -18,9 +19,6 @@ use crate::linalg::{Tall, add_lower_gram, add_product, sum_over_blocks, times_lo
 
 /// A matrix product of fewer splines is faster written out.
 const MIN_SPARSE: usize = 20;
-
-/// Writes some columns on the given rows to a row-major block of zeros.
-pub(super) type Writer<'w> = &'w (dyn Fn(Range<usize>, MatMut<'_, f64>) + Sync);
 
 pub(super) struct Design {
     /// The terms that are written out.
@@ -221,39 +219,4 @@ impl Design {
         self.add_sparse(rows, map, out);
         values
     }
-}
-
-/// The [`Writer`] of some whole columns.
-pub(super) fn write_columns(
-    columns: &[impl AsRef<[f64]>],
-    rows: Range<usize>,
-    mut out: MatMut<'_, f64>,
-) {
-    for (col, column) in columns.iter().enumerate() {
-        let values = column.as_ref()[rows.clone()].iter().enumerate();
-        values.for_each(|(place, &value)| out[(place, col)] = value);
-    }
-}
-
-pub(super) fn zeros(rows: usize, cols: usize, values: &mut Vec<f64>) -> MatMut<'_, f64> {
-    values.clear();
-    values.resize(rows * cols, 0.0);
-    MatMut::from_row_major_slice_mut(values, rows, cols)
-}
-
-fn written_by<'v>(
-    write: Writer<'_>,
-    rows: Range<usize>,
-    width: usize,
-    values: &'v mut Vec<f64>,
-) -> MatRef<'v, f64> {
-    let mut block = zeros(rows.len(), width, values);
-    write(rows, block.rb_mut());
-    block.into_const()
-}
-
-fn row_major<'v>(block: MatRef<'_, f64>, values: &'v mut Vec<f64>) -> MatMut<'v, f64> {
-    let mut copy = zeros(block.nrows(), block.ncols(), values);
-    copy.copy_from(block);
-    copy
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::band::Band;
 use super::basis::Basis;
-use super::design::write_columns;
+use super::blocks::write_columns;
 use super::residuals::Residuals;
 use super::scores::sorted;
 use super::spectrum::{peak_near, vertex};

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use faer::Mat;
 
 use super::basis::Basis;
-use super::design::write_columns;
+use super::blocks::write_columns;
 use super::scores::{MAX_LEVELS, Scores, sorted, spread_of_unsorted};
 use super::splines::Splines;
 use super::terms::{MODELS, USUAL_MODEL};

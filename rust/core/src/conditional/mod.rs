@@ -11,10 +11,12 @@
 //! The test is valid as far as the terms can follow how x or y depends on z. No conditional test is
 //! valid for every distribution.
 //!
-//! The constants are empirical. `make simulations T="given-size given-power given-seasons"` checks them.
+//! The constants are empirical. `make simulations T="given-size given-power given-seasons given-calendars"`
+//! checks them.
 
 mod band;
 mod basis;
+mod blocks;
 mod design;
 mod detail;
 mod fit;

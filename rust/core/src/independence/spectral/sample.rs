@@ -2,7 +2,6 @@
 
 use crate::alignment::{NullSums, Observed};
 use crate::error::Result;
-use crate::features::spread_rows;
 use crate::gram::{Gram, TileSpace};
 use crate::linalg::multiply;
 use crate::matrix::Matrix;
@@ -11,9 +10,6 @@ use crate::simd::{sum_vectors, vectorize};
 
 /// The number of rows from which the moments of the entries are estimated.
 pub const SAMPLE_ROWS: usize = 512;
-/// The quantiles that stand for those rows of one column, if its [`peak`] is no more than this.
-const QUANTILES: usize = 128;
-const MAX_PEAK: f64 = 8.0;
 /// The kurtosis less the squared skewness is 1 for two values, and 1.8 for uniform ones.
 const TWO_CLUSTERS: f64 = 1.35;
 /// A sample whose mean square is below this share of the whole matrix's has missed rare entries.
@@ -47,25 +43,6 @@ pub(super) struct Sample {
 }
 
 impl Sample {
-    /// Of enough rows for [`Self::moments`]. For one column, a few quantiles of those do as well,
-    /// unless some entries are far larger than most, or the kernel does not reach from one to the next.
-    pub fn for_moments(gram: &Gram<'_>, whole: &NullSums) -> Result<Self> {
-        let rows = spread_rows(SAMPLE_ROWS, gram.n());
-        if let Some(x) = gram.sample_matrix().filter(|x| x.cols == 1 && x.rows > QUANTILES)
-            && peak(whole) <= MAX_PEAK
-        {
-            let mut sorted = rows.clone();
-            sorted.sort_by(|&a, &b| x.get(a, 0).total_cmp(&x.get(b, 0)));
-            let middle = |part: usize| sorted[(2 * part + 1) * rows.len() / (2 * QUANTILES)];
-            let sample =
-                Self::of(gram, whole, &Vec::from_iter((0..QUANTILES).map(middle)), |_, _| ())?;
-            if sample.spread.powi(2) >= FAIR_SHARE {
-                return Ok(sample);
-            }
-        }
-        Self::of(gram, whole, &rows, |_, _| ())
-    }
-
     /// Unless the matrix is zero, `visit` sees each of its rows, and what centring left on the diagonal.
     pub fn of(
         gram: &Gram<'_>,

@@ -3,7 +3,7 @@
 use super::classes::{self, ClassSpectrum};
 use super::eigenvalues::{Eigenvalues, powers};
 use super::saddlepoint::Term;
-use super::sample::{EntryMoments, Sample};
+use super::sample::{EntryMoments, SAMPLE_ROWS, Sample};
 use super::sketch;
 use crate::alignment::{NullSums, Observed};
 use crate::error::Result;
@@ -170,7 +170,8 @@ impl Spectrum {
         if let Some(known) = self.estimates {
             return Ok(known);
         }
-        let sample = Sample::for_moments(gram.expect(COMPLETE), own_sums)?;
+        let gram = gram.expect(COMPLETE);
+        let sample = Sample::of(gram, own_sums, &spread_rows(SAMPLE_ROWS, gram.n()), |_, _| ())?;
         Ok(*self.estimates.insert(sample.moments(own_sums)))
     }
 }
