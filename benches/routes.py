@@ -75,6 +75,11 @@ def matrices(n: int) -> tuple[Any, ...]:
     return tuple(ka.kernel_matrix(x) for x in pair(n, 4))
 
 
+def skewed_and_rare(n: int, count: int) -> tuple[Any, Any]:
+    y = np.arange(n) < 10
+    return np.exp(2 * one(n, count)[0] + 4 * y[:, None]), y
+
+
 def rare_columns(n: int, count: int) -> tuple[Any, Any]:
     """Eight true rows in the outcome and in each column, of which two are shared."""
     rows = np.arange(n)
@@ -323,6 +328,13 @@ CASES = [
         "RareRowPermutations",
         "`hsic_screen`, 600 × 20 with eight true rows each",
         partial(rare_columns, 600, 20),
+        lambda x, y: np.median(screen(x, y)),
+        0.5,
+    ),
+    Case(
+        "RareBlockPermutations",
+        "`hsic_screen`, 2,000 × 5, skewed, against ten true rows",
+        partial(skewed_and_rare, 2000, 5),
         lambda x, y: np.median(screen(x, y)),
         0.5,
     ),

@@ -56,6 +56,13 @@ def test_wide_data(kind, shrinkage):
 
 
 @each_model
+@pytest.mark.parametrize("n", [20, 21, 22])
+def test_redundant_columns_where_a_row_less_is_too_few_to_tell(kind, n):
+    x, y = blobs(n, 10)
+    assert_equals_refitting(kind, np.c_[x, 2 * x], y, shrinkage="auto")
+
+
+@each_model
 def test_the_closed_form_is_the_fits_of_each_row(kind):
     x, y = blobs(1500, 6)
     x = np.asfortranarray(x + 1e9)

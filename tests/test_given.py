@@ -334,6 +334,18 @@ def test_a_sharp_season_gets_all_its_harmonics():
     assert share_rejected(draw, 3) <= 1 / 3
 
 
+@pytest.mark.parametrize("period", [24, 52])
+def test_a_precise_ramp_gets_its_exact_period(period):
+    time = np.arange(1500)
+    ramp = time % period / period - 0.5
+
+    def draw(rng):
+        return *(np.array([ramp, 4 * ramp**3]) + 0.003 * rng.normal(size=(2, 1500))), time
+
+    assert share_rejected(draw, 10) <= 0.2
+    assert p(ramp, ramp**3, time) == 1
+
+
 def test_a_random_effect_of_each_of_many_days():
     def draw(rng):
         day = rng.integers(900, size=5000)

@@ -8,7 +8,7 @@ from kernalign import reference
 from kernalign._kernalign import explain
 from kernalign.parity.independence import grouped_error, moved_rungs
 from scipy import sparse
-from support import each_implementation
+from support import each_implementation, takes
 
 TESTS = {
     "test": lambda x, y, **options: ka.hsic_test(x, y, **options).pvalue,
@@ -88,6 +88,26 @@ def test_it_equals_its_definition(kernel):
     for form in x, sparse.csr_array(x):
         result = ka.hsic_test(form, y, kernel=kernel, groups=groups, n_permutations=29, rng=1)
         assert grouped_error(result, whole, moved, 1, groups) < 1e-9
+
+
+@pytest.mark.parametrize("kernel", [ka.Delta(), ka.Delta(balanced=True)])
+@pytest.mark.parametrize("levels", [3, 90])
+@takes("ContingencyPermutations")
+def test_two_sets_of_classes_need_only_their_table(rng, kernel, levels):
+    groups = rng.integers(12, size=300)
+    x, y = ((groups + rng.integers(levels, size=300)).astype(str) for _ in range(2))
+    whole = [reference.kernel_matrix(each, kernel=kernel) for each in (x, y)]
+    moved = [moved_rungs(each, kernel, groups) for each in (x, y)]
+    result = ka.hsic_test(x, y, kernel=kernel, groups=groups, n_permutations=29, rng=1)
+    assert grouped_error(result, whole, moved, 1, groups) < 1e-9
+
+
+@pytest.mark.parametrize("kernel", [None, "adaptive"])
+def test_thousands_of_classes_take_little_memory(rng, kernel):
+    groups = np.arange(60_000) // 30
+    x = (3 * groups + rng.integers(3, size=60_000)).astype(str)
+    options = {"kernel": kernel, "n_permutations": 19, "max_memory": 50e6, "rng": 0}
+    assert ka.hsic_test(x, x, groups=groups, **options).pvalue == 0.05
 
 
 def test_a_side_without_a_factor_is_approximated_and_says_so():

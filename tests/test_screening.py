@@ -2,12 +2,14 @@
 
 import io
 import pickle
+from functools import partial
 
 import kernalign as ka
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from kernalign._kernalign import explain
 from kernalign.reference.screening import adjust_pvalues, column_scores
 from kernalign.sklearn import hsic_classif, hsic_regression
 from matplotlib.figure import Figure
@@ -82,6 +84,34 @@ def test_rare_rows_that_meet_get_their_hypergeometric_pvalue():
     exact = stats.hypergeom.sf(1, 1000, 3, 100)
     runs = [ka.hsic_screen(x, y, rng=seed).pvalue[0] for seed in range(100)]
     assert 1 / np.mean(1 / np.array(runs)) == close(exact, rel=0.08)
+
+
+@pytest.mark.parametrize("unbiased", [False, True])
+@pytest.mark.parametrize("kernel", ["rbf", "linear", ka.Polynomial(2)])
+@pytest.mark.parametrize("rare", ["class", "values"])
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_a_block_of_entries_ranks_the_draws_as_factors_do(rng, unbiased, kernel, rare, dtype):
+    rows = np.arange(300)
+    y = rows < 4 if rare == "class" else np.where(rows < 5, 1e3 * (rows + 1), 7)
+    x = (0.1 * (3 + np.exp(rng.normal(size=(300, 12)) + (rows < 3)[:, None]))).astype(dtype)
+    screen = partial(ka.hsic_screen, x, y, kernel=(kernel, None), unbiased=unbiased, rng=0)
+    by_entries, routes = explain(screen, ["FactoredTest"])
+    by_factors, others = explain(
+        screen, ["RareBlockPermutations", "OneSidedPermutations", "Lattice"]
+    )
+    assert "RareBlockPermutations" in routes
+    assert "RareRowPermutations" in others
+    assert by_entries.pvalue == close(by_factors.pvalue, rel=1e-4)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "distance", "laplacian"])
+@takes("RareBlockPermutations")
+def test_a_rare_class_meets_a_skewed_column_without_a_factor(kernel):
+    y = np.arange(600) < 4
+    x = np.exp(3 * (np.random.default_rng(0).normal(size=600) + 0.7 * y))
+    expected = ka.hsic_test(x, y, kernel=(kernel, None), n_permutations=19_999, rng=0).pvalue
+    runs = [ka.hsic_screen(x, y, kernel=(kernel, None), rng=seed).pvalue[0] for seed in range(40)]
+    assert 1 / np.mean(1 / np.array(runs)) == close(expected, rel=0.15)
 
 
 def test_permutations_go_far_enough_to_select_one_sparse_column_among_many():

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 from kernalign import _kernalign, reference
 from kernalign import sklearn as ks
 from kernalign._parameters import seed_from
-from kernalign.reference.adaptive import Rung
-from kernalign.reference.groups import drawn_together
+from kernalign.parity.independence import moved_rungs
 from kernalign.reference.independence import grouped_test, hsic_scale, permutation_test
 from kernalign.reference.joint import dhsic
 from kernalign.reference.kernel_discriminant import kernel_discriminant_scores
@@ -175,10 +174,9 @@ def independence(draw, n):
     orders = _kernalign.permutations(n, members, seed_from(seed), count)
     statistic, scale = reference.hsic(k, l, unbiased=unbiased), hsic_scale(k, l, unbiased)
     if groups and groups.codes.any():
-        sides = zip((x.values, y.values), kernel, strict=True)
-        moved = [reference.kernel_matrix(drawn_together(*s, groups.codes), kernel=s[1]) for s in sides]
-        _, excesses, _ = grouped_test(*([Rung(m, None)] for m in moved), groups.codes, orders)
-        null, scale = statistic + excesses, max(scale, hsic_scale(*moved, False))
+        a, b = map(moved_rungs, (x.values, y.values), kernel, [groups.codes] * 2)
+        null = statistic + grouped_test(a, b, groups.codes, orders)[1]
+        scale = max(scale, hsic_scale(a[0].matrix, b[0].matrix, False))
     else:
         _, null = permutation_test(k, l, orders, unbiased)
     whole_rank = ka.hsic_test_nystrom(x.given, y.given, rank=n, **options)

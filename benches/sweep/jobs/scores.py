@@ -72,7 +72,9 @@ def cka_of_sparse_rows(draw: Draw) -> Contest:
     n, _ = draw.shape(lambda n, d: d == 1, rows=(100, 4000))
     x, y = (z.astype(draw.dtype) for z in sparse.pair(getattr(sparse, kind), n))
     ours = partial(ka.cka, x, y, kernel=ka.RBF(gamma=0.1) if kernel == "rbf" else kernel)
-    return Contest(ours, [partial(sparse.sklearn_cka, x, y, kernel, 0.1)])
+    # In float32, the peer's centring can take all the digits of so flat a kernel.
+    is_exact = kernel != "rbf" or draw.dtype == "float64"
+    return Contest(ours, [partial(sparse.sklearn_cka, x, y, kernel, 0.1)], comparable=is_exact)
 
 
 def cka_interval(draw: Draw) -> Contest:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +19,13 @@ class Axis(NamedTuple):
     positions: Floats
     """In windows of eight standard units. A frequency counts the cycles in one."""
     is_time: bool
+    unit: float
 
 
 def axes_of(given: list[Column]) -> list[Axis]:
     numbers = [(scores_of(values), kind) for values, kind in given if kind != "category"]
     return [
-        Axis(each.warped, np.clip(each.standard, -1e6, 1e6) / 8, kind == "time")
+        Axis(each.warped, np.clip(each.standard, -1e6, 1e6) / 8, kind == "time", each.unit)
         for each, kind in numbers
         if len(np.unique(each.warped)) > MAX_LEVELS
     ]
@@ -44,7 +46,7 @@ class Detail:
         band, *others = [_even(self.axes[k].scores, n) for k, n in self.pieces.items()] or [[]]
         terms = [term for each in others for term in each[3:]]
         for axis, frequency, harmonics in self.seasons:
-            scores, positions, _ = self.axes[axis]
+            scores, positions, *_ = self.axes[axis]
             angles = 2 * np.pi * frequency * np.outer(np.arange(1, harmonics + 1), positions)
             waves = [wave(angle) for angle in angles for wave in (np.cos, np.sin)]
             terms += waves + [wave * np.clip(scores, -5, 5) for wave in waves[:8]]
@@ -83,7 +85,8 @@ def _powers(axis: Axis, features: Floats) -> Floats:
     """The periodogram of each feature, with the rows rounded to a grid."""
     distinct = np.unique(axis.positions)
     top = 0.5 / np.diff(distinct).min()
-    wanted = max(4 * len(np.unique(axis.scores)), axis.is_time * min(int(3 * top), 2**18))
+    count = len(np.unique(axis.scores))
+    wanted = max(4 * count, axis.is_time * min(int(3 * top), 64 * count, 2**18))
     cells = 2 ** math.ceil(math.log2(wanted))
     sums = [_histogram(axis.positions, cells, feature) for feature in features.T]
     return np.abs(np.fft.rfft(sums)[:, : min(math.ceil(top), cells // 2) + 1]) ** 2
@@ -113,12 +116,13 @@ def _add_season(detail: Detail, features: Floats, spectra: list[Floats], room: i
     for step in 0.5, 0.125:
         waves = np.exp(2j * np.pi * np.outer(peak + step * np.arange(-1, 2), positions))
         peak += step * _vertex(*np.abs(waves @ features[:, feature]) ** 2)
+    rounded = partial(_rounded, axes[axis], features[:, feature])
     for place, (own_axis, known, harmonics) in enumerate(detail.seasons):
         k = round(peak / known)
         wanted = min(2 * k, max(int(len(powers) / known), k), harmonics + room // 4)
         is_next = harmonics < k <= min(wanted, 4 * harmonics)
         if own_axis == axis and is_next and abs(peak - k * known) < 0.5:
-            detail.seasons[place] = axis, known, wanted
+            detail.seasons[place] = axis, rounded(known, wanted), wanted
             return True
     seasons = []
     for overtone in range(1, int(np.clip(peak // 5, 1, 6)) + 1):
@@ -135,8 +139,21 @@ def _add_season(detail: Detail, features: Floats, spectra: list[Floats], room: i
                 frequency += (own - frequency) * weight / precision
             seasons += [(gain, frequency, min(2 * k, most))] * (k >= overtone)
     if seasons:
-        detail.seasons.append((axis, *max(seasons, key=lambda season: season[0])[1:]))
+        _, frequency, harmonics = max(seasons, key=lambda season: season[0])
+        detail.seasons.append((axis, rounded(frequency, harmonics), harmonics))
     return bool(seasons)
+
+
+def _rounded(axis: Axis, feature: Floats, estimate: float, harmonics: int) -> float:
+    """The frequency of a whole number of gaps or hours, if that is near and has more power."""
+
+    def power(frequency: float) -> float:
+        angles = 2 * np.pi * frequency * np.outer(np.arange(1, harmonics + 1), axis.positions)
+        return float(np.sum(np.abs(np.exp(1j * angles) @ feature) ** 2))
+
+    step = max(np.diff(np.unique(axis.positions)).min(), axis.is_time * 3600 / (8 * axis.unit))
+    whole = 1 / (step * max(round(1 / (step * estimate)), 1))
+    return whole if abs(whole - estimate) < 0.5 and power(whole) > power(estimate) else estimate
 
 
 def _vertex(below: float, at: float, above: float) -> float:

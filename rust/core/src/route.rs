@@ -109,6 +109,8 @@ pub(crate) enum Route {
     JointTable,
     /// A screen draws partners for the rare rows alone.
     RareRowPermutations,
+    /// The same against a variable without a narrow factor, from its entries between those partners.
+    RareBlockPermutations,
     /// A spectrum is estimated from a sample of the rows.
     SpectrumSketch,
     /// That sample meets the other rows of one column in their sorted order, without tiles.

@@ -11,7 +11,7 @@ pub(crate) struct NullSums {
     pub diagonal: Vec<f64>,
     /// The sum of its squares.
     pub diagonal_variation: f64,
-    /// Those of HKH, ascending, where they are known already.
+    /// The eigenvalues of HKH, ascending, where they are known already.
     pub eigenvalues: Option<Vec<f64>>,
     pub trace: f64,
     /// The squared norm after U-centring.

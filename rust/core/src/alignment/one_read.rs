@@ -95,8 +95,8 @@ impl<'a> OneColumn<'a> {
     }
 }
 
-/// Shifts a column, and divides it by the power of two that is returned, with the p for which
-/// yᵢyⱼ - pᵢ - pⱼ is then U-centred.
+/// Shifts a column and divides it by a power of two. Returns the offsets p that make yᵢyⱼ - pᵢ - pⱼ
+/// U-centred, and the exponent of that power.
 fn u_centre(y: &mut [f64]) -> (Vec<f64>, i32) {
     let (n, median) = (y.len() as f64, Matrix::strided(y, y.len(), 1, 1).rough_medians()[0]);
     let mut offsets: Vec<f64> = y.iter().map(|y| (y - median).abs()).collect();

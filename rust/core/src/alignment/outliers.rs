@@ -43,7 +43,7 @@ pub(crate) struct Split<'g> {
     cancelled: f64,
 }
 
-/// Those that own their rows.
+/// A split that holds its own copy of the rows.
 pub(crate) type SplitFeatures = Split<'static>;
 
 enum Held<'g> {
@@ -105,7 +105,7 @@ pub(super) fn sums<'g>(
     })?;
     let mut operands = Vec::new();
     for (i, side) in sides.iter().enumerate() {
-        // For a skipped norm, one stands in that passes the check unless it is out of range.
+        // A norm that was skipped gets a stand-in, which fails the check below only by its range.
         let squares = if wanted(i, i) { cross[i * count + i] } else { 2.0 * side.gross() };
         let own = OperandSums::symmetric(squares, side.lines.clone(), side.diagonal());
         if !side.keeps_digits(own.norm(Centring::Unbiased)) {
@@ -189,7 +189,7 @@ impl<'g> Split<'g> {
         Ok(Split { features, outliers, squares, lines, cancelled })
     }
 
-    /// F.
+    /// The features F, outliers included.
     pub(super) fn source(&self) -> RowSource<'_> {
         self.features.source()
     }
@@ -209,7 +209,7 @@ impl<'g> Split<'g> {
         Rows { values, width }
     }
 
-    /// That of K′.
+    /// The diagonal of K′.
     pub(super) fn diagonal(&self) -> Vec<f64> {
         let mut diagonal = self.squares.clone();
         for &row in &self.outliers {

@@ -31,7 +31,7 @@ const MIN_FUNDAMENTAL: f64 = 5.0;
 /// A harmonic gains its power less this price, but no more than the cap: a far peak is another season.
 const HARMONIC_PRICE: f64 = 2.0;
 const HARMONIC_CAP: f64 = 8.0;
-/// For the same reason, no harmonic has more say in the frequency than one of this power.
+/// In the estimate of a season's frequency, no harmonic weighs more than one of this power.
 const MAX_SAY: f64 = 50.0;
 /// A broad excess must be this many standard deviations above noise.
 const CLEAR_EXCESS: f64 = 3.0;
@@ -77,14 +77,16 @@ impl Detail {
         let room = (left.freedom as usize).saturating_sub(n / 3);
         let dense_room = MAX_DENSE_TERMS.saturating_sub(self.dense_terms());
         if let Some(peak) = peak {
-            let positions = &axes[peak.axis].positions;
-            let frequency = peak_near(peak.frequency as f64, positions, &features[peak.feature])?;
+            let (Axis { positions, grid, .. }, column) = (&axes[peak.axis], &features[peak.feature]);
+            let frequency = peak_near(peak.frequency as f64, positions, column)?;
             let room = room.min(dense_room);
-            if self.seasons.iter_mut().any(|season| peak.extends(season, frequency, room)) {
-                return Ok(true);
-            }
-            if let Some(season) = peak.season(frequency, room) {
-                self.seasons.push(season);
+            let known = self.seasons.iter_mut().position(|of| peak.extends(of, frequency, room));
+            let place = known.or_else(|| {
+                self.seasons.push(peak.season(frequency, room)?);
+                Some(self.seasons.len() - 1)
+            });
+            if let Some(Season { frequency, harmonics, .. }) = place.map(|at| &mut self.seasons[at]) {
+                *frequency = grid.rounded((*frequency, *harmonics), positions, column)?;
                 return Ok(true);
             }
         }
@@ -143,10 +145,15 @@ fn background(powers: &[f32], blur: f64, k: usize) -> f64 {
 }
 
 impl Peak {
+    /// The harmonics of a frequency that the periodogram holds.
+    fn resolved(&self, frequency: f64) -> usize {
+        (self.powers.len() as f64 / frequency) as usize
+    }
+
     /// If this `peak` is one of the next harmonics of a `season`, gives that up to `room` more terms.
     fn extends(&self, season: &mut Season, peak: f64, room: usize) -> bool {
         let harmonic = (peak / season.frequency).round() as usize;
-        let resolved = ((self.powers.len() as f64 / season.frequency) as usize).max(harmonic);
+        let resolved = self.resolved(season.frequency).max(harmonic);
         let wanted = (2 * harmonic).min(resolved).min(season.harmonics + room / 4);
         let is_next = season.axis == self.axis
             && (peak - harmonic as f64 * season.frequency).abs() < 0.5
@@ -168,7 +175,7 @@ impl Peak {
             if overtone > 1 && frequency < MIN_FUNDAMENTAL {
                 break;
             }
-            let resolved = (self.powers.len() as f64 / frequency) as usize;
+            let resolved = self.resolved(frequency);
             let (most, mut gain) = (resolved.max(overtone).min(Season::most_harmonics(room)), 0.0);
             let mut precision = power(self.frequency) * overtone.pow(2) as f64;
             for harmonic in 1..=most {

@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 use std::sync::Arc;
 
-use num_complex::Complex32;
+use num_complex::{Complex32, Complex64};
 use rustfft::{Fft, FftPlanner};
 
 use super::scores::Scores;
@@ -16,8 +16,12 @@ use crate::memory::try_zeros;
 const WINDOW: f64 = 8.0;
 /// The cells for each distinct value. They resolve a cycle of two rows.
 const CELLS_PER_VALUE: usize = 4;
-/// The times of events may have a cycle that is shorter than their usual gap, so they get up to this many.
+/// The times of events may have a cycle that is shorter than their usual gap, so they get more cells: up
+/// to this many for each value, and this many in all.
+const CELLS_PER_TIME: usize = 64;
 const CELLS_FOR_TIMES: usize = 1 << 18;
+/// The cycles of human affairs last whole hours.
+const HOUR: f64 = 3600.0;
 /// Beyond this many standard units, a phase would be rounding.
 const FARTHEST: f64 = 1e6;
 /// The cells of the histogram that tells how crowded the rows are.
@@ -41,12 +45,15 @@ pub(super) struct Grid {
     pub top: usize,
     /// The number of neighbouring frequencies that are worth an independent one.
     pub blur: f64,
+    /// The frequency of a cycle that lasts one step: the least gap or, for times, at least an hour.
+    of_step: f64,
 }
 
 impl Grid {
     pub fn new(scores: &Scores, is_time: bool, planner: &mut FftPlanner<f32>) -> Self {
         let (positions, top) = (scores.standardised(), WINDOW / 2.0 / scores.least_gap);
-        let wanted = if is_time { ((3.0 * top) as usize).min(CELLS_FOR_TIMES) } else { 0 };
+        let most = CELLS_FOR_TIMES.min(CELLS_PER_TIME * scores.distinct.len());
+        let wanted = if is_time { ((3.0 * top) as usize).min(most) } else { 0 };
         let cells = wanted.max(CELLS_PER_VALUE * scores.distinct.len()).next_power_of_two();
         let mut counts = [0.0; COARSE_CELLS];
         positions.iter().for_each(|&position| counts[cell(position, COARSE_CELLS)] += 1.0);
@@ -55,7 +62,22 @@ impl Grid {
             transform: planner.plan_fft_forward(cells),
             top: (top.ceil() as usize).min(cells / 2),
             blur: COARSE_CELLS as f64 * shares.iter().map(|share| share * share).sum::<f64>(),
+            of_step: WINDOW / scores.least_gap.max(f64::from(is_time) * HOUR / scores.unit),
         }
+    }
+
+    /// The frequency of a season with these `harmonics` in `column`: the `estimate`, or that of a whole
+    /// number of steps if that is near and has more power. A sharp season needs it to many digits.
+    pub fn rounded(
+        &self,
+        (estimate, harmonics): (f64, usize),
+        positions: &[f64],
+        column: &[f64],
+    ) -> Result<f64> {
+        let whole = self.of_step / (self.of_step / estimate).round().max(1.0);
+        let power = |frequency| harmonic_power(frequency, harmonics, positions, column);
+        let is_better = (whole - estimate).abs() < 0.5 && power(whole)? > power(estimate)?;
+        Ok(if is_better { whole } else { estimate })
     }
 
     pub fn bytes(&self) -> usize {
@@ -84,18 +106,30 @@ impl Grid {
     }
 }
 
+/// The exact power of `column`, summed over the first multiples of a frequency.
+fn harmonic_power(
+    frequency: f64,
+    harmonics: usize,
+    positions: &[f64],
+    column: &[f64],
+) -> Result<f64> {
+    let mut sums = vec![Complex64::ZERO; harmonics];
+    for (row, (&position, &value)) in positions.iter().zip(column).enumerate() {
+        checkpoint_at(row)?;
+        let (turn, mut wave) = (Complex64::cis(phase(frequency, position)), Complex64::from(value));
+        for sum in &mut sums {
+            wave *= turn;
+            *sum += wave;
+        }
+    }
+    Ok(sums.iter().map(Complex64::norm_sqr).sum())
+}
+
 /// The top of the peak of `column` near this frequency, by parabolas through its exact power.
 pub(super) fn peak_near(mut frequency: f64, positions: &[f64], column: &[f64]) -> Result<f64> {
     for step in [0.5, 0.125] {
-        let mut sums = [[0.0; 2]; 3];
-        for (row, (&position, value)) in positions.iter().zip(column).enumerate() {
-            checkpoint_at(row)?;
-            for (sum, shift) in sums.iter_mut().zip([-step, 0.0, step]) {
-                let (sin, cos) = phase(frequency + shift, position).sin_cos();
-                *sum = [sum[0] + value * cos, sum[1] + value * sin];
-            }
-        }
-        frequency += step * vertex(sums.map(|[cos, sin]| cos * cos + sin * sin));
+        let power = |shift: f64| harmonic_power(frequency + shift, 1, positions, column);
+        frequency += step * vertex([power(-step)?, power(0.0)?, power(step)?]);
     }
     Ok(frequency)
 }

@@ -182,7 +182,7 @@ impl<'a> Downdates<'a> {
             (rows.map(|row| batch.classes[row]), rows.map(|row| batch.weight(row)));
         let left: Lanes = from_fn(|lane| sizes.weights[classes[lane]] - weights[lane]);
         let stretches: Lanes = from_fn(|lane| sizes.weights[classes[lane]] / left[lane]);
-        let lost_freedom = from_fn(|lane| {
+        let lost_freedom: Lanes = from_fn(|lane| {
             sizes.size(classes[lane]) - left[lane].max(sizes.rows[classes[lane]] - 1.0)
         });
         let mut needs_fit: [bool; ROWS] = from_fn(|lane| {
@@ -196,12 +196,13 @@ impl<'a> Downdates<'a> {
             let root = (weights[lane] * stretches[lane]).sqrt();
             sizes.means.point(classes[lane]).subtract(values[lane], out, |value, _| value * root);
         }
-        // Without such a row, the fit might drop a column.
+        // Without such a row, the fit might drop a column, or keep those that it dropped.
         if let Some(whitener) = &self.whitener {
             let (block, zeros) = (Matrix::strided(&deviations, ROWS, cols, cols), vec![0.0; cols]);
-            let origin = Centre { high: &zeros, low: &zeros };
+            let (origin, size) = (Centre { high: &zeros, low: &zeros }, problem.size());
             whitener.squared_norms(block, origin, &mut Default::default(), |lane, distance| {
-                needs_fit[lane] |= 1.0 - distance / pooled.divisor <= LEAST_SHARE;
+                needs_fit[lane] |= 1.0 - distance / pooled.divisor <= LEAST_SHARE
+                    || problem.keeps_all_with(size - lost_freedom[lane]);
             });
         }
         let (mut lost, mut targets) = (Vec::new(), Vec::new());

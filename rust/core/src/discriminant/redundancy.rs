@@ -30,9 +30,7 @@ impl Problem<'_> {
             return only((0..cols).collect());
         }
         let varying: Vec<usize> = (0..cols).filter(|&col| self.total[col] > 0.0).collect();
-        // With too few rows any column is a combination of others, by chance. Shrinkage is the
-        // remedy for just that, and needs them all.
-        if self.is_shrunk() && self.size() <= varying.len() as f64 {
+        if self.keeps_all_with(self.size()) {
             return only(varying);
         }
         // With repeated rows, too few distinct ones show only in the pooled covariance.
@@ -58,6 +56,12 @@ impl Problem<'_> {
             None if self.is_shrunk() && lacks_rows(&selection) => only(varying),
             None => Ok(selection),
         }
+    }
+
+    /// Whether a fit of this `size` keeps every column that varies. With too few rows any column is a
+    /// combination of others, by chance. Shrinkage is the remedy for just that, and needs them all.
+    pub fn keeps_all_with(&self, size: f64) -> bool {
+        self.is_shrunk() && size <= self.total.iter().filter(|&&total| total > 0.0).count() as f64
     }
 
     fn select_among(&self, columns: &[usize]) -> Result<Selection> {

@@ -35,7 +35,6 @@ mod spectral;
 use crate::alignment::ensure_pair;
 use crate::error::{Result, ensure_equal};
 use crate::estimator::Estimator;
-use crate::gram::Gram;
 use crate::lowrank::Reduced;
 use crate::memory::ensure_fits;
 pub use crate::resample::{Blindness, Resampling};
@@ -48,7 +47,7 @@ pub(crate) use options::{MIN_ROWS, POOR_FACTOR, SMALL_TEST_ROWS};
 pub use options::{Method, Missing, Null, TestOptions};
 pub(crate) use pair::PairTest;
 pub use pair::TestResult;
-pub(crate) use plan::rereads_entries;
+pub(crate) use plan::for_rereading;
 pub use prepared::Untestable;
 pub(crate) use prepared::{Prepared, ROWS_PER_REPEAT, complete_rows};
 pub(crate) use rarity::Rarity;
@@ -121,10 +120,7 @@ fn test_complete(
         let ladders = Ladder::of_both([x, y], options)?;
         return Ok(adaptive::test(&ladders, scheme, estimator, options)?.result);
     }
-    let mut grams = [x.gram, y.gram];
-    if rereads_entries(scheme.n(), options) {
-        grams.iter_mut().try_for_each(Gram::cache_distances)?;
-    }
+    let grams = [for_rereading(x.gram, options)?, for_rereading(y.gram, options)?];
     Ok(TestResult { kernels: [x.kernel, y.kernel], ..test.run(grams.map(Reduced::new))? })
 }
 

@@ -428,16 +428,19 @@ fn has_few_values(gram: &Gram<'_>) -> bool {
     })
 }
 
-/// Whether a test of `n` rows computes each entry more than once, and has room to keep them instead.
-pub(crate) fn rereads_entries(n: usize, options: &TestOptions<'_>) -> bool {
-    let has_room = options.max_memory >= 64.0 * n as f64 * n as f64;
-    has_room
-        && match options.method {
-            Method::Auto | Method::Exact => true,
-            // With so few rows per landmark, a factor costs more than computing every entry once.
-            Method::Nystrom => n / 3 <= options.approximate_ranks(n)[0],
-            Method::Fourier | Method::Binned => false,
-        }
+/// The matrix, with its entries kept if a test would compute each more than once, and has room for them.
+pub(crate) fn for_rereading<'g>(mut gram: Gram<'g>, options: &TestOptions<'_>) -> Result<Gram<'g>> {
+    let n = gram.n();
+    let rereads = match options.method {
+        Method::Auto | Method::Exact => true,
+        // With so few rows per landmark, a factor costs more than computing every entry once.
+        Method::Nystrom => n / 3 <= options.approximate_ranks(n)[0],
+        Method::Fourier | Method::Binned => false,
+    };
+    if rereads && options.max_memory >= 64.0 * n as f64 * n as f64 {
+        gram.cache_distances()?;
+    }
+    Ok(gram)
 }
 
 /// The share of the centred `kernel`'s squared norm that no multiple of `factor` reproduces, among

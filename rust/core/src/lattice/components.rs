@@ -23,7 +23,7 @@ struct Excerpt {
 }
 
 impl Lattice<'_> {
-    /// Those of HKH, ascending; `None` where many nodes matter.
+    /// The eigenvalues of HKH, ascending; `None` where many nodes matter.
     pub fn eigenvalues(&self) -> Result<Option<Vec<f64>>> {
         let found = self.heaviest(Some(KEPT_SHARE));
         found.map(|of| symmetric_eigenvalues(&of.entries, of.nodes.len())).transpose()

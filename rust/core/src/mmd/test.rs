@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::estimator::Estimator;
 use crate::independence::{
     Method, Missing, Null, PairTest, Prepared, Rarity, TestOptions, TestResult, adaptive,
-    rereads_entries,
+    for_rereading,
 };
 use crate::kernel::Kernel;
 use crate::lowrank::Reduced;
@@ -151,10 +151,7 @@ fn test_pool(
         let kernel = result.kernels[0].take().expect("samples have a kernel");
         return MmdTestResult::new((result, sums), sizes, kernel);
     }
-    let Prepared { mut gram, kernel, .. } = pooled;
-    if rereads_entries(n, options) {
-        gram.cache_distances()?;
-    }
+    let (gram, kernel) = (for_rereading(pooled.gram, options)?, pooled.kernel);
     // One row against the others has n outcomes, and no smooth tail.
     let lone_row = [[1, n - 1], [n - 1, 1]].iter().position(|lone| lone == sizes);
     let options = &lone_row.map_or(*options, |_| options.null(Null::Permutation));

@@ -68,23 +68,23 @@ impl<'s> Resampler<'s> {
         Draw { seed: self.seed, number }
     }
 
-    /// Fills `values` in parallel with `value(partners)` for the partial draws from `first` on. They
+    /// Fills `values` in parallel with `value(scratch, partners)` for the partial draws from `first` on. They
     /// have the distribution of the whole orders, but are not parts of those that [`Self::draw`] gives.
-    pub fn fill_partial(
+    pub fn fill_partial<S: Default>(
         &self,
         draws: &PartialDraws,
         first: usize,
         values: &mut [f64],
         cycles_per_draw: f64,
-        value: impl Fn(&[usize]) -> f64 + Sync,
+        value: impl Fn(&mut S, &[usize]) -> Result<f64> + Sync,
     ) -> Result<()> {
         let cycles = cycles_per_draw * values.len() as f64;
         let runs = values.chunks_mut(PARTIAL_DRAWS_PER_STREAM);
-        Job::each_mut(runs, cycles, |partners: &mut Partners, run, values| {
+        Job::each_mut(runs, cycles, |(partners, scratch): &mut (Partners, S), run, values| {
             let start = first + run * PARTIAL_DRAWS_PER_STREAM;
             let mut stream = stream(self.seed, start as u64);
             for (draw, slot) in (start..).zip(values) {
-                *slot = value(draws.draw((draw > 0).then_some(&mut stream), partners));
+                *slot = value(scratch, draws.draw((draw > 0).then_some(&mut stream), partners))?;
             }
             Ok(())
         })

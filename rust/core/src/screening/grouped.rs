@@ -15,7 +15,7 @@ use crate::variable::{RowCopy, Variable};
 pub(super) struct GroupedOutcome<'s> {
     y: Variable<'s>,
     groups: Arc<Groups>,
-    /// They are about the means of the groups, and approximate unless y has an exact factor.
+    /// The features of y less the means of their groups. They are approximate unless y has an exact factor.
     pub features: Option<FeatureOutcome>,
 }
 

@@ -6,11 +6,10 @@ use crate::alignment::Observed;
 use crate::error::Result;
 use crate::estimator::Estimator;
 use crate::exec::Progress;
-use crate::gram::Gram;
 use crate::independence::grouped::with_draws;
 use crate::independence::options::{Method, Null, TestOptions};
 use crate::independence::permuted::PermutedHsic;
-use crate::independence::plan::{TestPlan, rereads_entries};
+use crate::independence::plan::{TestPlan, for_rereading};
 use crate::lowrank::Reduced;
 use crate::memory::try_zeros;
 use crate::resample::{PermutedStatistic, Resampler};
@@ -30,11 +29,8 @@ pub(super) fn draws(
     for pair in (0..pairs).rev() {
         progress.report(pairs - 1 - pair, pairs);
         let rungs = [&x.rungs[pair / y.rungs.len()], &y.rungs[pair % y.rungs.len()]];
-        let mut grams = rungs.map(|rung| rung.gram.clone());
-        if rereads_entries(scheme.n(), options) {
-            grams.iter_mut().try_for_each(Gram::cache_distances)?;
-        }
-        let plan = TestPlan::new(grams.map(Reduced::new), options, Null::Permutation)?;
+        let [k, l] = rungs.map(|rung| for_rereading(rung.gram.clone(), options));
+        let plan = TestPlan::new([k?, l?].map(Reduced::new), options, Null::Permutation)?;
         let mut record = |observed: &Observed, hsic: PermutedHsic<'_>| {
             strengths.insert(0, Strength::from(observed));
             if observed.scale() > 0.0 {

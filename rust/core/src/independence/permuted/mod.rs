@@ -9,6 +9,7 @@
 //! | | one is classes | `subset_sums` | n² × classes, by additions alone |
 //! | sorted | one column under the Distance or Laplacian kernel, and another or a factor | `sorted` | n log n, or n × rank |
 //! | lattice | one column under the RBF kernel, and another or a factor | `lattice` | n, or n × rank |
+//! | any but the next | one is nearly constant, in a screen | `rare_block` | rare rows² |
 //! | factored | two sets of features | `features` | n × rank × rank |
 //! | | classes and features | `class_sums` | n × rank |
 //! | | two sets of classes | `contingency` | n |
@@ -26,6 +27,7 @@ mod lattice;
 mod one_sided;
 mod orders;
 mod rare;
+mod rare_block;
 mod sorted;
 mod subset_sums;
 use crate::alignment::{Centred, Observed};
@@ -50,6 +52,7 @@ use one_sided::OneSided;
 pub(super) use orders::BatchOrders;
 use rare::RareRows;
 pub(super) use rare::{CommonRow, RareSums};
+use rare_block::RareBlock;
 use sorted::SortedSums;
 pub(super) use subset_sums::Indicators;
 use subset_sums::SubsetSums;
@@ -77,10 +80,17 @@ impl<'s> PermutedHsic<'s> {
         partial: bool,
     ) -> Result<Self> {
         let tie_tolerance = observed.tie_tolerance(x.n());
+        if observed.scale() == 0.0 {
+            return Ok(Self { sums: None, power: 0, tie_tolerance, is_only_ranked: false });
+        }
+        let tries_block =
+            partial && plan.engine != Engine::Factored && Route::RareBlockPermutations.is_allowed();
+        if tries_block && let Some((block, exponent)) = RareBlock::new(plan, grams, observed, scheme)? {
+            Route::RareBlockPermutations.taken();
+            let (sums, power) = (Box::new(block), exponent - observed.exponent);
+            return Ok(Self { sums: Some(sums), power, tie_tolerance, is_only_ranked: false });
+        }
         let (sums, exponent) = match centred {
-            _ if observed.scale() == 0.0 => {
-                return Ok(Self { sums: None, power: 0, tie_tolerance, is_only_ranked: false });
-            }
             Some(centred) => of_tiles(centred, plan.tiled_engine(options)?, observed)?,
             None if observed.split.is_some() => {
                 let split = observed.split.as_ref().expect("just checked");

@@ -15,12 +15,17 @@ use crate::memory::ensure_fits;
 use crate::resample::{PartialDraws, Resampler, Scheme};
 use crate::simd::*;
 
-/// Whole orders are faster when more than one row in this many is rare.
-const ROWS_PER_RARE: usize = 8;
+/// Whole orders are faster when more than one row in this many is rare: if a side is classes, and if not.
+const ROWS_PER_RARE: [usize; 2] = [8, 3];
 /// Classes are written out as features, one column each, up to this many.
 const MAX_CLASSES: usize = 32;
-/// The fixed features whose sums are in flight at once.
+/// The fixed features, and the vectors of moving ones, whose products are in flight at once.
 const TOGETHER: usize = 4;
+const VECTORS: usize = 2;
+
+/// The level and the partner of each rare row whose partner is not the common row; where the features
+/// of those levels start; and the sum of each level's partners.
+type Scratch = (Vec<[usize; 2]>, Vec<usize>, Vec<f64>);
 
 pub(super) struct RareRows {
     draws: PartialDraws,
@@ -71,15 +76,16 @@ impl RareRows {
         if factors.iter().any(is_wide) {
             return Ok(None);
         }
-        let n = scheme.n();
+        let are_features = factors.iter().all(|of| matches!(of, Factor::Features(_)));
+        let (n, share) = (scheme.n(), ROWS_PER_RARE[usize::from(are_features)]);
         let splits =
-            (0..2).filter_map(|side| Some((side, rare_rows(&grams[side], n / ROWS_PER_RARE)?)));
+            (0..2).filter_map(|side| Some((side, rare_rows(&grams[side], n / share)?)));
         let Some((side, (ref rare, common))) = splits.min_by_key(|(_, (rare, _))| rare.len())
         else {
             return Ok(None);
         };
         // The rare rows, and their features.
-        ensure_fits::<usize>(n, 1 + factors[side].width() / 4)?;
+        ensure_fits::<usize>(n, 2 + 2 * factors[side].width() / share)?;
         let Some(strata) = scheme.strata() else { return Ok(None) };
         let FactorPair { fixed, moving, mut diagonal, .. } =
             FactorPair::new(factors, side, observed, n);
@@ -97,49 +103,107 @@ impl RareRows {
     }
 }
 
+/// The distinct rows among the rare ones. The partners of equal rows are added up before any product.
+struct Levels {
+    /// Each rare row's level and place, ascending.
+    members: Vec<[usize; 2]>,
+    /// The features of each level, in groups that zeros fill up; and their sums over all rare rows.
+    features: Vec<[f64; TOGETHER]>,
+    totals: Vec<[f64; TOGETHER]>,
+}
+
+impl Levels {
+    /// Of `count` rows, column-major.
+    fn new(values: &[f64], count: usize) -> Self {
+        let row = |place: usize| values[place..].iter().step_by(count);
+        let grouped = |values: &[f64]| -> Vec<[f64; TOGETHER]> {
+            let group = |of: &[f64]| from_fn(|at| of.get(at).copied().unwrap_or(0.0));
+            values.chunks(TOGETHER).map(group).collect()
+        };
+        let mut places = Vec::from_iter(0..count);
+        places.sort_by(|&a, &b| row(a).map(|v| v.to_bits()).cmp(row(b).map(|v| v.to_bits())));
+        let (mut members, mut features) = (Vec::new(), Vec::new());
+        for (level, run) in places.chunk_by(|&a, &b| row(a).eq(row(b))).enumerate() {
+            members.extend(run.iter().map(|&place| [level, place]));
+            features.extend(grouped(&Vec::from_iter(row(run[0]).copied())));
+        }
+        let totals = grouped(&Vec::from_iter(values.chunks_exact(count).map(sum)));
+        Self { members, features, totals }
+    }
+}
+
 impl RareSums<'_> {
     /// Sets `sums[i]` to the cross sum of draw `first + i`, up to a constant that all draws share.
     pub fn fill(&self, resampler: &Resampler<'_>, first: usize, sums: &mut [f64]) -> Result<()> {
-        let cycles = self.fixed.len() * (self.moving.width.div_ceil(8) + 1) + 20;
-        let count = self.draws.len();
-        let totals = Vec::from_iter(self.fixed.chunks_exact(count).map(sum));
-        let sum = |partners: &[usize]| vectorize!(simd => self.sum(simd, partners, &totals));
+        let (count, width) = (self.draws.len(), self.moving.width);
+        let levels = Levels::new(self.fixed, count);
+        let cycles = (TOGETHER * levels.features.len() + 4 * count) * (width.div_ceil(8) + 1) + 20;
+        let sum = |scratch: &mut Scratch, partners: &[usize]| {
+            Ok(vectorize!(simd => self.sum(simd, partners, &levels, scratch)))
+        };
         resampler.fill_partial(self.draws, first, sums, cycles as f64, sum)
     }
 
-    /// The cross sum when rare row i meets row `partners[i]`. `totals` are those of the fixed features.
+    /// The cross sum when rare row i meets row `partners[i]`.
     #[inline(always)]
-    fn sum<S: Simd>(&self, simd: S, partners: &[usize], totals: &[f64]) -> f64 {
+    fn sum<S: Simd>(
+        &self,
+        simd: S,
+        partners: &[usize],
+        Levels { members, features, totals }: &Levels,
+        (meetings, met, sums): &mut Scratch,
+    ) -> f64 {
         let (len, zero, moving) = (lanes::<f64, S>(simd), splat::<f64, S>(simd, 0.0), &self.moving);
-        let mut meetings = Vec::with_capacity(partners.len());
-        meetings.extend(
-            partners.iter().copied().enumerate().filter(|&(_, row)| !self.common.is_common[row]),
-        );
+        // No branch here depends on a draw, since it could not be predicted.
+        meetings.resize(members.len(), [0; 2]);
+        met.resize(members.len() + 1, 0);
+        let mut count = 0;
+        for &[level, place] in members {
+            meetings[count] = [level, partners[place]];
+            count += usize::from(!self.common.is_common[partners[place]]);
+        }
+        let (mut last, mut runs) = (usize::MAX, 0);
+        for [level, _] in &mut meetings[..count] {
+            runs += usize::from(*level != last);
+            (met[runs], last, *level) = (*level * totals.len(), *level, runs - 1);
+        }
         let mut total = zero;
-        for col in (0..moving.width).step_by(len) {
-            // Lanes past the last column read the next row.
-            let used = lane_indices::<f64, S>(simd).simd_lt((moving.width - col) as f64);
-            let common =
-                load_padded::<f64, S>(simd, &moving.values[self.common.row * moving.width + col..]);
-            for first in (0..totals.len()).step_by(TOGETHER) {
-                // Places past the last feature repeat it, and are not counted.
-                let features: [usize; TOGETHER] = from_fn(|at| (first + at).min(totals.len() - 1));
-                let weights =
-                    features.map(|at| &self.fixed[at * partners.len()..][..partners.len()]);
-                let mut crosses = [zero; TOGETHER];
-                for at in 0..TOGETHER {
-                    crosses[at] = common * totals[features[at]];
+        for first in (0..moving.width).step_by(VECTORS * len) {
+            // Lanes past the last column read the next row, and are not counted.
+            let col = |at: usize| first + at * len;
+            let row = |row: usize| &moving.values[row * moving.width..];
+            let (mut common, mut used) = ([zero; VECTORS], [zero; VECTORS]);
+            for at in 0..VECTORS {
+                let start = col(at).min(moving.width - 1);
+                common[at] = load_padded::<f64, S>(simd, &row(self.common.row)[start..]);
+                let is_used = (lane_indices::<f64, S>(simd) + col(at) as f64).simd_lt(moving.width as f64);
+                used[at] = is_used.select(splat::<f64, S>(simd, 1.0), zero);
+            }
+            sums.clear();
+            sums.resize(runs * VECTORS * len, 0.0);
+            for &[run, partner] in &meetings[..count] {
+                let (own, row) = (&mut sums[run * VECTORS * len..][..VECTORS * len], row(partner));
+                for at in 0..VECTORS {
+                    let value = load_padded::<f64, S>(simd, &row[col(at).min(moving.width - 1)..]);
+                    store(load::<f64, S>(simd, &own[at * len..]) + (value - common[at]), &mut own[at * len..]);
                 }
-                for &(place, row) in &meetings {
-                    let row =
-                        load_padded::<f64, S>(simd, &moving.values[row * moving.width + col..])
-                            - common;
-                    for at in 0..TOGETHER {
-                        crosses[at] = row.mul_add(weights[at][place], crosses[at]);
+            }
+            for (group, totals) in totals.iter().enumerate() {
+                let mut crosses = [[zero; VECTORS]; TOGETHER];
+                for (feature, at) in (0..TOGETHER * VECTORS).map(|k| (k / VECTORS, k % VECTORS)) {
+                    crosses[feature][at] = common[at] * totals[feature];
+                }
+                for (own, &start) in sums.chunks_exact(VECTORS * len).zip(&met[1..]) {
+                    let weights = features[start + group];
+                    for at in 0..VECTORS {
+                        let own = load::<f64, S>(simd, &own[at * len..]);
+                        for feature in 0..TOGETHER {
+                            crosses[feature][at] = own.mul_add(weights[feature], crosses[feature][at]);
+                        }
                     }
                 }
-                for &cross in &crosses[..TOGETHER.min(totals.len() - first)] {
-                    total += used.select(cross * cross, zero);
+                for (feature, at) in (0..TOGETHER * VECTORS).map(|k| (k / VECTORS, k % VECTORS)) {
+                    total = (crosses[feature][at] * used[at]).mul_add(crosses[feature][at], total);
                 }
             }
         }
