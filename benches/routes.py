@@ -299,6 +299,12 @@ CASES = [
         lambda x, y: ka.hsic_test(x, y, series=True, rng=0).null_distribution,
     ),
     Case(
+        "ShiftedDiagonals",
+        "test of series, 2,000 × 5",
+        partial(pair, 2000, 5),
+        lambda x, y: ka.hsic_test(x, y, series=True, rng=0).null_distribution,
+    ),
+    Case(
         "Components",
         "test of series, 10,000 × 1, Cauchy",
         partial(heavy_pair, 10_000),

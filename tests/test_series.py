@@ -45,6 +45,21 @@ def test_all_shifts_at_once_equal_each_shift_alone(name, unbiased):
     assert_allclose(fast.null_distribution, slow.null_distribution, atol=1e-9 * fast.statistic)
 
 
+@pytest.mark.parametrize("n", [63, 64, 193, 194, 400])
+@pytest.mark.parametrize("unbiased", [False, True])
+@pytest.mark.parametrize("units", [1, 1e60])
+def test_diagonals_give_the_shifts_of_whole_matrices(rng, n, unbiased, units):
+    x, y = rng.normal(size=(2, n, 6))
+    options = {"kernel": ("distance", "rbf"), "series": True, "unbiased": unbiased, "rng": 0}
+    (fast, routes), (slow, others) = (
+        explain(lambda: ka.hsic_test(units * x, x + y, **options), forbidden)
+        for forbidden in ([], ["ShiftedDiagonals"])
+    )
+    assert "ShiftedDiagonals" in routes - others
+    assert fast.pvalue == slow.pvalue
+    assert_allclose(fast.null_distribution, slow.null_distribution, atol=1e-12 * fast.statistic)
+
+
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "distance"])
 @pytest.mark.parametrize(("n", "columns"), [(60, 1), (150, 2)])
 def test_it_equals_its_definition(kernel, n, columns):

@@ -47,7 +47,7 @@ class Detail:
         terms = [term for each in others for term in each[3:]]
         for axis, frequency, harmonics in self.seasons:
             scores, positions, *_ = self.axes[axis]
-            angles = 2 * np.pi * frequency * np.outer(np.arange(1, harmonics + 1), positions)
+            angles = np.outer(np.arange(1, harmonics + 1), 1 + 2 * np.pi * frequency * positions)
             waves = [wave(angle) for angle in angles for wave in (np.cos, np.sin)]
             terms += waves + [wave * np.clip(scores, -5, 5) for wave in waves[:8]]
         return band, terms

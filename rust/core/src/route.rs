@@ -101,6 +101,8 @@ pub(crate) enum Route {
     ContingencyPermutations,
     /// Fourier transforms of two factors give all the shifts of a series at once.
     AllShifts,
+    /// The same for whole matrices, by transforms of their diagonals.
+    ShiftedDiagonals,
     /// The sums of each cluster come from two factors, without tiles.
     FactoredClusters,
     /// An adaptive test gathers the entries of all bandwidths as one vector.

@@ -5,6 +5,8 @@ use std::ops::Range;
 use faer::reborrow::{IntoConst, ReborrowMut};
 use faer::{MatMut, MatRef};
 
+use crate::matrix::blocks;
+
 /// Writes some columns on the given rows to a row-major block of zeros.
 pub(super) type Writer<'w> = &'w (dyn Fn(Range<usize>, MatMut<'_, f64>) + Sync);
 
@@ -39,6 +41,13 @@ pub(super) fn written_by<'v>(
 
 pub(super) fn row_major<'v>(block: MatRef<'_, f64>, values: &'v mut Vec<f64>) -> MatMut<'v, f64> {
     let mut copy = zeros(block.nrows(), block.ncols(), values);
-    copy.copy_from(block);
+    transpose_into(copy.rb_mut(), block);
     copy
+}
+
+/// Copies a column-major block to a row-major one, in strips whose lines stay in the cache.
+pub(super) fn transpose_into(mut out: MatMut<'_, f64>, block: MatRef<'_, f64>) {
+    for cols in blocks(0..block.ncols(), 8) {
+        out.rb_mut().subcols_mut(cols.start, cols.len()).copy_from(block.subcols(cols.start, cols.len()));
+    }
 }

@@ -11,7 +11,7 @@ use faer::reborrow::{IntoConst, Reborrow, ReborrowMut};
 use faer::{Mat, MatMut, MatRef};
 
 use super::band::Band;
-use super::blocks::{Writer, row_major, written_by, zeros};
+use super::blocks::{Writer, row_major, transpose_into, written_by, zeros};
 use super::splines::Splines;
 use super::terms::Terms;
 use crate::error::Result;
@@ -73,8 +73,8 @@ impl Design {
         let mut this = Self { written, sparse, places, cols, band: None, taken: vec![0.0; cols] };
         if let Some(band) = band {
             let scratch = &mut Scratch::default();
-            let mut within = band.coordinates(cols, |rows, mut out| {
-                out.copy_from(this.block(rows, scratch).0);
+            let mut within = band.coordinates(cols, |rows, out| {
+                transpose_into(out, this.block(rows, scratch).0);
             })?;
             for (at, value) in within.values.iter_mut().enumerate() {
                 this.taken[at % cols] += *value * *value;

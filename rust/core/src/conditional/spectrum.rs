@@ -27,9 +27,10 @@ const FARTHEST: f64 = 1e6;
 /// The cells of the histogram that tells how crowded the rows are.
 const COARSE_CELLS: usize = 256;
 
-/// The angle at a `position`, in standard units, of a wave with this `frequency`.
+/// The angle at a `position`, in standard units, of a wave with this `frequency`. It starts from 1, or
+/// a cycle of two steps would have a sine or a cosine of nothing but rounding error.
 pub(super) fn phase(frequency: f64, position: f64) -> f64 {
-    TAU / WINDOW * frequency * position.clamp(-FARTHEST, FARTHEST)
+    1.0 + TAU / WINDOW * frequency * position.clamp(-FARTHEST, FARTHEST)
 }
 
 fn cell(position: f64, cells: usize) -> usize {

@@ -76,15 +76,25 @@ pub(super) fn factored_draw_cycles(n: usize, shapes: [FactorShape; 2]) -> f64 {
 
 /// The cycles of all circular shifts of two factors, by Fourier transforms.
 pub(super) fn all_shifts_cycles(n: usize, [a, b]: [FactorShape; 2]) -> f64 {
-    // A length with a large prime factor takes transforms of a longer one.
+    let per_row = (n as f64).log2() * if is_smooth(n) { 1.0 } else { 4.0 } + 6.0;
+    (a.rank + 2) as f64 * (b.rank + 2) as f64 / 2.0 * n as f64 * per_row
+}
+
+/// The same for two whole matrices, apart from their entries.
+pub(super) fn shifted_diagonals_cycles(n: usize) -> f64 {
+    let per_row = (n as f64).log2() * if is_smooth(n) { 1.0 } else { 2.0 } + 12.0;
+    n as f64 * n as f64 / 2.0 * per_row
+}
+
+/// Whether a length has only small prime factors. Any other takes transforms of a longer one.
+pub(super) fn is_smooth(n: usize) -> bool {
     let rest = [2, 3, 5, 7, 11].into_iter().fold(n, |mut rest, prime| {
         while rest.is_multiple_of(prime) {
             rest /= prime;
         }
         rest
     });
-    let per_row = (n as f64).log2() * if rest == 1 { 1.0 } else { 4.0 } + 6.0;
-    (a.rank + 2) as f64 * (b.rank + 2) as f64 / 2.0 * n as f64 * per_row
+    rest == 1
 }
 
 /// A sorted kernel against a factor of this `shape`, or without one against another sorted kernel.

@@ -222,14 +222,10 @@ impl<'g> TestPlan<'g> {
         Observed::tiled(x, y, unbiased).map(|(observed, centred)| (observed, Some(centred)))
     }
 
-    /// The engine for a statistic that came from tiles, as it does where others would lose digits.
-    pub(super) fn tiled_engine(&self, options: &TestOptions<'_>) -> Result<Engine> {
-        match self.engine {
-            Engine::Factored | Engine::Sorted | Engine::Lattice => {
-                Ok(self.cheapest(options, false)?.0)
-            }
-            tiled => Ok(tiled),
-        }
+    /// The engine for a statistic that came from tiles, as it does where others would lose digits; and
+    /// its cycles.
+    pub(super) fn tiled_engine(&self, options: &TestOptions<'_>) -> Result<(Engine, f64)> {
+        self.cheapest(options, false)
     }
 
     /// The number of orders to sum over, the identity included; 0 for the spectral null.

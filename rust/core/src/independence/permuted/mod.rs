@@ -5,6 +5,7 @@
 //! | engine | variables | file | time for one draw |
 //! |---|---|---|---|
 //! | dense | any | `dense`, `gather` | n² |
+//! | | the draws are shifts | `all_shifts` | n² log n, for all draws together |
 //! | one-sided | one has a narrow factor | `one_sided` | n² × rank, as a matrix product |
 //! | | one is classes | `subset_sums` | n² × classes, by additions alone |
 //! | sorted | one column under the Distance or Laplacian kernel, and another or a factor | `sorted` | n log n, or n × rank |
@@ -33,7 +34,7 @@ mod subset_sums;
 use crate::alignment::{Centred, Observed};
 use crate::error::Result;
 use crate::gram::{Factor, Gram};
-use crate::independence::cost::{FactorShape, all_shifts_cycles, factored_draw_cycles};
+use crate::independence::cost::{FactorShape, all_shifts_cycles, factored_draw_cycles, shifted_diagonals_cycles};
 use crate::independence::options::TestOptions;
 use crate::independence::plan::{Engine, TestPlan};
 use crate::memory::ensure_fits;
@@ -91,7 +92,15 @@ impl<'s> PermutedHsic<'s> {
             return Ok(Self { sums: Some(sums), power, tie_tolerance, is_only_ranked: false });
         }
         let (sums, exponent) = match centred {
-            Some(centred) => of_tiles(centred, plan.tiled_engine(options)?, observed)?,
+            Some(centred) => {
+                let (engine, cycles) = plan.tiled_engine(options)?;
+                let applies = matches!(scheme.moves(), Moves::Shifts)
+                    && shifted_diagonals_cycles(x.n()) < cycles;
+                match Route::ShiftedDiagonals.take_if(applies) {
+                    true => (Box::new(AllShifts::of_matrices(&centred)?) as _, observed.exponent),
+                    false => of_tiles(centred, engine, observed)?,
+                }
+            }
             None if observed.split.is_some() => {
                 let split = observed.split.as_ref().expect("just checked");
                 let sums: Box<dyn CrossSums> = Box::new(FeatureSums::of_split(split)?);
@@ -182,7 +191,7 @@ fn of_all_shifts<'s>(
         return Ok(None);
     }
     let pair = FactorPair::new(factors, usize::from(y.rank > x.rank), observed, n);
-    Ok(Some(Box::new(AllShifts::new(pair)?)))
+    Ok(Some(Box::new(AllShifts::of_factors(pair)?)))
 }
 
 /// The sums of the factored engine, in the product of the two matrices' units.
