@@ -109,9 +109,9 @@ pub(crate) enum Route {
     StackedBandwidths,
     /// Each permutation of a joint test counts the table of all variables' distinct values.
     JointTable,
-    /// A screen draws partners for the rare rows alone.
+    /// A draw of two factors sums over the rare rows alone.
     RareRowPermutations,
-    /// The same against a variable without a narrow factor, from its entries between those partners.
+    /// The same without factors, from the entries between those rows.
     RareBlockPermutations,
     /// A spectrum is estimated from a sample of the rows.
     SpectrumSketch,

@@ -228,6 +228,11 @@ impl<'g> TestPlan<'g> {
         self.cheapest(options, false)
     }
 
+    /// The cycles that its engine takes for one draw.
+    pub(super) fn draw_cycles(&self, options: &TestOptions<'_>) -> Result<f64> {
+        Ok(self.cheapest(options, true)?.1 / self.draws(options))
+    }
+
     /// The number of orders to sum over, the identity included; 0 for the spectral null.
     fn draws(&self, options: &TestOptions<'_>) -> f64 {
         if self.null == Null::Spectral { 0.0 } else { options.draws() as f64 + 1.0 }
@@ -283,6 +288,16 @@ impl<'g> TestPlan<'g> {
                 }
             }
             both &= self.lattices[side].is_some() || self.sides[side].try_exact(max_rank)?;
+        }
+        // Two lattices meet in less time than one and a wide factor.
+        for side in (0..2).filter(|_| self.null == Null::Permutation) {
+            let (own, cycles) = (&self.sides[side], |rank| Lattice::cross_cycles(self.n(), rank));
+            if self.lattices[1 - side].is_some()
+                && cycles(own.rank()) > cycles(None)
+                && let Some(lattice) = accurate_lattice(&own.original)?
+            {
+                (self.sides[side], self.lattices[side]) = (Reduced::new(own.original.clone()), Some(lattice.into()));
+            }
         }
         Ok(both && is_left_unfactored == [false; 2] && self.lattices.iter().all(Option::is_none))
     }

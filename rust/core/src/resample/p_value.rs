@@ -2,7 +2,6 @@
 
 use super::resampler::Resampler;
 use crate::error::{Error, Result};
-use crate::exec::Job;
 use crate::memory::try_zeros;
 
 /// A sequential test stops at this many values as large as the observed one. Its p-value then has a
@@ -10,8 +9,6 @@ use crate::memory::try_zeros;
 pub(crate) const EXCEEDANCES: usize = 25;
 /// The most draws that a sequential test asks for at once.
 const MAX_BATCH: usize = 1 << 16;
-/// A task of [`fill_each`] is long enough to hide its overhead, and short enough to interrupt.
-const TASK_CYCLES: f64 = 2.5e5;
 
 /// A statistic that can be computed for permuted rows. Large values are evidence against the null.
 pub(crate) trait PermutedStatistic {
@@ -91,20 +88,3 @@ pub(crate) fn p_value(
     Ok(PValue { value: (1 + reached) as f64 / (1 + drawn) as f64, excesses })
 }
 
-/// [`PermutedStatistic::fill`] for a statistic that takes one draw at a time: sets each of `values`
-/// to `value(scratch, draw)`, in parallel and interruptibly.
-pub(crate) fn fill_each<S: Default>(
-    first: usize,
-    values: &mut [f64],
-    cycles_per_draw: f64,
-    value: impl Fn(&mut S, usize) -> Result<f64> + Sync,
-) -> Result<()> {
-    let per_task = ((TASK_CYCLES / cycles_per_draw) as usize).max(1);
-    let cycles = cycles_per_draw * values.len() as f64;
-    Job::each_mut(values.chunks_mut(per_task), cycles, |scratch, task, values| {
-        for (draw, slot) in (first + task * per_task..).zip(values) {
-            *slot = value(scratch, draw)?;
-        }
-        Ok(())
-    })
-}

@@ -2,11 +2,14 @@
 
 use super::scheme::{Draw, Moves, Scheme};
 use super::shifts::shift;
-use super::strata::{PartialDraws, Partners};
+use super::strata::{PartialDraws, Partners, Source};
 use crate::error::Result;
-use crate::exec::Job;
+use crate::exec::{Job, num_threads};
+use crate::memory::ensure_fits;
 use crate::random::{below, derive_seed, stream};
 
+/// A task of [`fill_each`] is long enough to hide its overhead, and short enough to interrupt.
+const TASK_CYCLES: f64 = 2.5e5;
 /// Partial draws are so short that this many share one random stream.
 const PARTIAL_DRAWS_PER_STREAM: usize = 64;
 
@@ -68,8 +71,8 @@ impl<'s> Resampler<'s> {
         Draw { seed: self.seed, number }
     }
 
-    /// Fills `values` in parallel with `value(scratch, partners)` for the partial draws from `first` on. They
-    /// have the distribution of the whole orders, but are not parts of those that [`Self::draw`] gives.
+    /// Fills `values` in parallel with `value(scratch, partners)` for the draws from `first` on. Partners
+    /// that are drawn alone have the distribution of those in the orders of [`Self::draw`], but are others.
     pub fn fill_partial<S: Default>(
         &self,
         draws: &PartialDraws,
@@ -78,13 +81,27 @@ impl<'s> Resampler<'s> {
         cycles_per_draw: f64,
         value: impl Fn(&mut S, &[usize]) -> Result<f64> + Sync,
     ) -> Result<()> {
+        let cycles_per_draw = cycles_per_draw + draws.cycles(self.scheme.n());
+        let strata = match &draws.source {
+            Source::Alone(strata) => strata,
+            &Source::WholeOrders { inverse } => {
+                ensure_fits::<usize>(self.scheme.n(), 3 * num_threads())?;
+                let of_draw = |(buffer, partners, scratch): &mut (OrderBuffer, Vec<_>, S), draw| {
+                    let order = buffer.draw(self, draw, inverse);
+                    partners.clear();
+                    partners.extend(draws.chosen.iter().map(|&row| order[row]));
+                    value(scratch, partners)
+                };
+                return fill_each(first, values, cycles_per_draw, of_draw);
+            }
+        };
         let cycles = cycles_per_draw * values.len() as f64;
         let runs = values.chunks_mut(PARTIAL_DRAWS_PER_STREAM);
         Job::each_mut(runs, cycles, |(partners, scratch): &mut (Partners, S), run, values| {
             let start = first + run * PARTIAL_DRAWS_PER_STREAM;
             let mut stream = stream(self.seed, start as u64);
             for (draw, slot) in (start..).zip(values) {
-                *slot = value(scratch, draws.draw((draw > 0).then_some(&mut stream), partners))?;
+                *slot = value(scratch, draws.draw(strata, (draw > 0).then_some(&mut stream), partners))?;
             }
             Ok(())
         })
@@ -109,4 +126,22 @@ impl OrderBuffer {
         self.forward.iter().enumerate().for_each(|(row, &partner)| self.backward[partner] = row);
         &self.backward
     }
+}
+
+/// For a statistic that takes one draw at a time: sets each of `values`
+/// to `value(scratch, draw)`, in parallel and interruptibly.
+pub(crate) fn fill_each<S: Default>(
+    first: usize,
+    values: &mut [f64],
+    cycles_per_draw: f64,
+    value: impl Fn(&mut S, usize) -> Result<f64> + Sync,
+) -> Result<()> {
+    let per_task = ((TASK_CYCLES / cycles_per_draw) as usize).max(1);
+    let cycles = cycles_per_draw * values.len() as f64;
+    Job::each_mut(values.chunks_mut(per_task), cycles, |scratch, task, values| {
+        for (draw, slot) in (first + task * per_task..).zip(values) {
+            *slot = value(scratch, draw)?;
+        }
+        Ok(())
+    })
 }

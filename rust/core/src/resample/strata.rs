@@ -18,10 +18,17 @@ pub(crate) struct Groups {
     pub members: Vec<Vec<usize>>,
 }
 
-/// Draws the partners of some chosen rows alone, in time that follows their number.
+/// Draws the partners of some chosen rows.
 pub(crate) struct PartialDraws {
-    strata: Strata,
-    chosen: Vec<usize>,
+    pub(super) source: Source,
+    pub(super) chosen: Vec<usize>,
+}
+
+pub(super) enum Source {
+    /// The partners are drawn alone, in time that follows their number.
+    Alone(Strata),
+    /// They are those of the whole orders, which are inverted if the chosen rows are of y.
+    WholeOrders { inverse: bool },
 }
 
 /// One thread's scratch space for those.
@@ -33,8 +40,15 @@ pub(super) struct Partners {
 }
 
 impl PartialDraws {
-    pub fn new(strata: Strata, chosen: &[usize]) -> Self {
-        Self { strata, chosen: chosen.to_vec() }
+    /// For rows of x or, if `inverse`, of y. Their partners are drawn alone if there are `strata` for that.
+    pub fn new(strata: Option<Strata>, chosen: &[usize], inverse: bool) -> Self {
+        let source = strata.map_or(Source::WholeOrders { inverse }, Source::Alone);
+        Self { source, chosen: chosen.to_vec() }
+    }
+
+    /// The cycles of one draw among `n` rows.
+    pub fn cycles(&self, n: usize) -> f64 {
+        10.0 * if matches!(self.source, Source::Alone(_)) { self.len() } else { n } as f64
     }
 
     pub fn len(&self) -> usize {
@@ -44,11 +58,12 @@ impl PartialDraws {
     /// The partner of each chosen row; without a `stream`, the row itself.
     pub(super) fn draw<'p>(
         &'p self,
+        strata: &Strata,
         stream: Option<&mut Stream>,
         Partners { rows, taken }: &'p mut Partners,
     ) -> &'p [usize] {
         let Some(stream) = stream else { return &self.chosen };
-        let n = match &self.strata {
+        let n = match strata {
             Strata::All(n) => *n,
             Strata::Groups(groups) => groups.labels.codes().len(),
         };
@@ -56,7 +71,7 @@ impl PartialDraws {
         rows.clear();
         // A partner that is taken is drawn again, which is rare where few rows are chosen.
         while let Some(&row) = self.chosen.get(rows.len()) {
-            let partner = match &self.strata {
+            let partner = match strata {
                 Strata::All(_) => below(stream, n),
                 Strata::Groups(groups) => {
                     let members = &groups.members[groups.labels.codes()[row]];

@@ -95,7 +95,7 @@ fn partial_draws_are_uniform_and_stay_within_groups() {
     let groups = Labels::new([0, 1, 0, 1, 0]);
     let scheme = Resampling::WithinGroups(&groups).scheme(5).unwrap();
     let (draws, mut codes) =
-        (PartialDraws::new(scheme.strata().unwrap(), &[1, 2, 4]), vec![0.0; 12_001]);
+        (PartialDraws::new(scheme.strata(), &[1, 2, 4], false), vec![0.0; 12_001]);
     let code = |rows: &[usize]| (100 * rows[0] + 10 * rows[1] + rows[2]) as f64;
     Resampler::new(&*scheme, 0).fill_partial(&draws, 0, &mut codes, 1e3, |(), rows| Ok(code(rows))).unwrap();
     assert_eq!(codes[0], 124.0);

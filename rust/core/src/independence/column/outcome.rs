@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::estimator::Estimator;
 use crate::features::{RowSource, Rows, spread_rows};
 use crate::gram::Gram;
-use crate::independence::permuted::{CommonRow, RareSums};
+use crate::independence::permuted::{Grouping, RareSums};
 use crate::independence::spectral::{GroupedNull, Spectrum, log_pvalue_with};
 use crate::kernel::ClassKernel;
 use crate::lowrank::SmallFactor;
@@ -32,7 +32,7 @@ const SAMPLE_ROWS: usize = 64;
 
 pub(crate) struct FeatureOutcome {
     rows: Rows,
-    common: CommonRow,
+    grouping: Grouping,
     centred: Centred,
     /// Present if the rows are in groups, and that null can be found.
     grouped: Option<GroupedNull>,
@@ -64,7 +64,7 @@ impl FeatureOutcome {
             centred = Centred::of_factor(rows.matrix(), y.exponent())?;
         }
         Ok(centred.own.norm.is_normal().then(|| Self {
-            common: CommonRow::of(&rows),
+            grouping: Grouping::of(&rows, Some(factor).filter(|_| groups.is_none())),
             rows,
             centred,
             grouped,
@@ -156,7 +156,7 @@ impl FeatureOutcome {
             None => ranked
                 .by_draws(
                     within.as_ref().unwrap_or(&found),
-                    &PartialDraws::new(strata, &x.rows),
+                    &PartialDraws::new(Some(strata), &x.rows, false),
                     Resampler::new(scheme, seed),
                     stopping,
                 )?
@@ -192,7 +192,7 @@ impl FeatureOutcome {
         let diagonal: Vec<f64> = weighted.filter(|_| observed.unbiased).collect();
         let fixed = &features.features().collect::<Vec<_>>().concat();
         let diagonals = [&diagonal[..], &self.centred.own.sums.diagonal];
-        let sums = RareSums { draws, fixed, moving: &self.rows, common: &self.common, diagonals };
+        let sums = RareSums { draws, fixed, moving: &self.rows, grouping: &self.grouping, diagonals };
         Ok(p_value(&Draws(sums, observed.tie_tolerance(n)), &resampler, stopping)?.value)
     }
 }

@@ -10,11 +10,11 @@
 //! | | one is classes | `subset_sums` | n² × classes, by additions alone |
 //! | sorted | one column under the Distance or Laplacian kernel, and another or a factor | `sorted` | n log n, or n × rank |
 //! | lattice | one column under the RBF kernel, and another or a factor | `lattice` | n, or n × rank |
-//! | any but the next | one is nearly constant, in a screen | `rare_block` | rare rows² |
+//! | any but the next | one is nearly constant | `rare_block` | rare rows² |
 //! | factored | two sets of features | `features` | n × rank × rank |
 //! | | classes and features | `class_sums` | n × rank |
 //! | | two sets of classes | `contingency` | n |
-//! | | one is nearly constant, in a screen | `rare` | rare rows × rank × rank |
+//! | | one is nearly constant | `rare`, `rare_classes` | rare rows × rank × rank, or × rank |
 //! | | the draws are shifts | `all_shifts` | n log n × rank × rank, for all draws together |
 
 mod all_shifts;
@@ -29,6 +29,7 @@ mod one_sided;
 mod orders;
 mod rare;
 mod rare_block;
+mod rare_classes;
 mod sorted;
 mod subset_sums;
 use crate::alignment::{Centred, Observed};
@@ -52,7 +53,7 @@ use lattice::LatticeSums;
 use one_sided::OneSided;
 pub(super) use orders::BatchOrders;
 use rare::RareRows;
-pub(super) use rare::{CommonRow, RareSums};
+pub(super) use rare::{Grouping, RareSums};
 use rare_block::RareBlock;
 use sorted::SortedSums;
 pub(super) use subset_sums::Indicators;
@@ -84,10 +85,11 @@ impl<'s> PermutedHsic<'s> {
         if observed.scale() == 0.0 {
             return Ok(Self { sums: None, power: 0, tie_tolerance, is_only_ranked: false });
         }
-        let tries_block =
-            partial && plan.engine != Engine::Factored && Route::RareBlockPermutations.is_allowed();
-        if tries_block && let Some((block, exponent)) = RareBlock::new(plan, grams, observed, scheme)? {
-            Route::RareBlockPermutations.taken();
+        // Factors have their own way with rare rows, and shifts have a faster one.
+        if plan.engine != Engine::Factored
+            && matches!(scheme.moves(), Moves::Rows)
+            && let Some((block, exponent)) = RareBlock::new((plan, options), grams, observed, (scheme, partial))?
+        {
             let (sums, power) = (Box::new(block), exponent - observed.exponent);
             return Ok(Self { sums: Some(sums), power, tie_tolerance, is_only_ranked: false });
         }
@@ -119,7 +121,7 @@ impl<'s> PermutedHsic<'s> {
             None => {
                 let sums = match of_all_shifts(grams, observed, scheme, options)? {
                     Some(sums) => sums,
-                    None => of_factors(grams, observed, partial.then_some(scheme))?,
+                    None => of_factors(grams, observed, scheme, partial)?,
                 };
                 (sums, x.exponent() + y.exponent())
             }
@@ -198,14 +200,15 @@ fn of_all_shifts<'s>(
 fn of_factors<'s>(
     grams: &'s [Gram<'s>; 2],
     observed: &Observed,
-    partial: Option<&dyn Scheme>,
+    scheme: &dyn Scheme,
+    partial: bool,
 ) -> Result<Box<dyn CrossSums + 's>> {
     let factors = grams.each_ref().map(|gram| gram.factor().expect("the plan factored both"));
     let n = grams[0].n();
     // The diagonals, and the members of up to n classes.
     ensure_fits::<f64>(n, 8)?;
-    if let Some(scheme) = partial.filter(|_| Route::RareRowPermutations.is_allowed())
-        && let Some(rare) = RareRows::new(grams, factors, observed, scheme)?
+    if Route::RareRowPermutations.is_allowed()
+ && let Some(rare) = RareRows::new(grams, factors, observed, (scheme, partial))?
     {
         Route::RareRowPermutations.taken();
         return Ok(Box::new(rare));

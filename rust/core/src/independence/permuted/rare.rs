@@ -6,6 +6,7 @@
 use std::array::from_fn;
 
 use super::cross_sums::{CrossSums, FactorPair};
+use super::rare_classes::MovingClasses;
 use crate::alignment::Observed;
 use crate::error::Result;
 use crate::features::Rows;
@@ -15,9 +16,10 @@ use crate::memory::ensure_fits;
 use crate::resample::{PartialDraws, Resampler, Scheme};
 use crate::simd::*;
 
-/// Whole orders are faster when more than one row in this many is rare: if a side is classes, and if not.
-const ROWS_PER_RARE: [usize; 2] = [8, 3];
-/// Classes are written out as features, one column each, up to this many.
+/// Sums over all rows are faster when more than one row in this many is rare.
+const ROWS_PER_RARE_FEATURES: usize = 3;
+const ROWS_PER_RARE_CLASS: usize = 8;
+/// Rare classes are written out as features, one column each, up to this many.
 const MAX_CLASSES: usize = 32;
 /// The fixed features, and the vectors of moving ones, whose products are in flight at once.
 const TOGETHER: usize = 4;
@@ -30,8 +32,9 @@ type Scratch = (Vec<[usize; 2]>, Vec<usize>, Vec<f64>);
 pub(super) struct RareRows {
     draws: PartialDraws,
     fixed: Vec<f64>,
+    /// Empty if the moving side is classes.
     moving: Rows,
-    common: CommonRow,
+    grouping: Grouping,
     diagonals: [Vec<f64>; 2],
 }
 
@@ -41,10 +44,28 @@ pub(crate) struct RareSums<'s> {
     /// The rare rows less the common one, column-major.
     pub fixed: &'s [f64],
     pub moving: &'s Rows,
-    pub common: &'s CommonRow,
+    pub grouping: &'s Grouping,
     /// For the unbiased estimator, the diagonal of the rare rows less the common one, times the weight
     /// of that term; and the moving side's diagonal.
     pub diagonals: [&'s [f64]; 2],
+}
+
+/// Which rows of the moving side are known to be equal.
+pub(crate) enum Grouping {
+    Common(CommonRow),
+    Classes(MovingClasses),
+}
+
+impl Grouping {
+    /// Of these `rows`, which need not be written out if they are the features of `classes`.
+    pub fn of(rows: &Rows, classes: Option<Factor<'_>>) -> Self {
+        if let Some(Factor::Classes(classes)) = classes {
+            return Self::Classes(MovingClasses::new(classes));
+        }
+        let (n, are_equal) = (rows.values.len() / rows.width, |a, b| rows.row(a) == rows.row(b));
+        let row = rare_among(n, n / 2, are_equal).map_or(0, |(_, common)| common);
+        Self::Common(CommonRow { row, is_common: (0..n).map(|other| are_equal(row, other)).collect() })
+    }
 }
 
 /// The row that most of the moving side's rows equal, or else any row. The partners that do are
@@ -54,39 +75,28 @@ pub(crate) struct CommonRow {
     is_common: Vec<bool>,
 }
 
-impl CommonRow {
-    pub fn of(rows: &Rows) -> Self {
-        let (n, are_equal) = (rows.values.len() / rows.width, |a, b| rows.row(a) == rows.row(b));
-        let row = rare_among(n, n / 2, are_equal).map_or(0, |(_, common)| common);
-        Self { row, is_common: (0..n).map(|other| are_equal(row, other)).collect() }
-    }
-}
-
 impl RareRows {
-    /// `None` unless a side has few rare rows, and `scheme` allows partial draws. `factors` are those
-    /// of `grams`.
+    /// `None` unless a side has few rare rows. `factors` are those of `grams`. With `partial`, only the
+    /// partners of those rows are drawn.
     pub fn new(
         grams: &[Gram<'_>; 2],
         factors: [Factor<'_>; 2],
         observed: &Observed,
-        scheme: &dyn Scheme,
+        (scheme, partial): (&dyn Scheme, bool),
     ) -> Result<Option<Self>> {
-        let is_wide =
-            |of: &Factor<'_>| matches!(of, Factor::Classes(_)) && of.width() > MAX_CLASSES;
-        if factors.iter().any(is_wide) {
-            return Ok(None);
-        }
-        let are_features = factors.iter().all(|of| matches!(of, Factor::Features(_)));
-        let (n, share) = (scheme.n(), ROWS_PER_RARE[usize::from(are_features)]);
-        let splits =
-            (0..2).filter_map(|side| Some((side, rare_rows(&grams[side], n / share)?)));
+        let (n, strata) = (scheme.n(), scheme.strata().filter(|_| partial));
+        let most_rare = |side: usize| match factors[side] {
+            Factor::Features(_) => Some(n / ROWS_PER_RARE_FEATURES),
+            // Sums by class take no longer than drawing a whole order does.
+            classes => (classes.width() <= MAX_CLASSES && strata.is_some()).then_some(n / ROWS_PER_RARE_CLASS),
+        };
+        let splits = (0..2).filter_map(|side| Some((side, rare_rows(&grams[side], most_rare(side)?)?)));
         let Some((side, (ref rare, common))) = splits.min_by_key(|(_, (rare, _))| rare.len())
         else {
             return Ok(None);
         };
         // The rare rows, and their features.
-        ensure_fits::<usize>(n, 2 + 2 * factors[side].width() / share)?;
-        let Some(strata) = scheme.strata() else { return Ok(None) };
+        ensure_fits::<usize>(n, 2 + factors[side].width())?;
         let FactorPair { fixed, moving, mut diagonal, .. } =
             FactorPair::new(factors, side, observed, n);
         if let Some(&usual) = diagonal.fixed.get(common) {
@@ -97,9 +107,13 @@ impl RareRows {
         let column = |col| rare.iter().map(move |&row| all.row(row)[col] - all.row(common)[col]);
         let fixed = (0..all.width).flat_map(column).collect();
         let (draws, diagonals) =
-            (PartialDraws::new(strata, rare), [diagonal.fixed, diagonal.moving]);
-        let moving = moving.to_rows()?;
-        Ok(Some(Self { draws, fixed, common: CommonRow::of(&moving), moving, diagonals }))
+            (PartialDraws::new(strata, rare, side == 1), [diagonal.fixed, diagonal.moving]);
+        let rows = match moving {
+            Factor::Classes(_) => Rows { values: Vec::new(), width: 0 },
+            features => features.to_rows()?,
+        };
+        let grouping = Grouping::of(&rows, Some(moving));
+        Ok(Some(Self { draws, fixed, moving: rows, grouping, diagonals }))
     }
 }
 
@@ -135,22 +149,39 @@ impl Levels {
 impl RareSums<'_> {
     /// Sets `sums[i]` to the cross sum of draw `first + i`, up to a constant that all draws share.
     pub fn fill(&self, resampler: &Resampler<'_>, first: usize, sums: &mut [f64]) -> Result<()> {
-        let (count, width) = (self.draws.len(), self.moving.width);
-        let levels = Levels::new(self.fixed, count);
-        let cycles = (TOGETHER * levels.features.len() + 4 * count) * (width.div_ceil(8) + 1) + 20;
-        let sum = |scratch: &mut Scratch, partners: &[usize]| {
-            Ok(vectorize!(simd => self.sum(simd, partners, &levels, scratch)))
+        let (count, [own, theirs]) = (self.draws.len(), self.diagonals);
+        let diagonal = |partners: &[usize]| -> f64 {
+            own.iter().zip(partners).map(|(own, &row)| own * theirs[row]).sum()
         };
-        resampler.fill_partial(self.draws, first, sums, cycles as f64, sum)
+        match self.grouping {
+            Grouping::Classes(classes) => {
+                let row = |place: usize| self.fixed[place..].iter().step_by(count).copied();
+                let rows = Vec::from_iter((0..count).flat_map(row));
+                let total = Vec::from_iter(self.fixed.chunks_exact(count).map(sum));
+                let of_draw = |scratch: &mut _, partners: &[usize]| {
+                    Ok(classes.sum([&rows, &total], partners, scratch) - diagonal(partners))
+                };
+                resampler.fill_partial(self.draws, first, sums, rows.len() as f64 / 2.0 + 50.0, of_draw)
+            }
+            Grouping::Common(common) => {
+                let (levels, vectors) = (Levels::new(self.fixed, count), self.moving.width.div_ceil(8) + 1);
+                let cycles = (TOGETHER * levels.features.len() + 4 * count) * vectors + 20;
+                let of_draw = |scratch: &mut Scratch, partners: &[usize]| {
+                    let gross = vectorize!(simd => self.sum(simd, partners, (&levels, common), scratch));
+                    Ok(gross - diagonal(partners))
+                };
+                resampler.fill_partial(self.draws, first, sums, cycles as f64, of_draw)
+            }
+        }
     }
 
-    /// The cross sum when rare row i meets row `partners[i]`.
+    /// ‖Fᵀ·G[π]‖² when rare row i meets row `partners[i]`.
     #[inline(always)]
     fn sum<S: Simd>(
         &self,
         simd: S,
         partners: &[usize],
-        Levels { members, features, totals }: &Levels,
+        (Levels { members, features, totals }, common_row): (&Levels, &CommonRow),
         (meetings, met, sums): &mut Scratch,
     ) -> f64 {
         let (len, zero, moving) = (lanes::<f64, S>(simd), splat::<f64, S>(simd, 0.0), &self.moving);
@@ -160,7 +191,7 @@ impl RareSums<'_> {
         let mut count = 0;
         for &[level, place] in members {
             meetings[count] = [level, partners[place]];
-            count += usize::from(!self.common.is_common[partners[place]]);
+            count += usize::from(!common_row.is_common[partners[place]]);
         }
         let (mut last, mut runs) = (usize::MAX, 0);
         for [level, _] in &mut meetings[..count] {
@@ -175,7 +206,7 @@ impl RareSums<'_> {
             let (mut common, mut used) = ([zero; VECTORS], [zero; VECTORS]);
             for at in 0..VECTORS {
                 let start = col(at).min(moving.width - 1);
-                common[at] = load_padded::<f64, S>(simd, &row(self.common.row)[start..]);
+                common[at] = load_padded::<f64, S>(simd, &row(common_row.row)[start..]);
                 let is_used = (lane_indices::<f64, S>(simd) + col(at) as f64).simd_lt(moving.width as f64);
                 used[at] = is_used.select(splat::<f64, S>(simd, 1.0), zero);
             }
@@ -207,16 +238,14 @@ impl RareSums<'_> {
                 }
             }
         }
-        let [own, theirs] = self.diagonals;
         total.reduce_sum()
-            - own.iter().zip(partners).map(|(own, &row)| own * theirs[row]).sum::<f64>()
     }
 }
 
 impl CrossSums for RareRows {
     fn fill(&self, resampler: &Resampler<'_>, first: usize, sums: &mut [f64]) -> Result<()> {
-        let Self { draws, fixed, moving, common, diagonals: [own, theirs] } = self;
-        RareSums { draws, fixed, moving, common, diagonals: [own, theirs] }
+        let Self { draws, fixed, moving, grouping, diagonals: [own, theirs] } = self;
+        RareSums { draws, fixed, moving, grouping, diagonals: [own, theirs] }
             .fill(resampler, first, sums)
     }
 }

@@ -1,99 +1,152 @@
-//! The cross sum where one variable has a few rare rows, and the other has no narrow factor.
+//! The cross sum where a variable has few rare rows, from entries alone.
 //!
-//! About its common row, K is zero outside the block A of the rare rows. So a draw needs only the block
-//! of L between their partners. With d for the diagonal of HLH, and a for the row sums of A, the cross
-//! sum is Σ AᵢⱼLᵢⱼ + Σ aᵢ(dᵢ - Lᵢᵢ).
+//! About a row c, a matrix is K′ᵢⱼ = Kᵢⱼ - K(i, c) - K(c, j) + K(c, c), which is zero in all rows that equal c. With k and l
+//! for the row sums of K′ and L′, the cross sum is Σ K′ᵢⱼL′ᵢⱼ - 2Σ kᵢlᵢ/n and a constant. So only the
+//! meetings count: the rows in which neither variable has its commonest value.
 
-use super::cross_sums::{CrossSums, DiagonalTerm};
-use crate::alignment::Observed;
+use super::cross_sums::CrossSums;
+use crate::alignment::{NullSums, Observed};
 use crate::error::Result;
 use crate::estimator::Estimator;
+use crate::exec::checkpoint;
 use crate::gram::Gram;
+use crate::independence::options::TestOptions;
 use crate::independence::plan::TestPlan;
 use crate::independence::rarity::rare_rows;
+use crate::memory::ensure_fits;
 use crate::resample::{PartialDraws, Resampler, Scheme};
+use crate::route::Route;
 use crate::scalar::{Precision, times_power_of_two};
-use crate::simd::{dot, sum};
+use crate::simd::{dot, vectorize};
 
-/// A draw of a whole order takes at least this many cycles for each row.
-const ORDER_ROW_CYCLES: f64 = 20.0;
-/// The cycles of setting up one block.
-const BLOCK_CYCLES: f64 = 2000.0;
-/// The most rare rows. Their block stays in the cache.
-const MAX_ROWS: usize = 256;
+/// The cycles of setting up the blocks of one draw, and of each entry beside its kernels.
+const BLOCK_CYCLES: f64 = 4000.0;
+const ENTRY_CYCLES: f64 = 3.0;
+/// The entries of a block are computed about this many at a time.
+const STRIP_ENTRIES: usize = 1 << 14;
 
 pub(super) struct RareBlock<'g> {
     draws: PartialDraws,
-    /// A, less its row sums on the diagonal, in the units that suit the entries of `moving`.
-    weights: Vec<f64>,
-    moving: Gram<'g>,
-    diagonal: DiagonalTerm,
+    rare: Vec<usize>,
+    /// The side with those rows, and the other.
+    sides: [Side<'g>; 2],
+    /// That of the product of the centred diagonals; 0 for the biased estimator.
+    diagonal_weight: f64,
     cycles: f64,
 }
 
+/// One matrix about its commonest row, in the units of its entries.
+struct Side<'g> {
+    gram: Gram<'g>,
+    is_common: Vec<bool>,
+    /// For each row: the u with K′ᵢⱼ = Kᵢⱼ - uᵢ - uⱼ; the mean of K′; and the centred diagonal less c's.
+    by_row: Vec<[f64; 3]>,
+    /// The exponent of its unit, and its largest entry.
+    exponent: i32,
+    peak: f64,
+}
+
+impl<'g> Side<'g> {
+    fn new(gram: &Gram<'g>, sums: &NullSums, split: Option<&(Vec<usize>, usize)>) -> Result<Self> {
+        let (gram, exponent) = gram.clone().standardised();
+        let (n, common) = (gram.n(), split.map_or(0, |(_, common)| *common));
+        ensure_fits::<f64>(n, 6)?;
+        let mut is_common = vec![split.is_some(); n];
+        split.iter().flat_map(|(rare, _)| rare).for_each(|&row| is_common[row] = false);
+        let (diagonal, mut with_common) = (gram.diagonal()?, vec![0.0; n]);
+        gram.excerpt(&[common], None)?.write(false, &mut with_common)?;
+        let of_row = |row: usize| {
+            let offset = with_common[row] - with_common[common] / 2.0;
+            let centred = sums.diagonal[row] - sums.diagonal[common];
+            let centred = times_power_of_two(centred, sums.exponent - exponent);
+            [offset, (diagonal[row] - centred) / 2.0 - offset, centred]
+        };
+        let (by_row, peak) = ((0..n).map(of_row).collect(), diagonal.iter().copied().fold(0.0, f64::max));
+        Ok(Self { gram, is_common, by_row, exponent, peak })
+    }
+
+    /// The entries of K′ between some `rows` and `cols`, row-major.
+    fn write(&self, rows: &[usize], cols: &[usize], [out, offsets]: &mut [Vec<f64>; 2]) -> Result<()> {
+        out.resize(rows.len() * cols.len(), 0.0);
+        self.gram.excerpt(rows, Some(cols))?.write(false, out)?;
+        offsets.clear();
+        offsets.extend(cols.iter().map(|&col| self.by_row[col][0]));
+        vectorize!(_ => for (&row, entries) in rows.iter().zip(out.chunks_exact_mut(cols.len())) {
+            let own = self.by_row[row][0];
+            entries.iter_mut().zip(&*offsets).for_each(|(entry, other)| *entry -= own + other);
+        });
+        Ok(())
+    }
+}
+
 impl<'g> RareBlock<'g> {
-    /// Its sums are in the units of the exponent that comes with it. `None` unless a block costs less
-    /// than a whole order, and keeps the digits that tell ties. `observed` is that of the `plan`.
+    /// Its sums are in the units of the exponent that comes with it. `None` unless it costs less than the
+    /// engine of the `plan`, and keeps the digits that tell ties. The rest is as for [`PermutedHsic::new`].
+    ///
+    /// [`PermutedHsic::new`]: super::PermutedHsic::new
     pub fn new(
-        plan: &TestPlan<'_>,
+        (plan, options): (&TestPlan<'_>, &TestOptions<'_>),
         grams: &[Gram<'g>; 2],
         observed: &Observed,
-        scheme: &dyn Scheme,
+        (scheme, partial): (&dyn Scheme, bool),
     ) -> Result<Option<(Self, i32)>> {
-        let (n, Some(strata)) = (scheme.n(), scheme.strata()) else { return Ok(None) };
-        let entry_cycles = |side: usize| grams[side].cycles_per_entry() + 1.0;
-        let splits = (0..2).filter_map(|side| {
-            let most = (ORDER_ROW_CYCLES * n as f64 / entry_cycles(1 - side)).sqrt() as usize;
-            Some((side, rare_rows(&grams[side], most.min(MAX_ROWS).min(n / 3))?))
-        });
-        let Some((side, (rare, common))) = splits.min_by_key(|(_, (rare, _))| rare.len()) else {
-            return Ok(None);
-        };
-        let with_diagonals = match &observed.null_sums {
-            Some(_) => None,
-            None => plan.observe(grams, Estimator::Unbiased)?.0.null_sums,
-        };
-        let Some(sums) = observed.null_sums.as_ref().or(with_diagonals.as_ref()) else {
-            return Ok(None);
-        };
-        let [(fixed, own_power), (moving, their_power)] = [side, 1 - side].map(|side| {
-            let (gram, power) = grams[side].clone().in_precision(Precision::Double).standardised();
-            (gram, power - sums[side].exponent)
-        });
-        let (count, exponent) = (rare.len(), sums[0].exponent + sums[1].exponent);
-        let entries = fixed.submatrix(&[&rare[..], &[common]].concat())?;
-        let entry = |i: usize, j: usize| entries[i * (count + 1) + j];
-        let about_common = |at: usize| {
-            let (i, j) = (at / count, at % count);
-            let value = (entry(i, j) - entry(i, count)) - (entry(count, j) - entry(count, count));
-            times_power_of_two(value, own_power)
-        };
-        let mut weights = Vec::from_iter((0..count * count).map(about_common));
-        let mut lines = Vec::from_iter(weights.chunks_exact(count).map(sum));
-        lines.iter().enumerate().for_each(|(i, line)| weights[i * (count + 1)] -= line);
-        weights.iter_mut().for_each(|weight| *weight = times_power_of_two(*weight, their_power));
-
-        let peak = moving.diagonal()?.into_iter().fold(0.0, f64::max);
-        let rounding = f64::EPSILON * peak * weights.iter().map(|weight| weight.abs()).sum::<f64>();
-        if times_power_of_two(rounding, exponent - observed.exponent) > observed.tie_tolerance(n) {
+        let (n, size) = (scheme.n(), scheme.n() as f64);
+        let splits = grams.each_ref().map(|gram| rare_rows(gram, n / 3));
+        let counts = splits.each_ref().map(|split| split.as_ref().map_or(n, |(rare, _)| rare.len()));
+        let side = usize::from(counts[1] < counts[0]);
+        let Some((rare, _)) = &splits[side] else { return Ok(None) };
+        let draws = PartialDraws::new(scheme.strata().filter(|_| partial), rare, side == 1);
+        let meetings = counts[0] as f64 * counts[1] as f64 / size;
+        let entry = grams[0].cycles_per_entry() + grams[1].cycles_per_entry() + ENTRY_CYCLES;
+        let cycles = BLOCK_CYCLES + meetings * meetings * entry;
+        let pays = cycles + draws.cycles(n) < plan.draw_cycles(options)?;
+        if !(pays && Route::RareBlockPermutations.is_allowed()) {
             return Ok(None);
         }
-        let DiagonalTerm { weight, fixed: own, .. } = DiagonalTerm::unbiased(observed, side);
-        if let Some(usual) = own.get(common) {
-            lines.iter_mut().zip(&rare).for_each(|(line, &row)| *line -= weight * (own[row] - usual));
+        // The row sums follow from the diagonals, so those need all the digits of the entries.
+        let is_double = grams.iter().filter_map(Gram::pairwise).all(|of| of.precision() == Precision::Double);
+        let grams = grams.clone().map(|gram| gram.in_precision(Precision::Double));
+        let sums = match observed.null_sums.clone().filter(|_| is_double) {
+            None => plan.observe(&grams, Estimator::Unbiased)?.0.null_sums,
+            known => known,
+        };
+        let Some(sums) = sums else { return Ok(None) };
+        let [k, l] = [side, 1 - side].map(|at| Side::new(&grams[at], &sums[at], splits[at].as_ref()));
+        let (k, l) = (k?, l?);
+        let exponent = k.exponent + l.exponent;
+        // Each entry of one side is off by the rounding of its peak, and meets an entry of the other.
+        let rounding = f64::EPSILON * k.peak * l.peak * (meetings + 1.0) * counts[side] as f64;
+        let rounding = times_power_of_two(rounding, exponent - observed.exponent);
+        if !Route::RareBlockPermutations.take_if(rounding <= observed.tie_tolerance(n) && rounding.is_normal()) {
+            return Ok(None);
         }
-        let diagonal =
-            DiagonalTerm { weight: -1.0, fixed: lines, moving: sums[1 - side].diagonal.clone() };
-        let cycles = BLOCK_CYCLES + weights.len() as f64 * entry_cycles(1 - side);
-        let draws = PartialDraws::new(strata, &rare);
-        Ok(Some((Self { draws, weights, moving, diagonal, cycles }, exponent)))
+        let diagonal_weight = f64::from(observed.unbiased) * size / (size - 2.0);
+        Ok(Some((Self { draws, rare: rare.clone(), sides: [k, l], diagonal_weight, cycles }, exponent)))
     }
 }
 
 impl CrossSums for RareBlock<'_> {
     fn fill(&self, resampler: &Resampler<'_>, first: usize, sums: &mut [f64]) -> Result<()> {
-        let of_draw = |(): &mut (), partners: &[usize]| {
-            Ok(dot(&self.weights, &self.moving.submatrix(partners)?) - self.diagonal.sum(partners))
+        let ([k, l], n) = (&self.sides, resampler.scheme.n() as f64);
+        type Scratch = ((Vec<usize>, Vec<usize>), [[Vec<f64>; 2]; 2]);
+        let of_draw = |(meetings, [of_k, of_l]): &mut Scratch, partners: &[usize]| {
+            let pairs = self.rare.iter().copied().zip(partners.iter().copied());
+            meetings.0.clear();
+            meetings.1.clear();
+            meetings.extend(pairs.filter(|&(_, partner)| !l.is_common[partner]));
+            let ((own, theirs), mut total) = (&*meetings, 0.0);
+            for (&row, &partner) in own.iter().zip(theirs) {
+                let ([_, k_mean, k_diagonal], [_, l_mean, l_diagonal]) = (k.by_row[row], l.by_row[partner]);
+                total -= 2.0 * n * k_mean * l_mean + self.diagonal_weight * k_diagonal * l_diagonal;
+            }
+            let height = STRIP_ENTRIES.div_ceil(own.len().max(1));
+            for (rows, partners) in own.chunks(height).zip(theirs.chunks(height)) {
+                checkpoint()?;
+                k.write(rows, own, of_k)?;
+                l.write(partners, theirs, of_l)?;
+                total += dot(&of_k[0], &of_l[0]);
+            }
+            Ok(total)
         };
         resampler.fill_partial(&self.draws, first, sums, self.cycles, of_draw)
     }
