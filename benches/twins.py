@@ -52,6 +52,11 @@ def classes(y: Array) -> Array:
     return np.arange(len(y)) % 3
 
 
+def against_own(label: Callable[[Array], Array], x: Array, y: Array) -> Any:
+    """The outcome follows the rank of a row's sum, so that no test can stop early."""
+    return ka.hsic_screen(x, label(np.argsort(np.argsort(-x.sum(axis=1), kind="stable"))))
+
+
 def fitted(estimator: Callable[[], Any], x: Array, y: Array) -> Any:
     return estimator().fit(x, classes(y)).predict(x)
 
@@ -98,6 +103,12 @@ JOBS: dict[str, Job] = {
     "mmd_test, one column": (ka.mmd_test, LONG, (1, 1)),
     "mmd_test": (ka.mmd_test, (500, 1500), (3, 100)),
     "hsic_screen": (lambda x, y: ka.hsic_screen(x, y[:, 0]), (500, 3000), TABLE),
+    "hsic_screen, rare class": (partial(against_own, lambda ranks: ranks < 10), LONG, (5, 10)),
+    "hsic_screen, many classes": (
+        partial(against_own, lambda ranks: (len(ranks) // (1 + ranks)).astype(str)),
+        LONG,
+        (5, 10),
+    ),
     "hsic_screen, many rows": (lambda x, y: ka.hsic_screen(x, y[:, 0]), (6000, 30_000), (8, 16)),
     "hsic_pairs": (lambda x, y: ka.hsic_pairs(x), (500, 3000), (10, 30)),
     "hsic_lasso": (lambda x, y: ka.hsic_lasso(x, y[:, 0]), (500, 3000), TABLE),

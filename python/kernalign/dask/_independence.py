@@ -59,7 +59,7 @@ def hsic_test(
 
     Each kernel is replaced by features, whose products are summed block by block. Up to 5,000 rows,
     one worker runs the test in memory instead. So it does up to 100,000 rows, if they fit there and
-    the features would be approximate or the spectral null invalid.
+    the features would be many or approximate, or the spectral null invalid.
 
     Args:
         x: Samples as rows, chunked in any way.

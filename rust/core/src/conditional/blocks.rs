@@ -48,6 +48,8 @@ pub(super) fn row_major<'v>(block: MatRef<'_, f64>, values: &'v mut Vec<f64>) ->
 /// Copies a column-major block to a row-major one, in strips whose lines stay in the cache.
 pub(super) fn transpose_into(mut out: MatMut<'_, f64>, block: MatRef<'_, f64>) {
     for cols in blocks(0..block.ncols(), 8) {
-        out.rb_mut().subcols_mut(cols.start, cols.len()).copy_from(block.subcols(cols.start, cols.len()));
+        out.rb_mut()
+            .subcols_mut(cols.start, cols.len())
+            .copy_from(block.subcols(cols.start, cols.len()));
     }
 }

@@ -77,7 +77,8 @@ impl Detail {
         let room = (left.freedom as usize).saturating_sub(n / 3);
         let dense_room = MAX_DENSE_TERMS.saturating_sub(self.dense_terms());
         if let Some(peak) = peak {
-            let (Axis { positions, grid, .. }, column) = (&axes[peak.axis], &features[peak.feature]);
+            let (Axis { positions, grid, .. }, column) =
+                (&axes[peak.axis], &features[peak.feature]);
             let frequency = peak_near(peak.frequency as f64, positions, column)?;
             let room = room.min(dense_room);
             let known = self.seasons.iter_mut().position(|of| peak.extends(of, frequency, room));
@@ -85,7 +86,8 @@ impl Detail {
                 self.seasons.push(peak.season(frequency, room)?);
                 Some(self.seasons.len() - 1)
             });
-            if let Some(Season { frequency, harmonics, .. }) = place.map(|at| &mut self.seasons[at]) {
+            if let Some(Season { frequency, harmonics, .. }) = place.map(|at| &mut self.seasons[at])
+            {
                 *frequency = grid.rounded((*frequency, *harmonics), positions, column)?;
                 return Ok(true);
             }

@@ -17,6 +17,9 @@ use crate::lowrank::{FourierMap, MAX_EXACT_RANK, table_features};
 use crate::matrix::Matrix;
 use crate::scalar::Precision;
 
+/// With more features, as of a column with long tails, one machine takes less time than their products.
+const NARROW_RANK: usize = 64;
+
 /// What a test of blocks tries, in turn.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
@@ -55,8 +58,10 @@ pub fn schedule_test(
         return Ok(None);
     }
     let in_memory = fits && n <= Null::Spectral.exact_rows();
+    let rank =
+        if in_memory && options.method == Method::Auto { NARROW_RANK } else { MAX_EXACT_RANK };
     // The seed is fixed, since it moves an exact result only by rounding.
-    let exact = FeatureAttempt { method: Method::Exact, ranks: [MAX_EXACT_RANK; 2], seed: 0 };
+    let exact = FeatureAttempt { method: Method::Exact, ranks: [rank; 2], seed: 0 };
     let exact = options.tries_exact().then_some(exact);
     let (ranks, seed) = (options.approximate_ranks(n), options.seed);
     let method = options.approximation().filter(|_| !(exact.is_some() && in_memory));

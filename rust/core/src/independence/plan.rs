@@ -296,7 +296,8 @@ impl<'g> TestPlan<'g> {
                 && cycles(own.rank()) > cycles(None)
                 && let Some(lattice) = accurate_lattice(&own.original)?
             {
-                (self.sides[side], self.lattices[side]) = (Reduced::new(own.original.clone()), Some(lattice.into()));
+                (self.sides[side], self.lattices[side]) =
+                    (Reduced::new(own.original.clone()), Some(lattice.into()));
             }
         }
         Ok(both && is_left_unfactored == [false; 2] && self.lattices.iter().all(Option::is_none))

@@ -87,4 +87,3 @@ pub(crate) fn p_value(
     }
     Ok(PValue { value: (1 + reached) as f64 / (1 + drawn) as f64, excesses })
 }
-

@@ -101,7 +101,10 @@ impl<'s> Resampler<'s> {
             let start = first + run * PARTIAL_DRAWS_PER_STREAM;
             let mut stream = stream(self.seed, start as u64);
             for (draw, slot) in (start..).zip(values) {
-                *slot = value(scratch, draws.draw(strata, (draw > 0).then_some(&mut stream), partners))?;
+                *slot = value(
+                    scratch,
+                    draws.draw(strata, (draw > 0).then_some(&mut stream), partners),
+                )?;
             }
             Ok(())
         })

@@ -97,7 +97,9 @@ fn partial_draws_are_uniform_and_stay_within_groups() {
     let (draws, mut codes) =
         (PartialDraws::new(scheme.strata(), &[1, 2, 4], false), vec![0.0; 12_001]);
     let code = |rows: &[usize]| (100 * rows[0] + 10 * rows[1] + rows[2]) as f64;
-    Resampler::new(&*scheme, 0).fill_partial(&draws, 0, &mut codes, 1e3, |(), rows| Ok(code(rows))).unwrap();
+    Resampler::new(&*scheme, 0)
+        .fill_partial(&draws, 0, &mut codes, 1e3, |(), rows| Ok(code(rows)))
+        .unwrap();
     assert_eq!(codes[0], 124.0);
     let mut counts = BTreeMap::new();
     codes[1..].iter().for_each(|&code| *counts.entry(code as usize).or_insert(0) += 1);

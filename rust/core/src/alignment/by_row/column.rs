@@ -12,7 +12,7 @@ use crate::sorted::SortedKernel;
 /// Its matrix is K′, and no sum has the diagonal.
 pub(super) enum ColumnKernel<'g> {
     Sorted(SortedKernel),
-    Lattice(Lattice<'g>),
+    Lattice(Box<Lattice<'g>>),
 }
 
 impl<'g> ColumnKernel<'g> {
@@ -26,7 +26,7 @@ impl<'g> ColumnKernel<'g> {
         let own =
             OperandSums::symmetric(lattice.squares - gram.n() as f64, lattice.times(&ones)?, ones);
         let keeps_digits = lattice.squares <= MAX_CANCELLATION * own.norm(Centring::Unbiased);
-        Ok(keeps_digits.then_some((Self::Lattice(lattice), own)))
+        Ok(keeps_digits.then_some((Self::Lattice(lattice.into()), own)))
     }
 
     pub fn entry(&self, a: usize, b: usize) -> f64 {

@@ -192,7 +192,8 @@ impl FeatureOutcome {
         let diagonal: Vec<f64> = weighted.filter(|_| observed.unbiased).collect();
         let fixed = &features.features().collect::<Vec<_>>().concat();
         let diagonals = [&diagonal[..], &self.centred.own.sums.diagonal];
-        let sums = RareSums { draws, fixed, moving: &self.rows, grouping: &self.grouping, diagonals };
+        let sums =
+            RareSums { draws, fixed, moving: &self.rows, grouping: &self.grouping, diagonals };
         Ok(p_value(&Draws(sums, observed.tie_tolerance(n)), &resampler, stopping)?.value)
     }
 }

@@ -38,12 +38,17 @@ impl PairTest<'_> {
         let [of_x, of_y] = &mut <[RowCopy; 2]>::default();
         let (x, y) = (drawn_together(x, groups, of_x)?, drawn_together(y, groups, of_y)?);
         let (x, y) = (Prepared::new(&x, scheme)?, Prepared::new(&y, scheme)?);
-        if let [Some(Factor::Classes(k)), Some(Factor::Classes(l))] = [&x, &y].map(|of| of.gram.factor())
+        if let [Some(Factor::Classes(k)), Some(Factor::Classes(l))] =
+            [&x, &y].map(|of| of.gram.factor())
             && Route::ContingencyPermutations.take_if(true)
         {
             let plan = self.plan_statistic([&x, &y].map(|of| Reduced::new(of.gram.clone())))?;
             let observed = plan.observe(&plan.grams()?, Estimator::Biased)?.0;
-            return self.by_permutations(&plan, &observed, &GroupedTable::new([k, l], groups, &observed)?);
+            return self.by_permutations(
+                &plan,
+                &observed,
+                &GroupedTable::new([k, l], groups, &observed)?,
+            );
         }
         if options.is_adaptive() {
             let ladders = Ladder::of_both([x, y], options)?;

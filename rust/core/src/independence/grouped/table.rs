@@ -45,8 +45,10 @@ impl<'c> GroupedTable<'c> {
             let share = |run: &[usize]| (run[0], run.len() as f64 / sizes[run[0]] as f64);
             own.chunk_by(usize::eq).map(share).collect()
         };
-        let (members, shares) = (x.labels.members(), y.labels.members().iter().map(of_class).collect());
-        let (unit, tie_tolerance) = (times_power_of_two(1.0, -observed.exponent), observed.tie_tolerance(n));
+        let (members, shares) =
+            (x.labels.members(), y.labels.members().iter().map(of_class).collect());
+        let (unit, tie_tolerance) =
+            (times_power_of_two(1.0, -observed.exponent), observed.tie_tolerance(n));
         let expected = Vec::new();
         let mut table = Self { sides, groups, members, shares, expected, unit, tie_tolerance };
         if table.members.len() * table.shares.len() <= MAX_CELLS_PER_ROW * n {
@@ -105,23 +107,31 @@ impl<'c> GroupedTable<'c> {
 impl PermutedStatistic for GroupedTable<'_> {
     fn fill(&self, resampler: &Resampler<'_>, first: usize, sums: &mut [f64]) -> Result<()> {
         let (cycles, width) = (ROW_CYCLES * resampler.scheme.n() as f64, self.shares.len());
-        fill_each(first, sums, cycles, |(codes, counts, by_group): &mut (Vec<_>, Vec<_>, Vec<_>), draw| {
-            counts.resize(width, 0.0);
-            by_group.resize(self.groups.members.len(), 0.0);
-            self.sides[1].labels.codes().clone_into(codes);
-            resampler.shuffle(draw, codes);
-            let mut total = 0.0;
-            for class in 0..self.members.len() {
-                checkpoint_at(class)?;
-                match self.expected.get(class * width..(class + 1) * width) {
-                    Some(row) => total += self.row_sum(class, (codes, counts), |of_y| row[of_y]),
-                    None => self.with_counts(class, by_group, |by_group| {
-                        total += self.row_sum(class, (codes, counts), |of_y| self.cell(by_group, of_y));
-                    }),
+        fill_each(
+            first,
+            sums,
+            cycles,
+            |(codes, counts, by_group): &mut (Vec<_>, Vec<_>, Vec<_>), draw| {
+                counts.resize(width, 0.0);
+                by_group.resize(self.groups.members.len(), 0.0);
+                self.sides[1].labels.codes().clone_into(codes);
+                resampler.shuffle(draw, codes);
+                let mut total = 0.0;
+                for class in 0..self.members.len() {
+                    checkpoint_at(class)?;
+                    match self.expected.get(class * width..(class + 1) * width) {
+                        Some(row) => {
+                            total += self.row_sum(class, (codes, counts), |of_y| row[of_y])
+                        }
+                        None => self.with_counts(class, by_group, |by_group| {
+                            total += self
+                                .row_sum(class, (codes, counts), |of_y| self.cell(by_group, of_y));
+                        }),
+                    }
                 }
-            }
-            Ok(self.unit * total)
-        })
+                Ok(self.unit * total)
+            },
+        )
     }
 
     fn tie_tolerance(&self) -> f64 {

@@ -104,7 +104,13 @@ impl AllShifts {
         // By symmetry, half of the diagonals stand for the others.
         let weight = |diagonal: usize| match diagonal {
             0 => f64::from(!matrices[0].unbiased),
-            _ => if 2 * diagonal == n { 1.0 } else { 2.0 },
+            _ => {
+                if 2 * diagonal == n {
+                    1.0
+                } else {
+                    2.0
+                }
+            }
         };
         type Scratch = (TileSpace, [Vec<f64>; 2], [Vec<Complex64>; 3]);
         let band = |(space, entries, [k, l, scratch]): &mut Scratch, task: usize| {
@@ -127,12 +133,15 @@ impl AllShifts {
                     out.resize(len, Complex64::ZERO);
                     transform(&*forward, out, scratch);
                 }
-                part.iter_mut().zip(k.iter().zip(&*l)).for_each(|(sum, (k, l))| *sum += k.conj() * l);
+                part.iter_mut()
+                    .zip(k.iter().zip(&*l))
+                    .for_each(|(sum, (k, l))| *sum += k.conj() * l);
             }
             Ok(part)
         };
         let mut total = try_zeros::<Complex64>(len, 1)?;
-        let job = Job { tasks: (n / 2 + 1).div_ceil(DIAGONALS), cycles: shifted_diagonals_cycles(n) };
+        let job =
+            Job { tasks: (n / 2 + 1).div_ceil(DIAGONALS), cycles: shifted_diagonals_cycles(n) };
         job.fold(band, |_, part| total.iter_mut().zip(part).for_each(|(sum, own)| *sum += own))?;
         transform(&*backward, &mut total, &mut Vec::new());
         let wrapped = |shift: usize| if len > n { total[len - n + shift].re } else { 0.0 };

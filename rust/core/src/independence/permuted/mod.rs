@@ -35,7 +35,9 @@ mod subset_sums;
 use crate::alignment::{Centred, Observed};
 use crate::error::Result;
 use crate::gram::{Factor, Gram};
-use crate::independence::cost::{FactorShape, all_shifts_cycles, factored_draw_cycles, shifted_diagonals_cycles};
+use crate::independence::cost::{
+    FactorShape, all_shifts_cycles, factored_draw_cycles, shifted_diagonals_cycles,
+};
 use crate::independence::options::TestOptions;
 use crate::independence::plan::{Engine, TestPlan};
 use crate::memory::ensure_fits;
@@ -88,7 +90,8 @@ impl<'s> PermutedHsic<'s> {
         // Factors have their own way with rare rows, and shifts have a faster one.
         if plan.engine != Engine::Factored
             && matches!(scheme.moves(), Moves::Rows)
-            && let Some((block, exponent)) = RareBlock::new((plan, options), grams, observed, (scheme, partial))?
+            && let Some((block, exponent)) =
+                RareBlock::new((plan, options), grams, observed, (scheme, partial))?
         {
             let (sums, power) = (Box::new(block), exponent - observed.exponent);
             return Ok(Self { sums: Some(sums), power, tie_tolerance, is_only_ranked: false });
@@ -208,7 +211,7 @@ fn of_factors<'s>(
     // The diagonals, and the members of up to n classes.
     ensure_fits::<f64>(n, 8)?;
     if Route::RareRowPermutations.is_allowed()
- && let Some(rare) = RareRows::new(grams, factors, observed, (scheme, partial))?
+        && let Some(rare) = RareRows::new(grams, factors, observed, (scheme, partial))?
     {
         Route::RareRowPermutations.taken();
         return Ok(Box::new(rare));

@@ -64,7 +64,10 @@ impl Grouping {
         }
         let (n, are_equal) = (rows.values.len() / rows.width, |a, b| rows.row(a) == rows.row(b));
         let row = rare_among(n, n / 2, are_equal).map_or(0, |(_, common)| common);
-        Self::Common(CommonRow { row, is_common: (0..n).map(|other| are_equal(row, other)).collect() })
+        Self::Common(CommonRow {
+            row,
+            is_common: (0..n).map(|other| are_equal(row, other)).collect(),
+        })
     }
 }
 
@@ -88,9 +91,11 @@ impl RareRows {
         let most_rare = |side: usize| match factors[side] {
             Factor::Features(_) => Some(n / ROWS_PER_RARE_FEATURES),
             // Sums by class take no longer than drawing a whole order does.
-            classes => (classes.width() <= MAX_CLASSES && strata.is_some()).then_some(n / ROWS_PER_RARE_CLASS),
+            classes => (classes.width() <= MAX_CLASSES && strata.is_some())
+                .then_some(n / ROWS_PER_RARE_CLASS),
         };
-        let splits = (0..2).filter_map(|side| Some((side, rare_rows(&grams[side], most_rare(side)?)?)));
+        let splits =
+            (0..2).filter_map(|side| Some((side, rare_rows(&grams[side], most_rare(side)?)?)));
         let Some((side, (ref rare, common))) = splits.min_by_key(|(_, (rare, _))| rare.len())
         else {
             return Ok(None);
@@ -161,13 +166,21 @@ impl RareSums<'_> {
                 let of_draw = |scratch: &mut _, partners: &[usize]| {
                     Ok(classes.sum([&rows, &total], partners, scratch) - diagonal(partners))
                 };
-                resampler.fill_partial(self.draws, first, sums, rows.len() as f64 / 2.0 + 50.0, of_draw)
+                resampler.fill_partial(
+                    self.draws,
+                    first,
+                    sums,
+                    rows.len() as f64 / 2.0 + 50.0,
+                    of_draw,
+                )
             }
             Grouping::Common(common) => {
-                let (levels, vectors) = (Levels::new(self.fixed, count), self.moving.width.div_ceil(8) + 1);
+                let (levels, vectors) =
+                    (Levels::new(self.fixed, count), self.moving.width.div_ceil(8) + 1);
                 let cycles = (TOGETHER * levels.features.len() + 4 * count) * vectors + 20;
                 let of_draw = |scratch: &mut Scratch, partners: &[usize]| {
-                    let gross = vectorize!(simd => self.sum(simd, partners, (&levels, common), scratch));
+                    let gross =
+                        vectorize!(simd => self.sum(simd, partners, (&levels, common), scratch));
                     Ok(gross - diagonal(partners))
                 };
                 resampler.fill_partial(self.draws, first, sums, cycles as f64, of_draw)
@@ -207,7 +220,8 @@ impl RareSums<'_> {
             for at in 0..VECTORS {
                 let start = col(at).min(moving.width - 1);
                 common[at] = load_padded::<f64, S>(simd, &row(common_row.row)[start..]);
-                let is_used = (lane_indices::<f64, S>(simd) + col(at) as f64).simd_lt(moving.width as f64);
+                let is_used =
+                    (lane_indices::<f64, S>(simd) + col(at) as f64).simd_lt(moving.width as f64);
                 used[at] = is_used.select(splat::<f64, S>(simd, 1.0), zero);
             }
             sums.clear();
@@ -216,7 +230,10 @@ impl RareSums<'_> {
                 let (own, row) = (&mut sums[run * VECTORS * len..][..VECTORS * len], row(partner));
                 for at in 0..VECTORS {
                     let value = load_padded::<f64, S>(simd, &row[col(at).min(moving.width - 1)..]);
-                    store(load::<f64, S>(simd, &own[at * len..]) + (value - common[at]), &mut own[at * len..]);
+                    store(
+                        load::<f64, S>(simd, &own[at * len..]) + (value - common[at]),
+                        &mut own[at * len..],
+                    );
                 }
             }
             for (group, totals) in totals.iter().enumerate() {
@@ -229,7 +246,8 @@ impl RareSums<'_> {
                     for at in 0..VECTORS {
                         let own = load::<f64, S>(simd, &own[at * len..]);
                         for feature in 0..TOGETHER {
-                            crosses[feature][at] = own.mul_add(weights[feature], crosses[feature][at]);
+                            crosses[feature][at] =
+                                own.mul_add(weights[feature], crosses[feature][at]);
                         }
                     }
                 }

@@ -61,12 +61,18 @@ impl<'g> Side<'g> {
             let centred = times_power_of_two(centred, sums.exponent - exponent);
             [offset, (diagonal[row] - centred) / 2.0 - offset, centred]
         };
-        let (by_row, peak) = ((0..n).map(of_row).collect(), diagonal.iter().copied().fold(0.0, f64::max));
+        let (by_row, peak) =
+            ((0..n).map(of_row).collect(), diagonal.iter().copied().fold(0.0, f64::max));
         Ok(Self { gram, is_common, by_row, exponent, peak })
     }
 
     /// The entries of K′ between some `rows` and `cols`, row-major.
-    fn write(&self, rows: &[usize], cols: &[usize], [out, offsets]: &mut [Vec<f64>; 2]) -> Result<()> {
+    fn write(
+        &self,
+        rows: &[usize],
+        cols: &[usize],
+        [out, offsets]: &mut [Vec<f64>; 2],
+    ) -> Result<()> {
         out.resize(rows.len() * cols.len(), 0.0);
         self.gram.excerpt(rows, Some(cols))?.write(false, out)?;
         offsets.clear();
@@ -92,7 +98,8 @@ impl<'g> RareBlock<'g> {
     ) -> Result<Option<(Self, i32)>> {
         let (n, size) = (scheme.n(), scheme.n() as f64);
         let splits = grams.each_ref().map(|gram| rare_rows(gram, n / 3));
-        let counts = splits.each_ref().map(|split| split.as_ref().map_or(n, |(rare, _)| rare.len()));
+        let counts =
+            splits.each_ref().map(|split| split.as_ref().map_or(n, |(rare, _)| rare.len()));
         let side = usize::from(counts[1] < counts[0]);
         let Some((rare, _)) = &splits[side] else { return Ok(None) };
         let draws = PartialDraws::new(scheme.strata().filter(|_| partial), rare, side == 1);
@@ -104,24 +111,31 @@ impl<'g> RareBlock<'g> {
             return Ok(None);
         }
         // The row sums follow from the diagonals, so those need all the digits of the entries.
-        let is_double = grams.iter().filter_map(Gram::pairwise).all(|of| of.precision() == Precision::Double);
+        let is_double =
+            grams.iter().filter_map(Gram::pairwise).all(|of| of.precision() == Precision::Double);
         let grams = grams.clone().map(|gram| gram.in_precision(Precision::Double));
         let sums = match observed.null_sums.clone().filter(|_| is_double) {
             None => plan.observe(&grams, Estimator::Unbiased)?.0.null_sums,
             known => known,
         };
         let Some(sums) = sums else { return Ok(None) };
-        let [k, l] = [side, 1 - side].map(|at| Side::new(&grams[at], &sums[at], splits[at].as_ref()));
+        let [k, l] =
+            [side, 1 - side].map(|at| Side::new(&grams[at], &sums[at], splits[at].as_ref()));
         let (k, l) = (k?, l?);
         let exponent = k.exponent + l.exponent;
         // Each entry of one side is off by the rounding of its peak, and meets an entry of the other.
         let rounding = f64::EPSILON * k.peak * l.peak * (meetings + 1.0) * counts[side] as f64;
         let rounding = times_power_of_two(rounding, exponent - observed.exponent);
-        if !Route::RareBlockPermutations.take_if(rounding <= observed.tie_tolerance(n) && rounding.is_normal()) {
+        if !Route::RareBlockPermutations
+            .take_if(rounding <= observed.tie_tolerance(n) && rounding.is_normal())
+        {
             return Ok(None);
         }
         let diagonal_weight = f64::from(observed.unbiased) * size / (size - 2.0);
-        Ok(Some((Self { draws, rare: rare.clone(), sides: [k, l], diagonal_weight, cycles }, exponent)))
+        Ok(Some((
+            Self { draws, rare: rare.clone(), sides: [k, l], diagonal_weight, cycles },
+            exponent,
+        )))
     }
 }
 
@@ -136,7 +150,8 @@ impl CrossSums for RareBlock<'_> {
             meetings.extend(pairs.filter(|&(_, partner)| !l.is_common[partner]));
             let ((own, theirs), mut total) = (&*meetings, 0.0);
             for (&row, &partner) in own.iter().zip(theirs) {
-                let ([_, k_mean, k_diagonal], [_, l_mean, l_diagonal]) = (k.by_row[row], l.by_row[partner]);
+                let ([_, k_mean, k_diagonal], [_, l_mean, l_diagonal]) =
+                    (k.by_row[row], l.by_row[partner]);
                 total -= 2.0 * n * k_mean * l_mean + self.diagonal_weight * k_diagonal * l_diagonal;
             }
             let height = STRIP_ENTRIES.div_ceil(own.len().max(1));

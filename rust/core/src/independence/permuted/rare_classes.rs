@@ -17,7 +17,9 @@ pub(super) type Scratch = (Vec<usize>, Vec<usize>, Vec<f64>);
 impl MovingClasses {
     pub fn new(of: Classes<'_>) -> Self {
         let (codes, sizes) = (of.labels.codes().to_vec(), of.labels.counts().iter().enumerate());
-        let classes = sizes.clone().map(|(class, &size)| (of.weight(class), size as f64 / codes.len() as f64));
+        let classes = sizes
+            .clone()
+            .map(|(class, &size)| (of.weight(class), size as f64 / codes.len() as f64));
         let largest = sizes.clone().max_by_key(|&(_, size)| size).map_or(0, |(class, _)| class);
         Self { classes: classes.collect(), codes, largest }
     }
