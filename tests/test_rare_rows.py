@@ -36,16 +36,18 @@ def test_the_draws_are_those_of_the_definition(name, unbiased, order):
     assert replay_error(result, k, l, 3) < 1e-8
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "distance", "laplacian", "precomputed"])
+@pytest.mark.parametrize("kernel", ["rbf", "distance", "laplacian"])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_any_kernel_and_precision(kernel, dtype):
     x, y = (each.astype(dtype) for each in PAIRS["rows, rows"][:2])
-    if kernel == "precomputed":
-        x, y = (ka.kernel_matrix(each) for each in (x, y))
-    k, l = (
-        each if kernel == "precomputed" else reference.kernel_matrix(each, kernel=kernel)
-        for each in (x.astype(float), y.astype(float))
-    )
+    k, l = (reference.kernel_matrix(each.astype(float), kernel=kernel) for each in (x, y))
     result, routes = explain(lambda: ka.hsic_test(x, y, kernel=kernel, n_permutations=29, rng=3))
     assert "RareBlockPermutations" in routes
     assert replay_error(result, k, l, 3) < (1e-8 if dtype == "float64" else 1e-5)
+
+
+def test_the_rows_of_an_indefinite_matrix_are_not_taken_for_equal():
+    k = 1.0 * (np.abs(Z[0, :, None] - Z[0]) < 2.5)
+    for y in Z[1], Z[1] > 3:
+        result = ka.hsic_test(k, y, kernel=("precomputed", None), n_permutations=29, rng=3)
+        assert replay_error(result, k, reference.kernel_matrix(y, kernel="auto"), 3) < 1e-8

@@ -11,6 +11,7 @@ from kernalign.reference.adaptive import fuse, ladder
 from kernalign.reference.schemes import seam_allowances
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
+from support import takes
 
 
 def autoregressive(rng, n, phi=0.9):
@@ -58,6 +59,14 @@ def test_diagonals_give_the_shifts_of_whole_matrices(rng, n, unbiased, units):
     assert "ShiftedDiagonals" in routes - others
     assert fast.pvalue == slow.pvalue
     assert_allclose(fast.null_distribution, slow.null_distribution, atol=1e-12 * fast.statistic)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@takes("ShiftedDiagonals")
+def test_an_ignored_diagonal_does_not_swamp_the_others(rng, order):
+    x = rng.normal(size=(300, 150))
+    kernels = ("rbf", ka.RBF(1.0))[::order]
+    assert ka.hsic_test(x, x, kernel=kernels, series=True, rng=0).pvalue == 1 / 300
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "distance"])

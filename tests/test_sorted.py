@@ -184,8 +184,8 @@ def test_permutations_are_those_of_the_dense_engine(partner, unbiased):
         pair, kernels = [np.roll(x, 1), y], [kernel, its_kernel]
         options = {"unbiased": unbiased, "n_permutations": 60, "rng": 0}
         call = partial(ka.hsic_test, *pair[::step], kernel=tuple(kernels[::step]), **options)
-        found, routes = explain(call)
-        dense, others = explain(call, ["Sorted", "OneSidedPermutations"])
+        found, routes = explain(call, ["RareBlockPermutations"])
+        dense, others = explain(call, ["Sorted", "OneSidedPermutations", "RareBlockPermutations"])
         assert "DensePermutations" in others
         assert "SortedPermutations" in routes or partner == "rbf"
         assert found.pvalue == dense.pvalue
@@ -196,10 +196,10 @@ def test_permutations_are_those_of_the_dense_engine(partner, unbiased):
 def test_tied_permutations_count_as_ties():
     """One true row against 100 values, of which each has nine rows."""
     call = partial(ka.hsic_test, ROWS % 100, ROWS == 5, kernel=("distance", "delta"), rng=0)
-    found, routes = explain(call, ["OneSidedPermutations"])
+    found, routes = explain(call, ["OneSidedPermutations", "RareBlockPermutations"])
     assert "SortedPermutations" in routes
     assert len(np.unique((found.null_distribution / found.statistic).round(9))) <= 50
-    assert found.pvalue == explain(call, ["Sorted"])[0].pvalue
+    assert found.pvalue == explain(call, ["Sorted"])[0].pvalue == call().pvalue
 
 
 @pytest.mark.parametrize("unbiased", [False, True])

@@ -72,7 +72,7 @@ impl<'s> Resampler<'s> {
     }
 
     /// Fills `values` in parallel with `value(scratch, partners)` for the draws from `first` on. Partners
-    /// that are drawn alone have the distribution of those in the orders of [`Self::draw`], but are others.
+    /// that are drawn alone differ from those in the orders of [`Self::draw`], but have their distribution.
     pub fn fill_partial<S: Default>(
         &self,
         draws: &PartialDraws,

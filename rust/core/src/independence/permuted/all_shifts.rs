@@ -102,16 +102,7 @@ impl AllShifts {
         let mut planner = FftPlanner::new();
         let (forward, backward) = (planner.plan_fft_forward(len), planner.plan_fft_inverse(len));
         // By symmetry, half of the diagonals stand for the others.
-        let weight = |diagonal: usize| match diagonal {
-            0 => f64::from(!matrices[0].unbiased),
-            _ => {
-                if 2 * diagonal == n {
-                    1.0
-                } else {
-                    2.0
-                }
-            }
-        };
+        let weight = |diagonal: usize| if (2 * diagonal).is_multiple_of(n) { 1.0 } else { 2.0 };
         type Scratch = (TileSpace, [Vec<f64>; 2], [Vec<Complex64>; 3]);
         let band = |(space, entries, [k, l, scratch]): &mut Scratch, task: usize| {
             let diagonals = nth_block(task, DIAGONALS, n / 2 + 1);
@@ -170,6 +161,9 @@ fn read_diagonals(
                 }
             })?;
         }
+    }
+    if matrix.unbiased && diagonals.start == 0 {
+        out[..n].fill(0.0);
     }
     Ok(())
 }

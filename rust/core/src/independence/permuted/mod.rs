@@ -10,7 +10,7 @@
 //! | | one is classes | `subset_sums` | n² × classes, by additions alone |
 //! | sorted | one column under the Distance or Laplacian kernel, and another or a factor | `sorted` | n log n, or n × rank |
 //! | lattice | one column under the RBF kernel, and another or a factor | `lattice` | n, or n × rank |
-//! | any but the next | one is nearly constant | `rare_block` | rare rows² |
+//! | any but factored | one is nearly constant | `rare_block` | rare rows² |
 //! | factored | two sets of features | `features` | n × rank × rank |
 //! | | classes and features | `class_sums` | n × rank |
 //! | | two sets of classes | `contingency` | n |

@@ -22,6 +22,8 @@ use crate::simd::{dot, vectorize};
 /// The cycles of setting up the blocks of one draw, and of each entry beside its kernels.
 const BLOCK_CYCLES: f64 = 4000.0;
 const ENTRY_CYCLES: f64 = 3.0;
+/// The cycles of fetching one of the scattered entries of a stored matrix.
+const STORED_CYCLES: f64 = 15.0;
 /// The entries of a block are computed about this many at a time.
 const STRIP_ENTRIES: usize = 1 << 14;
 
@@ -30,7 +32,7 @@ pub(super) struct RareBlock<'g> {
     rare: Vec<usize>,
     /// The side with those rows, and the other.
     sides: [Side<'g>; 2],
-    /// That of the product of the centred diagonals; 0 for the biased estimator.
+    /// The weight with which the unbiased estimator takes off the product of the centred diagonals.
     diagonal_weight: f64,
     cycles: f64,
 }
@@ -86,10 +88,8 @@ impl<'g> Side<'g> {
 }
 
 impl<'g> RareBlock<'g> {
-    /// Its sums are in the units of the exponent that comes with it. `None` unless it costs less than the
-    /// engine of the `plan`, and keeps the digits that tell ties. The rest is as for [`PermutedHsic::new`].
-    ///
-    /// [`PermutedHsic::new`]: super::PermutedHsic::new
+    /// The engine, and the exponent of the unit of its sums. `None` unless it costs less than the engine
+    /// of the `plan`, and keeps the digits that tell ties. With `partial`, it draws no whole orders.
     pub fn new(
         (plan, options): (&TestPlan<'_>, &TestOptions<'_>),
         grams: &[Gram<'g>; 2],
@@ -97,14 +97,16 @@ impl<'g> RareBlock<'g> {
         (scheme, partial): (&dyn Scheme, bool),
     ) -> Result<Option<(Self, i32)>> {
         let (n, size) = (scheme.n(), scheme.n() as f64);
-        let splits = grams.each_ref().map(|gram| rare_rows(gram, n / 3));
+        // Two rows of a stored matrix can be at no distance and yet differ, if it is rounded or indefinite.
+        let splits = grams.each_ref().map(|gram| rare_rows(gram, n / 3).filter(|_| gram.stored().is_none()));
         let counts =
             splits.each_ref().map(|split| split.as_ref().map_or(n, |(rare, _)| rare.len()));
         let side = usize::from(counts[1] < counts[0]);
         let Some((rare, _)) = &splits[side] else { return Ok(None) };
         let draws = PartialDraws::new(scheme.strata().filter(|_| partial), rare, side == 1);
         let meetings = counts[0] as f64 * counts[1] as f64 / size;
-        let entry = grams[0].cycles_per_entry() + grams[1].cycles_per_entry() + ENTRY_CYCLES;
+        let own_cycles = |gram: &Gram<'_>| gram.stored().map_or(gram.cycles_per_entry(), |_| STORED_CYCLES);
+        let entry = own_cycles(&grams[0]) + own_cycles(&grams[1]) + ENTRY_CYCLES;
         let cycles = BLOCK_CYCLES + meetings * meetings * entry;
         let pays = cycles + draws.cycles(n) < plan.draw_cycles(options)?;
         if !(pays && Route::RareBlockPermutations.is_allowed()) {

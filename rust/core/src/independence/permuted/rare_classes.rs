@@ -7,7 +7,7 @@ pub(crate) struct MovingClasses {
     codes: Vec<usize>,
     /// The weight of each class, and its share of the rows.
     classes: Vec<(f64, f64)>,
-    /// Its sum is what the others leave of the total.
+    /// The largest class. Its sum is what the others leave of the total.
     largest: usize,
 }
 
