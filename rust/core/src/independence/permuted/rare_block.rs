@@ -98,14 +98,16 @@ impl<'g> RareBlock<'g> {
     ) -> Result<Option<(Self, i32)>> {
         let (n, size) = (scheme.n(), scheme.n() as f64);
         // Two rows of a stored matrix can be at no distance and yet differ, if it is rounded or indefinite.
-        let splits = grams.each_ref().map(|gram| rare_rows(gram, n / 3).filter(|_| gram.stored().is_none()));
+        let splits =
+            grams.each_ref().map(|gram| rare_rows(gram, n / 3).filter(|_| gram.stored().is_none()));
         let counts =
             splits.each_ref().map(|split| split.as_ref().map_or(n, |(rare, _)| rare.len()));
         let side = usize::from(counts[1] < counts[0]);
         let Some((rare, _)) = &splits[side] else { return Ok(None) };
         let draws = PartialDraws::new(scheme.strata().filter(|_| partial), rare, side == 1);
         let meetings = counts[0] as f64 * counts[1] as f64 / size;
-        let own_cycles = |gram: &Gram<'_>| gram.stored().map_or(gram.cycles_per_entry(), |_| STORED_CYCLES);
+        let own_cycles =
+            |gram: &Gram<'_>| gram.stored().map_or(gram.cycles_per_entry(), |_| STORED_CYCLES);
         let entry = own_cycles(&grams[0]) + own_cycles(&grams[1]) + ENTRY_CYCLES;
         let cycles = BLOCK_CYCLES + meetings * meetings * entry;
         let pays = cycles + draws.cycles(n) < plan.draw_cycles(options)?;

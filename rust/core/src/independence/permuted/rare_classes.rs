@@ -1,7 +1,9 @@
 //! The cross sum of rare rows and classes: the weighted squared norms of each class's sum of those rows.
 
+use std::mem::take;
+
 use crate::gram::Classes;
-use crate::simd::{dot, vectorize};
+use crate::simd::vectorize;
 
 pub(crate) struct MovingClasses {
     codes: Vec<usize>,
@@ -11,7 +13,8 @@ pub(crate) struct MovingClasses {
     largest: usize,
 }
 
-/// Each class's place among those that were met, from 1; those classes; and their sums.
+/// Each class's place among those that were met, from 1; those classes; and their sums. Between
+/// draws, the places and the sums are zeros.
 pub(super) type Scratch = (Vec<usize>, Vec<usize>, Vec<f64>);
 
 impl MovingClasses {
@@ -34,27 +37,34 @@ impl MovingClasses {
     ) -> f64 {
         let width = total.len();
         places.resize(self.classes.len(), 0);
-        total.clone_into(sums);
+        // The first row gathers the terms of the result, and the second all classes but the largest.
+        sums.resize((self.classes.len().min(partners.len() + 1) + 1) * width, 0.0);
         met.push(self.largest);
         let meetings = rows.chunks_exact(width).zip(partners.iter().map(|&row| self.codes[row]));
-        vectorize!(_ => for (row, class) in meetings.filter(|&(_, class)| class != self.largest) {
-            if places[class] == 0 {
-                met.push(class);
-                places[class] = met.len();
-                sums.resize(met.len() * width, 0.0);
+        vectorize!(_ => {
+            for (row, class) in meetings.filter(|&(_, class)| class != self.largest) {
+                if places[class] == 0 {
+                    met.push(class);
+                    places[class] = met.len();
+                }
+                let own = &mut sums[places[class] * width..][..width];
+                own.iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
             }
-            let own = &mut sums[(places[class] - 1) * width..][..width];
-            own.iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
-        });
-        let (of_largest, others) = sums.split_at_mut(width);
-        for own in others.chunks_exact(width) {
-            of_largest.iter_mut().zip(own).for_each(|(left, own)| *left -= own);
-        }
-        let of_class = |(class, own): (usize, &[f64])| {
-            let (weight, share) = self.classes[class];
-            places[class] = 0;
-            weight * (dot(own, own) - 2.0 * share * dot(own, total))
-        };
-        met.drain(..).zip(sums.chunks_exact(width)).map(of_class).sum()
+            let (terms, rest) = sums.split_at_mut(width);
+            let (of_others, rest) = rest.split_at_mut(width);
+            let term = |(weight, share): (f64, f64), own: f64, all: f64| weight * own * (own - 2.0 * share * all);
+            for (&class, own) in met[1..].iter().zip(rest.chunks_exact_mut(width)) {
+                let sizes = self.classes[class];
+                places[class] = 0;
+                for (((sum, others), own), &all) in terms.iter_mut().zip(&mut *of_others).zip(own).zip(total) {
+                    (*sum, *others, *own) = (*sum + term(sizes, *own, all), *others + *own, 0.0);
+                }
+            }
+            met.clear();
+            let with_largest = |((sum, others), &all): ((&mut f64, &mut f64), &f64)| {
+                take(sum) + term(self.classes[self.largest], all - take(others), all)
+            };
+            terms.iter_mut().zip(of_others).zip(total).map(with_largest).sum()
+        })
     }
 }
