@@ -97,3 +97,13 @@ def test_the_lasso_is_the_references(shape):
     found, expected = (lib.hsic_lasso(x[:, 1:], x[:, 0], n_features=3) for lib in (ka, reference))
     assert list(found.features) == list(expected.features)
     assert found.weights == close(expected.weights, rel=1e-7)
+
+
+def test_a_few_long_columns_meet_as_lattices():
+    x = table(np.positive, 2100, 5, 0.05)
+    (found, routes), (screened, _) = (
+        explain(lambda: ka.hsic_pairs(x), forbidden) for forbidden in ([], ["SharedFactors"])
+    )
+    assert {"SharedFactors", "Lattice"} <= routes
+    assert found.cka == pytest.approx(screened.cka, abs=1e-9)
+    assert np.log(found.pvalue[0, 1:]) == close(np.log(screened.pvalue[0, 1:]), rel=1e-3)

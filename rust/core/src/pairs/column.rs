@@ -29,6 +29,8 @@ use crate::variable::Variable;
 const MAX_RANK: usize = 96;
 /// With more features, the products of a lattice take less time.
 const MAX_RBF_RANK: usize = 72;
+/// From this many rows on, a lattice takes far less time to find than a wide factor.
+const MANY_ROWS: usize = 2048;
 /// The eigenvalues that are left out add up to this share of the norm at most. So no CKA moves by
 /// more than twice that, which is the promise of an exact test.
 const TOLERANCE: f64 = 5e-10;
@@ -54,11 +56,12 @@ type Described = (OwnSums, Mat<f64>);
 
 impl Column {
     /// The column and its features, of which a sorted kernel or a lattice needs none. `None` if it has
-    /// none of the three, or could have no spectral null against any other.
+    /// none of the three, or could have no spectral null against any of its `partners`.
     pub fn new(
         values: Vec<f64>,
         kernel: &Kernel,
         scheme: &dyn Scheme,
+        partners: usize,
     ) -> Result<Option<(Self, Mat<f64>)>> {
         let samples = Matrix::row_major(&values, values.len(), 1)?;
         let Prepared { gram, kernel, untestable } =
@@ -66,7 +69,7 @@ impl Column {
         let mut described = match untestable {
             Some(_) => return Ok(None),
             None if SortedKernel::suits(&gram) => sorted(&gram)?,
-            None => factored(&gram)?,
+            None => factored(&gram, partners)?,
         };
         let mut lattice = OnceLock::new();
         if described.is_none()
@@ -165,9 +168,14 @@ fn sorted(gram: &Gram<'_>) -> Result<Option<Described>> {
 }
 
 /// With the principal components as features, since the fewest of those reach the tolerance.
-fn factored(gram: &Gram<'_>) -> Result<Option<Described>> {
+fn factored(gram: &Gram<'_>, partners: usize) -> Result<Option<Described>> {
     let mut reduced = Reduced::new(gram.clone());
-    let most = if Lattice::suits(gram) { MAX_RBF_RANK } else { MAX_RANK };
+    let most = match Lattice::suits(gram) {
+        // The time of a factor grows with its rank squared, and only many products win that back.
+        true if gram.n() > MANY_ROWS => MAX_RBF_RANK.min(8 * partners.isqrt()),
+        true => MAX_RBF_RANK,
+        false => MAX_RANK,
+    };
     if !reduced.try_exact(Some(most))? || reduced.rank() > Some(MAX_RANK) {
         return Ok(None);
     }

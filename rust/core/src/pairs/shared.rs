@@ -112,7 +112,12 @@ impl Shared<'_> {
         let made = job.collect(|(), index| {
             let all = survey.table.column(cols[index])?;
             let values = self.rows.iter().map(|&row| all[row]).collect();
-            Column::new(values, survey.kernel(cols[index], n), self.scheme)
+            Column::new(
+                values,
+                survey.kernel(cols[index], n),
+                self.scheme,
+                self.sides[1 - side].1.len(),
+            )
         })?;
         let lanes = made.iter().flatten().map(|(_, features)| features.ncols()).sum();
         let (mut values, mut columns, mut next) = (try_zeros::<f64>(n, lanes)?, Vec::new(), 0);
