@@ -32,6 +32,19 @@ fn worst_error(factor: &KernelFactor, entries: &[f64]) -> f64 {
     (0..N * N).map(|at| (product(at / N, at % N) - entries[at]).abs()).fold(0.0, f64::max)
 }
 
+/// QKQ, where Q subtracts the mean of each group, and row `i` is in group `i % groups`.
+fn about_groups(entries: &[f64], groups: usize) -> Vec<f64> {
+    let centred_transpose = |k: &[f64]| -> Vec<f64> {
+        let entry = |i: usize, j: usize| {
+            let members = (j % groups..N).step_by(groups);
+            let size = members.len() as f64;
+            k[j * N + i] - members.map(|row| k[row * N + i]).sum::<f64>() / size
+        };
+        (0..N * N).map(|at| entry(at / N, at % N)).collect()
+    };
+    centred_transpose(&centred_transpose(entries))
+}
+
 #[test]
 fn each_null_value_is_the_statistic_of_its_permutation() {
     let (x, y) = (values(3 * N, 1.0), values(N, 2.3));
@@ -42,22 +55,29 @@ fn each_null_value_is_the_statistic_of_its_permutation() {
         sides.iter().flat_map(|x| sides.iter().map(move |y| (x, y)))
     {
         let (k, l) = (whole(x, x_kernel), whole(y, y_kernel));
-        let grouped = Resampling::WithinGroups(&groups);
-        for (estimator, resampling) in
-            [(Estimator::Unbiased, Resampling::AllRows), (Estimator::Biased, grouped)]
-        {
+        let within = about_groups(&k, 4);
+        for (estimator, resampling, ranked) in [
+            (Estimator::Unbiased, Resampling::AllRows, &k),
+            (Estimator::Biased, Resampling::AllRows, &k),
+            (Estimator::Biased, Resampling::WithinGroups(&groups), &within),
+        ] {
             let options = TestOptions::default().permutations(3).seed(7);
             let options = options.estimator(estimator).resampling(resampling);
             let [a, b] = [(x, x_kernel), (y, y_kernel)]
                 .map(|(z, kernel)| Gram::samples(rows(z), kernel).unwrap());
             let result = hsic_test(&a, &b, &options).unwrap();
+            let hsic = |k: &[f64], l: &[f64]| {
+                let [k, l] = [k, l].map(|entries| Gram::dense(rows(entries)).unwrap());
+                estimator.hsic(&k, &l).unwrap()
+            };
+            // Draws within groups are shifted, so that they compare with the statistic of all rows.
+            let shift = hsic(&k, &l) - hsic(ranked, &l);
             let orders = (0..3).map(|index| resampling.order(N, 7, index).unwrap());
             let draws = result.null_distribution.iter().copied().zip(orders);
             for (found, order) in draws.chain([(result.statistic, (0..N).collect())]) {
                 let moved: Vec<f64> =
                     (0..N * N).map(|at| l[order[at / N] * N + order[at % N]]).collect();
-                let [k, l] = [&k, &moved].map(|entries| Gram::dense(rows(entries)).unwrap());
-                let expected = estimator.hsic(&k, &l).unwrap();
+                let expected = hsic(ranked, &moved) + shift;
                 assert!((found - expected).abs() < 1e-11, "{x_kernel:?} {y_kernel:?}");
             }
         }
