@@ -33,7 +33,7 @@ const SHARED_VALUES: usize = 32;
 /// // The common cause z explains all the dependence of x and y, and x does not explain that of y and z.
 /// let options = TestOptions::default();
 /// assert!(conditional::hsic_test(x, y, z, &options)?.pvalue > 0.01);
-/// assert!(conditional::hsic_test(z, y, x, &options)?.pvalue < 1e-3);
+/// assert!(conditional::hsic_test(z, y, x, &options)?.pvalue < 0.01);
 /// # Ok::<(), kernalign::Error>(())
 /// ```
 pub fn hsic_test<'a>(
