@@ -325,6 +325,20 @@ def test_a_season_costs_no_more_than_knowing_it(rng):
     assert found.cka == pytest.approx(np.corrcoef(e, f)[0, 1] ** 2, rel=0.05)
 
 
+@pytest.mark.parametrize("zone", [None, "Europe/Berlin", "America/New_York"])
+def test_a_payday_costs_no_more_than_knowing_it(rng, zone):
+    days, (e, f) = pd.date_range("2015", periods=3650, tz=zone), rng.normal(size=(2, 3650))
+    payday, f = 8.0 * days.is_month_start, f + e / 5
+    found = ka.hsic_test(payday + e, payday + f, given=days, kernel="linear", unbiased=False)
+    assert found.cka == pytest.approx(np.corrcoef(e, f)[0, 1] ** 2, rel=0.05)
+
+
+def test_rare_events_are_not_taken_for_holidays(rng):
+    days = np.arange(1100).astype("M8[D]")
+    events = (np.isin(np.arange(1100), rng.choice(1100, 25, replace=False)) for _ in range(20))
+    assert max(p(each, 4 * each + rng.normal(size=1100), days) for each in events) < 1e-3
+
+
 def test_a_sharp_season_gets_all_its_harmonics():
     def draw(rng):
         hours = np.arange(20_000)
@@ -359,6 +373,7 @@ OTHER, *NOISE = np.random.default_rng(3).normal(size=(3, 400))
 PATTERNS = {
     "wave": (np.sin(DAYS / 1.5), DAYS.astype("M8[D]")),
     "two seasons": (2.0 * (DAYS % 7 > 4) + np.sin(DAYS / 2), np.c_[DAYS, OTHER]),
+    "paydays": (2.0 * pd.DatetimeIndex(DAYS.astype("M8[D]")).is_month_end, DAYS.astype("M8[D]")),
     "chirp": (np.sin(DAYS**2 / 1500), DAYS),
     "skewed": (np.sin(DAYS**2 / 1500) + np.sin(2.5 * DAYS), np.exp(DAYS / 80)),
     "two chirps": (
@@ -369,7 +384,7 @@ PATTERNS = {
 
 
 @pytest.mark.parametrize("name", PATTERNS)
-def test_waves_and_finer_splines_match_the_definition(name):
+def test_waves_days_and_finer_splines_match_the_definition(name):
     pattern, z = PATTERNS[name]
     x, y = pattern + 0.3 * np.array(NOISE)
     for other, kernel in (y, None), (y > 0.5, ("rbf", None)):

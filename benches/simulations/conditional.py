@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import kernalign as ka
 import numpy as np
 import pandas as pd
+from pandas.tseries.holiday import USFederalHolidayCalendar
 
 SIZE_RUNS = {400: 1000, 4000: 200}
 POWER_RUNS = 400
@@ -154,6 +155,29 @@ def _daily(x: Callable[..., Any]) -> Problem:
     return Problem(_days, x, seen=_dates)
 
 
+def _is_payday(dates: Any) -> Any:
+    last = (dates.astype("M8[M]") + 1).astype("M8[D]") - 1
+    return dates == np.busday_offset(last, 0, roll="backward")
+
+
+def _is_federal_holiday(dates: Any) -> Any:
+    return np.isin(dates, USFederalHolidayCalendar().holidays().to_numpy("M8[D]"))
+
+
+def _is_german_holiday(dates: Any) -> Any:
+    sundays = pd.date_range(dates.min(), dates.max(), freq=pd.offsets.Easter()).to_numpy("M8[D]")
+    fixed = (
+        pd.DatetimeIndex(dates)
+        .strftime("%m-%d")
+        .isin(["01-01", "05-01", "10-03", "12-25", "12-26"])
+    )
+    return fixed | np.isin(dates, sundays[:, None] + np.array([-2, 1, 39, 50]))
+
+
+def _holidays(is_holiday: Callable[..., Any]) -> Problem:
+    return _daily(lambda z, s, e, _: 2 * ~np.is_busday(_dates(z)) + 4 * is_holiday(_dates(z)) + e)
+
+
 def _weather(z: Any) -> Any:
     """One random curve for all runs, which is smooth over about a week."""
     noise = np.random.default_rng(0).normal(size=int(z[:, 0].max()) + 1)
@@ -203,12 +227,22 @@ CALENDARS = {
     "sin 100z + 0.3e; z is normal": Problem(
         normal(1), lambda z, s, e, _: np.sin(100 * s) + 0.3 * e
     ),
-}
-CALENDAR_LIMITS = {
-    "a yearly ramp that drops by 2, + 0.3e": _daily(lambda z, s, e, _: s % 365 / 182.5 + 0.3 * e),
     "3 on the first of each month, + e": _daily(
         lambda z, s, e, _: 3 * (_dates(z).astype("M8[M]") == _dates(z)) + e
     ),
+    "3 on the last working day of each month, + e": _daily(
+        lambda z, s, e, _: 3 * _is_payday(_dates(z)) + e
+    ),
+    "2 at weekends and 4 on Germany's public holidays, + e": _holidays(_is_german_holiday),
+    "3 on the 15th of each month, + e, at random times in 400 days": Problem(
+        lambda rng, n: rng.uniform(18_000, 18_400, (n, 1)),
+        lambda z, s, e, _: 3 * (_dates(z) - _dates(z).astype("M8[M]") == 14) + e,
+        seen=lambda z: (86_400_000 * z[:, 0]).astype("M8[ms]"),
+    ),
+}
+CALENDAR_LIMITS = {
+    "a yearly ramp that drops by 2, + 0.3e": _daily(lambda z, s, e, _: s % 365 / 182.5 + 0.3 * e),
+    "2 at weekends and 4 on the federal holidays of the USA, + e": _holidays(_is_federal_holiday),
 }
 
 

@@ -33,5 +33,5 @@ def table_tests(table: Table, *, omit: bool, seed: int) -> _kernalign.Conditiona
 
 
 def _typed(table: Table) -> _Given:
-    [values], types = encode_columns(table)
+    [values], types = encode_columns(table, dated=True)
     return values, types or ()

@@ -17,14 +17,18 @@ from .times import as_times, split_seconds
 
 # Below this many seconds, float64 resolves nanoseconds.
 MAX_UNSHIFTED_SECONDS = 2**20
+MONTH_IN_SECONDS = 27 * 86_400
 
 
-def encode_columns(*tables: Table) -> tuple[list[FloatArray], tuple[ColumnType, ...] | None]:
+def encode_columns(
+    *tables: Table, dated: bool = False
+) -> tuple[list[FloatArray], tuple[ColumnType, ...] | None]:
     """One matrix for each table, and the type of each column; `None` if all are numbers.
 
     Missing cells are NaN, times are seconds, ranks are their declared codes, and categories are
     arbitrary codes. A column whose differences float64 would lose is counted from an origin among
-    its values. Codes and origins are the same for all the tables.
+    its values. Codes and origins are the same for all the tables. If `dated`, times that span a
+    month count from 1970, which keeps their dates and their microseconds.
     """
     ensure_same_width(*tables)
     exact = list(map(Table.exact_numbers, tables))
@@ -49,7 +53,7 @@ def encode_columns(*tables: Table) -> tuple[list[FloatArray], tuple[ColumnType, 
         parts = dict(
             zip(
                 with_values,
-                _encode_column(present, index, types[-1]) if with_values else (),
+                _encode_column(present, index, types[-1], dated) if with_values else (),
                 strict=True,
             )
         )
@@ -87,7 +91,9 @@ def _mismatch(a: Table, b: Table, index: int, ours: str, theirs: str) -> Invalid
     )
 
 
-def _encode_column(tables: list[Table], index: int, kind: ColumnType) -> list[NDArray[Any]]:
+def _encode_column(
+    tables: list[Table], index: int, kind: ColumnType, dated: bool
+) -> list[NDArray[Any]]:
     """Column `index` of each table as numbers."""
     if kind == "rank":
         return [table.ranks[index].codes for table in tables]
@@ -97,10 +103,10 @@ def _encode_column(tables: list[Table], index: int, kind: ColumnType) -> list[ND
     parts = [table.column(index) for table in tables]
     if all(part.dtype.kind in "fb" and part.itemsize <= 8 for part in parts):
         return parts
-    return _seconds(tables, index) if kind == "time" else _numbers(tables, parts, index)
+    return _seconds(tables, index, dated) if kind == "time" else _numbers(tables, parts, index)
 
 
-def _seconds(tables: list[Table], index: int) -> list[NDArray[Any]]:
+def _seconds(tables: list[Table], index: int, dated: bool) -> list[NDArray[Any]]:
     """A column of times in seconds, from an origin that keeps their fractions."""
     times = [as_times(table.column(index), table.describe(index)) for table in tables]
     kinds = ["a date" if part.dtype.kind == "M" else "a duration" for part in times]
@@ -118,7 +124,8 @@ def _seconds(tables: list[Table], index: int) -> list[NDArray[Any]]:
     ]
     for table, given, kept in zip(tables, times, seconds, strict=True):
         _ensure_distinct(given, kept, table.describe(index))
-    return seconds
+    spans_a_month = np.ptp(np.concatenate(seconds)) > MONTH_IN_SECONDS
+    return [part + origin for part in seconds] if dated and spans_a_month else seconds
 
 
 def _numbers(tables: list[Table], parts: list[NDArray[Any]], index: int) -> list[NDArray[Any]]:

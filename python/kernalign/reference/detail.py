@@ -7,9 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kernalign.reference.calendar import plainest_days
 from kernalign.reference.columns import Column
 from kernalign.reference.confounders import scores_of, splines_at
 from kernalign.reference.kernels import MAX_LEVELS, Floats
+
+# The power, the axis, the feature, the frequency, and the power over its surroundings.
+Peak = tuple[float, int, int, float, float]
 
 
 class Axis(NamedTuple):
@@ -20,13 +24,14 @@ class Axis(NamedTuple):
     """In windows of eight standard units. A frequency counts the cycles in one."""
     is_time: bool
     unit: float
+    values: Floats
 
 
 def axes_of(given: list[Column]) -> list[Axis]:
-    numbers = [(scores_of(values), kind) for values, kind in given if kind != "category"]
+    numbers = [(scores_of(values), values, kind) for values, kind in given if kind != "category"]
     return [
-        Axis(each.warped, np.clip(each.standard, -1e6, 1e6) / 8, kind == "time", each.unit)
-        for each, kind in numbers
+        Axis(each.warped, np.clip(each.standard, -1e6, 1e6) / 8, kind == "time", each.unit, values)
+        for each, values, kind in numbers
         if len(np.unique(each.warped)) > MAX_LEVELS
     ]
 
@@ -40,6 +45,8 @@ class Detail:
     """Each with its axis, its frequency and its harmonics."""
     pieces: dict[int, int] = field(default_factory=dict)
     """Of the finer splines of some axes."""
+    days: list[Floats] = field(default_factory=list)
+    """Indicators of days of the calendar."""
 
     def terms(self) -> tuple[list[Floats], list[Floats]]:
         """The splines of the first axis that needed some, and all other terms."""
@@ -50,7 +57,7 @@ class Detail:
             angles = np.outer(np.arange(1, harmonics + 1), 1 + 2 * np.pi * frequency * positions)
             waves = [wave(angle) for angle in angles for wave in (np.cos, np.sin)]
             terms += waves + [wave * np.clip(scores, -5, 5) for wave in waves[:8]]
-        return band, terms
+        return band, terms + self.days
 
     def extend(self, features: Floats, freedom: int) -> bool:
         """Adds terms for the plainest pattern in these residual features, if there is one."""
@@ -58,11 +65,21 @@ class Detail:
             return False
         n, held = len(features), np.cumsum(np.sum(features**2, axis=0)) / np.sum(features**2)
         count = next((k for k in (2, 4, 6) if k <= len(held) and held[k - 1] >= 0.6), 8)
-        features = features[:, :count] / np.linalg.norm(features[:, :count], axis=0)
+        leading = features[:, :8] / np.linalg.norm(features[:, :8], axis=0)
+        features = leading[:, :count]
         spectra = [_powers(axis, features) for axis in self.axes]
         room = max(freedom - n // 3, 0)
         dense = min(room, max(600 - len(self.terms()[1]), 0))
-        if _add_season(self, features, spectra, dense):
+        peaks = _peaks(self.axes, spectra, n)
+        gain, days = max(
+            (plainest_days(axis.values, leading) for axis in self.axes if axis.is_time),
+            key=lambda found: found[0],
+            default=(0, []),
+        )
+        if gain > 2 * max(peaks, default=[0])[0] and len(days) <= dense:
+            self.days += days
+            return True
+        if peaks and _add_season(self, features, spectra, max(peaks), dense):
             return True
         found = []
         for k, (axis, powers) in enumerate(zip(self.axes, spectra, strict=True)):
@@ -100,18 +117,23 @@ def _standing_out(axis: Axis, powers: Floats, k: int) -> float:
     return float(powers[k] / (level if level > 2 else 1))
 
 
-def _add_season(detail: Detail, features: Floats, spectra: list[Floats], room: int) -> bool:
-    """Adds waves for the highest peak that stands out from noise and from its surroundings."""
-    n, axes, peaks = len(features), detail.axes, []
+def _peaks(axes: list[Axis], spectra: list[Floats], n: int) -> list[Peak]:
+    """The peaks that stand out from noise and from their surroundings."""
+    peaks = []
     for axis, each in enumerate(spectra):
         rarity = math.log((each.shape[1] - 1) * len(each) * len(axes) * math.sqrt(n))
         least = n / 2 * (1 - math.exp(-2 * rarity / n))
         for feature, k in np.argwhere(each > least):
             if k and (height := _standing_out(axes[axis], each[feature], k)) > least:
                 peaks.append((each[feature, k], axis, feature, float(k), height))
-    if not peaks:
-        return False
-    _, axis, feature, peak, height = max(peaks)
+    return peaks
+
+
+def _add_season(
+    detail: Detail, features: Floats, spectra: list[Floats], highest: Peak, room: int
+) -> bool:
+    """Adds waves for this peak, if there is room."""
+    axes, (_, axis, feature, peak, height) = detail.axes, highest
     positions, powers = axes[axis].positions, spectra[axis][feature]
     for step in 0.5, 0.125:
         waves = np.exp(2j * np.pi * np.outer(peak + step * np.arange(-1, 2), positions))

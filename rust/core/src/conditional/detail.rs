@@ -1,7 +1,8 @@
 //! Looks along each confounder for what a regression left of a variable, and chooses terms for it.
 //!
-//! A sharp peak in the periodogram is a season, and gets waves. A broad excess gets finer splines. The
-//! choice depends on one variable and z alone, so it cannot favour a link to the other variable.
+//! A sharp peak in the periodogram is a season, and gets waves. Days of the calendar that stand out get
+//! indicators. A broad excess gets finer splines. The choice depends on one variable and z alone, so it
+//! cannot favour a link to the other variable.
 
 use std::f64::consts::LN_2;
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use super::band::Band;
 use super::basis::Basis;
 use super::blocks::write_columns;
+use super::calendar::Days;
 use super::residuals::Residuals;
 use super::scores::sorted;
 use super::spectrum::{peak_near, vertex};
@@ -55,7 +57,7 @@ struct Peak {
 impl Detail {
     /// Adds terms for the plainest pattern in the residuals `left` by `basis`; false if there is none.
     pub fn extend(&mut self, basis: &Basis, left: &Residuals) -> Result<bool> {
-        let (axes, n, features) = (&basis.terms.axes, basis.n(), leading(left));
+        let (axes, n, features) = (&basis.terms.axes, basis.n(), leading(left, SEARCHED_SHARE));
         let (mut peak, mut has_excess) = (None::<Peak>, vec![false; axes.len()]);
         for (axis, Axis { positions, grid, .. }) in axes.iter().enumerate() {
             // Noise passes about once in √n variables. With more rows, a missed wave matters less.
@@ -76,6 +78,16 @@ impl Detail {
         // A third of the rows stays free.
         let room = (left.freedom as usize).saturating_sub(n / 3);
         let dense_room = MAX_DENSE_TERMS.saturating_sub(self.dense_terms());
+        // A wave has two terms, each of which explains its power.
+        let of_peak =
+            peak.as_ref().map_or(0.0, |peak| 2.0 * f64::from(peak.powers[peak.frequency]));
+        if let Some(found) = plainest_days(axes, left)
+            && found.1.gain > of_peak
+            && found.1.classes.len() <= room.min(dense_room)
+        {
+            self.days.push(found);
+            return Ok(true);
+        }
         if let Some(peak) = peak {
             let (Axis { positions, grid, .. }, column) =
                 (&axes[peak.axis], &features[peak.feature]);
@@ -108,17 +120,32 @@ impl Detail {
     }
 }
 
-/// The features to search, each with unit length.
-fn leading(left: &Residuals) -> Vec<Vec<f64>> {
+/// The features that hold this `share` of the variance, each with unit length.
+fn leading(left: &Residuals, share: f64) -> Vec<Vec<f64>> {
     let held = |count: usize| left.variances[..count].iter().sum::<f64>();
     let all = left.variances.len().min(MAX_SEARCHED);
-    let count = (2..all).step_by(2).find(|&count| held(count) >= SEARCHED_SHARE).unwrap_or(all);
+    let count = (2..all).step_by(2).find(|&count| held(count) >= share).unwrap_or(all);
     let unit = |col| {
         let scale =
             left.features.column(col).map(|value| value * value).sum::<f64>().sqrt().recip();
         left.features.column(col).map(|value| value * scale).collect()
     };
     (0..count).map(unit).collect()
+}
+
+/// The days that explain most of some feature, after their axis.
+fn plainest_days(axes: &[Axis], left: &Residuals) -> Option<(usize, Days)> {
+    let mut found = Vec::new();
+    for (axis, Axis { calendar, .. }) in axes.iter().enumerate() {
+        let Some(calendar) = calendar else { continue };
+        // Special days are few and far out, so they show in the later features.
+        let features = leading(left, f64::INFINITY);
+        let trials = features.len() as f64 * (left.inflations.len() as f64).sqrt();
+        found.extend(
+            features.iter().filter_map(|column| Some((axis, calendar.plainest(column, trials)?))),
+        );
+    }
+    found.into_iter().max_by(|a, b| a.1.gain.total_cmp(&b.1.gain))
 }
 
 /// The frequency of the highest peak above `to_beat` that has `least` times its background.

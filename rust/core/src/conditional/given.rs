@@ -22,7 +22,8 @@ impl<'a> From<Matrix<'a>> for Given<'a> {
 }
 
 impl<'a> Given<'a> {
-    /// Columns of these types, in any units. Without types, all are numbers.
+    /// Columns of these types, in any units. Without types, all are numbers. A measurement is
+    /// searched for the days of the calendar too, as if it were seconds since 1970.
     pub fn new(columns: Matrix<'a>, types: &'a [ColumnType]) -> Self {
         Self { columns, types }
     }

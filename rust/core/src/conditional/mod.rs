@@ -4,8 +4,9 @@
 //!    by the products of `design.rs`.
 //! 2. `fit.rs` replaces each measurement of x and of y by its residual.
 //! 3. `residuals.rs` takes kernel features of those, regresses them too, and keeps the leading ones.
-//! 4. `detail.rs` searches those for patterns along z, with their `spectrum`. While it finds one, the
-//!    variable gets more terms of its own, waves or a `band` of splines, and steps 2 and 3 are repeated.
+//! 4. `detail.rs` searches those for patterns along z, with their `spectrum` and `calendar`. While it finds
+//!    one, the variable gets more terms of its own, and steps 2 and 3 are repeated. They are waves,
+//!    indicators of days, or a `band` of splines.
 //! 5. `statistic.rs` sums the products of the features of x and y, and gives the tail of that sum.
 //!
 //! The test is valid as far as the terms can follow how x or y depends on z. No conditional test is
@@ -17,6 +18,7 @@
 mod band;
 mod basis;
 mod blocks;
+mod calendar;
 mod design;
 mod detail;
 mod fit;

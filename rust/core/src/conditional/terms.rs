@@ -23,6 +23,7 @@ use faer::MatMut;
 use rustfft::FftPlanner;
 
 use super::band::Band;
+use super::calendar::{Calendar, Days};
 use super::scores::{MAX_LEVELS, Scores, sorted};
 use super::spectrum::{Grid, phase};
 use super::splines::Splines;
@@ -72,6 +73,7 @@ pub(super) struct Axis {
     /// The values in standard units, before any warp.
     pub positions: Arc<Vec<f64>>,
     pub grid: Grid,
+    pub calendar: Option<Arc<Calendar>>,
     /// The factor that is its capped scores.
     linear: usize,
 }
@@ -87,6 +89,8 @@ pub(super) struct Season {
 #[derive(Default)]
 pub(super) struct Detail {
     pub seasons: Vec<Season>,
+    /// Axes, each with days of its calendar.
+    pub days: Vec<(usize, Days)>,
     /// Axes, each with the pieces of its finer splines. Those of the first form the band.
     splines: Vec<(usize, usize)>,
 }
@@ -121,7 +125,8 @@ impl Detail {
     /// The number of its terms outside the band.
     pub fn dense_terms(&self) -> usize {
         let splines = self.splines.iter().skip(1).map(|each| each.1);
-        self.seasons.iter().map(Season::terms).chain(splines).sum()
+        let days = self.days.iter().map(|each| each.1.classes.len());
+        self.seasons.iter().map(Season::terms).chain(splines).chain(days).sum()
     }
 }
 
@@ -132,8 +137,8 @@ type Graded = Vec<(usize, usize)>;
 
 /// One column that is not constant.
 enum Confounder {
-    /// With whether they are times.
-    Numbers(Scores, bool),
+    /// With whether they are times, and their dates.
+    Numbers(Scores, bool, Option<Calendar>),
     /// The code of each row, and the number of categories.
     Categories(Vec<f64>, usize),
 }
@@ -238,8 +243,10 @@ impl Terms {
         planner: &mut FftPlanner<f32>,
     ) -> Result<()> {
         let single = |factor| vec![factor];
-        let (mut scores, is_time) = match confounder {
-            Confounder::Numbers(scores, is_time) => (scores, is_time),
+        let (mut scores, is_time, calendar) = match confounder {
+            Confounder::Numbers(scores, is_time, calendar) => {
+                (scores, is_time, calendar.map(Arc::new))
+            }
             Confounder::Categories(codes, count) => {
                 self.columns.push(codes.into());
                 let codes = (1..count).map(|code| code as f64).collect();
@@ -281,7 +288,13 @@ impl Terms {
         }
         parts.unwarped.extend((!is_discrete).then_some((plain, is_warped)));
         let positions = Arc::clone(&self.columns[self.columns.len() - 1]);
-        self.axes.extend(grid.map(|grid| Axis { scores: values, positions, grid, linear }));
+        self.axes.extend(grid.map(|grid| Axis {
+            scores: values,
+            positions,
+            grid,
+            calendar,
+            linear,
+        }));
         Ok(())
     }
 
@@ -305,6 +318,12 @@ impl Terms {
             let waves = this.add_family_of(positions, Family::Waves(frequency, harmonics));
             added.extend(waves.clone().map(|wave| vec![wave]));
             added.extend(waves.take(2 * DRIFTING).map(|wave| vec![wave, *linear]));
+        }
+        for (axis, Days { rule, classes, .. }) in &detail.days {
+            let column = self.axes[*axis].calendar.as_ref().expect("it has days").classes(*rule);
+            let indicators =
+                this.add_family_of(&column.into(), Family::Indicators(classes.clone()));
+            added.extend(indicators.map(|factor| vec![factor]));
         }
         this.ends[2..].iter_mut().for_each(|end| *end += added.len());
         this.terms.splice(self.ends[1]..self.ends[1], added);
@@ -350,7 +369,10 @@ impl Terms {
             Family::Splines(splines) => splines.bytes(),
             _ => 0,
         });
-        columns.chain(splines).chain(self.axes.iter().map(|axis| axis.grid.bytes())).sum()
+        let axes = self.axes.iter().map(|Axis { grid, calendar, .. }| {
+            grid.bytes() + calendar.as_deref().map_or(0, Calendar::bytes)
+        });
+        columns.chain(splines).chain(axes).sum()
     }
 
     /// Drops all terms but these, which ascend.
@@ -469,12 +491,12 @@ impl Family {
 impl Confounder {
     /// Whether it has functions beyond its quadratics.
     fn is_curved(&self) -> bool {
-        matches!(self, Self::Numbers(scores, _) if scores.distinct.len() > 3)
+        matches!(self, Self::Numbers(scores, ..) if scores.distinct.len() > 3)
     }
 
     /// Numbers that repeat often may be the codes of sites, which need this many spare indicators.
     fn rough_terms(&self, n: usize) -> Option<usize> {
-        let Self::Numbers(scores, _) = self else { return None };
+        let Self::Numbers(scores, ..) = self else { return None };
         let levels = scores.distinct.len();
         (!scores.is_discrete() && 5 * levels <= n).then(|| levels - 3)
     }
@@ -482,7 +504,7 @@ impl Confounder {
     /// The number of its terms in model 0.
     fn terms(&self) -> usize {
         match self {
-            Self::Numbers(scores, _) => usize::from(scores.distinct.len() > 1),
+            Self::Numbers(scores, ..) => usize::from(scores.distinct.len() > 1),
             Self::Categories(_, count) => count - 1,
         }
     }
@@ -499,7 +521,9 @@ fn read_confounders(z: Matrix<'_>, types: &[ColumnType]) -> Result<Vec<Confounde
             Confounder::Categories(codes, labels.counts().len())
         } else {
             let is_time = types.get(col) == Some(&ColumnType::Measurement);
-            Confounder::Numbers(Scores::new((0..n).map(|row| z.get(row, col)))?, is_time)
+            let values = || (0..n).map(|row| z.get(row, col));
+            let calendar = if is_time { Calendar::new(values())? } else { None };
+            Confounder::Numbers(Scores::new(values())?, is_time, calendar)
         };
         if confounder.terms() == 0 {
             continue;

@@ -1,0 +1,159 @@
+//! Days that recur by the calendar, such as paydays and holidays. They come at uneven steps, so no wave
+//! follows them.
+
+use chrono::{Datelike, NaiveDate};
+
+use crate::error::Result;
+use crate::exec::checkpoint_at;
+use crate::memory::try_zeros;
+
+const DAY: f64 = 86_400.0;
+/// The ways to sort days into classes, and the most classes of each. See [`classes_of`].
+const RULES: usize = 10;
+const CLASSES: usize = 12 * 5 * 7;
+/// Over fewer days, no day of the month recurs.
+const MIN_SPAN: i32 = 28;
+/// A rule is judged as if this share of its classes were special, with normal scores of this variance.
+const SPECIAL_SHARE: f64 = 0.02;
+const SPECIAL_VARIANCE: f64 = 16.0;
+/// Once a rule stands out, all its classes with this excess get a term: faint ones add up.
+const FAINT: f64 = 4.0;
+
+/// The class of a date under each rule.
+fn classes_of(date: NaiveDate) -> [u16; RULES] {
+    let (month, weekday) = (date.month0(), date.weekday().num_days_from_monday());
+    let (day, left) = (date.day0(), u32::from(date.num_days_in_month()) - date.day());
+    [
+        day,                                   // the 15th
+        left,                                  // the last day
+        31 * month + day,                      // 25 December
+        7 * day + weekday,                     // the 2nd, if it is a Monday
+        7 * left + weekday,                    // the last day but one, if it is a Friday
+        7 * (day / 7) + weekday,               // the first Friday
+        7 * (left / 7) + weekday,              // the last Friday
+        35 * month + 7 * (day / 7) + weekday,  // the fourth Thursday of November
+        35 * month + 7 * (left / 7) + weekday, // the last Monday of May
+        date.ordinal() + 120 - easter(date),   // Good Friday
+    ]
+    .map(|class| class as u16)
+}
+
+/// The day of the year on which Western Easter falls in the year of `date`, by Gauss's rule.
+fn easter(date: NaiveDate) -> u32 {
+    let (golden, century) = (date.year().rem_euclid(19), date.year().div_euclid(100));
+    let shift = century - century.div_euclid(4) - (8 * century + 13).div_euclid(25);
+    let age = (19 * golden + 15 + shift).rem_euclid(30) as u32;
+    let full_moon = 80 + u32::from(date.leap_year()) + age - (age + golden as u32 / 11) / 29;
+    let weekday = (date.weekday().num_days_from_sunday() + 371 + full_moon - date.ordinal()) % 7;
+    full_moon + 7 - weekday
+}
+
+/// The dates of a column of times.
+pub(super) struct Calendar {
+    /// For each row, its place among the days.
+    places: Vec<u32>,
+    /// The days that occur, each with its number of rows and its classes.
+    days: Vec<(f64, [u16; RULES])>,
+}
+
+/// Some classes of one rule.
+pub(super) struct Days {
+    pub rule: usize,
+    pub classes: Vec<f64>,
+    /// The sum of squares that the plainest of them explains, in variances of one row.
+    pub gain: f64,
+}
+
+impl Calendar {
+    /// Of `seconds` since 1970; `None` if they span under a month, or cannot be dates.
+    pub fn new(seconds: impl Iterator<Item = f64>) -> Result<Option<Self>> {
+        let numbers: Vec<i32> = seconds.map(|time| (time / DAY).floor() as i32).collect();
+        let (first, last) = numbers
+            .iter()
+            .fold((i32::MAX, i32::MIN), |(first, last), &day| (first.min(day), last.max(day)));
+        let date = NaiveDate::from_epoch_days;
+        if date(first).and(date(last)).is_none() || last - first < MIN_SPAN {
+            return Ok(None);
+        }
+        let mut this = Self { places: try_zeros(numbers.len(), 1)?, days: Vec::new() };
+        let mut known = rustc_hash::FxHashMap::default();
+        for (row, number) in numbers.into_iter().enumerate() {
+            checkpoint_at(row)?;
+            let place = *known.entry(number).or_insert_with(|| {
+                this.days.push((0.0, classes_of(date(number).expect("it is between two dates"))));
+                this.days.len() - 1
+            });
+            this.places[row] = place as u32;
+            this.days[place].0 += 1.0;
+        }
+        Ok(Some(this))
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.places[..]) + size_of_val(&self.days[..])
+    }
+
+    /// The class of each row under a `rule`.
+    pub fn classes(&self, rule: usize) -> Vec<f64> {
+        self.places.iter().map(|&place| self.days[place as usize].1[rule].into()).collect()
+    }
+
+    /// The days on which a `column` of unit length most clearly departs from zero, if noise would give
+    /// that only once in so many `trials`.
+    pub fn plainest(&self, column: &[f64], trials: f64) -> Option<Days> {
+        // The rows of a day may move together, so each day is one observation.
+        let mut sums = vec![0.0; self.days.len()];
+        self.places.iter().zip(column).for_each(|(&place, value)| sums[place as usize] += value);
+        let mut totals = vec![[[0.0; 3]; CLASSES]; RULES];
+        let mut variance = 0.0;
+        for (sum, (rows, classes)) in sums.into_iter().zip(&self.days) {
+            let value = sum / rows.sqrt();
+            variance += value * value / self.days.len() as f64;
+            for (totals, &class) in totals.iter_mut().zip(classes) {
+                let [count, sum, squares] = &mut totals[usize::from(class)];
+                (*count, *sum, *squares) = (*count + 1.0, *sum + value, *squares + value * value);
+            }
+        }
+        // The days of a class must agree with each other, so that a few odd ones make no holiday.
+        let excess = |&[count, sum, squares]: &[f64; 3]| {
+            let noise = variance.max((squares - sum * sum / count) / (count - 1.0));
+            (count > 1.0 && noise > 0.0).then(|| (sum * sum - squares) / (count * noise))
+        };
+        let of_rules =
+            totals.iter().map(|totals| totals.iter().filter_map(excess).map(evidence).sum());
+        // Of rules that name the same days, the first is taken, whatever the rounding.
+        let (rule, found): (_, f64) = of_rules
+            .enumerate()
+            .reduce(|best, next| if next.1 > best.1 + 1e-6 { next } else { best })?;
+        (found > (trials * RULES as f64).ln()).then(|| {
+            let all = totals[rule].iter().map(|class| excess(class).unwrap_or(0.0));
+            let (classes, heights): (_, Vec<f64>) =
+                (0..).map(f64::from).zip(all).filter(|class| class.1 > FAINT).unzip();
+            let gain = heights.into_iter().fold(0.0, f64::max) * variance * column.len() as f64;
+            Days { rule, classes, gain }
+        })
+    }
+}
+
+/// The log of the likelihood ratio, against noise, of a class whose squared normal score has this `excess` over 1.
+fn evidence(excess: f64) -> f64 {
+    let if_special =
+        (excess + 1.0) / 2.0 * (1.0 - 1.0 / SPECIAL_VARIANCE) - SPECIAL_VARIANCE.ln() / 2.0;
+    if_special + (SPECIAL_SHARE + (1.0 - SPECIAL_SHARE) * (-if_special).exp()).ln()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn easter_has_its_published_dates() {
+        // The earliest and the latest, the two exceptions to Gauss's rule, and a leap year.
+        for (year, month, day) in
+            [(1818, 3, 22), (2038, 4, 25), (1954, 4, 18), (1981, 4, 19), (2024, 3, 31)]
+        {
+            let date = |month, day| NaiveDate::from_ymd_opt(year, month, day).unwrap();
+            assert_eq!([date(1, 1), date(12, 31)].map(easter), [date(month, day).ordinal(); 2]);
+        }
+    }
+}
