@@ -325,7 +325,9 @@ def test_a_season_costs_no_more_than_knowing_it(rng):
     assert found.cka == pytest.approx(np.corrcoef(e, f)[0, 1] ** 2, rel=0.05)
 
 
-@pytest.mark.parametrize("zone", [None, "Europe/Berlin", "America/New_York"])
+@pytest.mark.parametrize(
+    "zone", [None, "Europe/London", "Europe/Berlin", "America/New_York", "Asia/Tokyo"]
+)
 def test_a_payday_costs_no_more_than_knowing_it(rng, zone):
     days, (e, f) = pd.date_range("2015", periods=3650, tz=zone), rng.normal(size=(2, 3650))
     payday, f = 8.0 * days.is_month_start, f + e / 5
@@ -333,10 +335,34 @@ def test_a_payday_costs_no_more_than_knowing_it(rng, zone):
     assert found.cka == pytest.approx(np.corrcoef(e, f)[0, 1] ** 2, rel=0.05)
 
 
-def test_rare_events_are_not_taken_for_holidays(rng):
-    days = np.arange(1100).astype("M8[D]")
-    events = (np.isin(np.arange(1100), rng.choice(1100, 25, replace=False)) for _ in range(20))
-    assert max(p(each, 4 * each + rng.normal(size=1100), days) for each in events) < 1e-3
+@pytest.mark.parametrize("zone", [None, "Europe/London"])
+def test_a_year_shows_the_last_working_day(zone):
+    days = pd.date_range("2020", periods=366, tz=zone).repeat(10)
+    payday = 3.0 * days.isin(
+        pd.date_range("2020", periods=12, freq=pd.offsets.BMonthEnd(), tz=zone)
+    )
+    assert share_rejected(lambda rng: (*(payday + rng.normal(size=(2, 3660))), days), 20) <= 0.15
+
+
+@pytest.mark.parametrize("n", [730, 1100])
+def test_rare_events_are_not_taken_for_holidays(rng, n):
+    days, changed = np.arange(n), 0
+    for _ in range(20):
+        x = np.isin(days, rng.choice(n, 20, replace=False))
+        y = 4 * x + rng.normal(size=n)
+        changed += p(x, y, days.astype("M8[D]")) != same(p(x, y, days), 1e-3)
+    assert changed <= 2
+
+
+def test_a_stray_date_does_not_merge_nanoseconds():
+    times = np.datetime64("2020", "ns") + 5 * DAYS.astype("m8[ns]")
+    times[0] -= np.timedelta64(40, "D")
+    assert p(*(4 * np.sin(DAYS / 40) + np.array(NOISE)), times) > 0.01
+
+
+def test_months_against_the_reference():
+    results = (each.hsic_test(*NOISE, given=DAYS.astype("M8[M]")) for each in (ka, reference))
+    assert disagreement(*results) < 1e-4
 
 
 def test_a_sharp_season_gets_all_its_harmonics():

@@ -28,7 +28,7 @@ def encode_columns(
     Missing cells are NaN, times are seconds, ranks are their declared codes, and categories are
     arbitrary codes. A column whose differences float64 would lose is counted from an origin among
     its values. Codes and origins are the same for all the tables. If `dated`, times that span a
-    month count from 1970, which keeps their dates and their microseconds.
+    month count from 1970, which keeps their dates, unless float64 would then merge them.
     """
     ensure_same_width(*tables)
     exact = list(map(Table.exact_numbers, tables))
@@ -124,8 +124,13 @@ def _seconds(tables: list[Table], index: int, dated: bool) -> list[NDArray[Any]]
     ]
     for table, given, kept in zip(tables, times, seconds, strict=True):
         _ensure_distinct(given, kept, table.describe(index))
-    spans_a_month = np.ptp(np.concatenate(seconds)) > MONTH_IN_SECONDS
-    return [part + origin for part in seconds] if dated and spans_a_month else seconds
+    if (
+        dated
+        and np.ptp(joined := np.concatenate(seconds)) > MONTH_IN_SECONDS
+        and not _merges(joined, joined + origin)
+    ):
+        return [part + origin for part in seconds]
+    return seconds
 
 
 def _numbers(tables: list[Table], parts: list[NDArray[Any]], index: int) -> list[NDArray[Any]]:
@@ -162,12 +167,14 @@ def _subtract_exactly(values: NDArray[Any], origin: int) -> FloatArray:
     return differences
 
 
+def _merges(given: NDArray[Any], kept: FloatArray) -> bool:
+    left = len(np.unique(kept)) / (1 - MAX_MERGED_SHARE)
+    return left < len(kept) and left < len(np.unique(given))
+
+
 def _ensure_distinct(given: NDArray[Any], kept: FloatArray, what: str) -> None:
     """Refuse a column if its floats, `kept`, have merged too many distinct values of `given`."""
-    left = len(np.unique(kept))
-    if left < (1 - MAX_MERGED_SHARE) * len(kept) and left < (1 - MAX_MERGED_SHARE) * len(
-        np.unique(given)
-    ):
+    if _merges(given, kept):
         raise InvalidInputError(
             f"{what} spans too wide a range for float64 to tell its values apart; if they are "
             "identifiers, make them categories, and else round them to a coarser unit"

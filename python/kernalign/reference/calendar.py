@@ -10,17 +10,18 @@ from kernalign.reference.kernels import Floats
 
 def plainest_days(seconds: Floats, features: Floats) -> tuple[float, list[Floats]]:
     """The most that one class of days clearly explains, and the indicators to add for it."""
+    seconds = seconds + 7200 * np.all((seconds + 7200) % 86_400 <= 14_400)
     days, places, rows = np.unique(seconds // 86_400, return_inverse=True, return_counts=True)
     best: tuple[float, list[Floats]] = 0.0, []
     if days[-1] - days[0] < 28 or np.abs(days).max() > 9.5e7:
         return best
-    least = math.log(features.shape[1] * math.sqrt(len(features)) * 10)
+    least = math.log(features.shape[1] * math.sqrt(len(features)) * 12)
     rules = _rules(days)
     for feature in features.T:
         values = np.bincount(places, feature) / np.sqrt(rows)
         variance, most, chosen = float(np.mean(values**2)), least, None
         for classes in rules:
-            recurring = np.unique(classes)[np.unique(classes, return_counts=True)[1] > 1]
+            recurring = np.unique(classes)[np.unique(classes, return_counts=True)[1] > 2]
             excess = np.array([_excess(values[classes == k], variance) for k in recurring])
             if_special = (excess + 1) * 15 / 32 - math.log(4)
             evidence = np.logaddexp(math.log(0.98), math.log(0.02) + if_special).sum()
@@ -39,7 +40,15 @@ def _rules(days: Floats) -> list[Floats]:
     month, weekday = months.astype(int) % 12, days % 7
     weeks = [7 * (each // 7) + weekday for each in (day, left)]
     by_number = [day, left, 31 * month + day, 7 * day + weekday, 7 * left + weekday]
-    return [*by_number, *weeks, *(35 * month + each for each in weeks), days - _easter(dates)]
+    counts = np.busday_count(dates - day, dates), np.busday_count(dates, dates + left + 1)
+    working = [np.where(np.is_busday(dates), count, 31) for count in counts]
+    return [
+        *working,
+        *by_number,
+        *weeks,
+        *(35 * month + each for each in weeks),
+        days - _easter(dates),
+    ]
 
 
 def _easter(dates: NDArray[np.datetime64]) -> Floats:

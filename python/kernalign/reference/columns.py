@@ -55,6 +55,8 @@ def _of_array(values: NDArray[Any]) -> Column:
     first = values[0]
     if values.dtype == object and isinstance(first, date | timedelta):
         values = values.astype("datetime64[us]" if isinstance(first, date) else "timedelta64[us]")
+    if values.dtype.kind == "M":
+        values = values + np.timedelta64(0, "D")  # Months and years have no length in seconds.
     if values.dtype.kind in "mM":
         return Column((values - np.zeros((), values.dtype)) / np.timedelta64(1, "s"), "time")
     if isinstance(first, bool | np.bool_) or any(isinstance(v, str | bytes) for v in values):

@@ -1,6 +1,8 @@
 //! Days that recur by the calendar, such as paydays and holidays. They come at uneven steps, so no wave
 //! follows them.
 
+use std::ops::Range;
+
 use chrono::{Datelike, NaiveDate};
 
 use crate::error::Result;
@@ -9,10 +11,14 @@ use crate::memory::try_zeros;
 
 const DAY: f64 = 86_400.0;
 /// The ways to sort days into classes, and the most classes of each. See [`classes_of`].
-const RULES: usize = 10;
+const RULES: usize = 12;
 const CLASSES: usize = 12 * 5 * 7;
 /// Over fewer days, no day of the month recurs.
 const MIN_SPAN: i32 = 28;
+/// Two rare events often fall in one class by chance, so a class needs this many days.
+const MIN_DAYS: f64 = 3.0;
+/// Times that are all this near to midnight are the dates of a zone, which summer time may move across it.
+const NEAR_MIDNIGHT: f64 = 2.0 * 3600.0;
 /// A rule is judged as if this share of its classes were special, with normal scores of this variance.
 const SPECIAL_SHARE: f64 = 0.02;
 const SPECIAL_VARIANCE: f64 = 16.0;
@@ -23,7 +29,13 @@ const FAINT: f64 = 4.0;
 fn classes_of(date: NaiveDate) -> [u16; RULES] {
     let (month, weekday) = (date.month0(), date.weekday().num_days_from_monday());
     let (day, left) = (date.day0(), u32::from(date.num_days_in_month()) - date.day());
+    let working = |days: Range<u32>| {
+        let is_working = |other: &u32| (weekday + 35 + other - day) % 7 < 5;
+        if weekday < 5 { days.filter(is_working).count() as u32 } else { 31 }
+    };
     [
+        working(0..day),                       // the first working day
+        working(day..day + left + 1),          // the last working day
         day,                                   // the 15th
         left,                                  // the last day
         31 * month + day,                      // 25 December
@@ -66,8 +78,12 @@ pub(super) struct Days {
 
 impl Calendar {
     /// Of `seconds` since 1970; `None` if they span under a month, or cannot be dates.
-    pub fn new(seconds: impl Iterator<Item = f64>) -> Result<Option<Self>> {
-        let numbers: Vec<i32> = seconds.map(|time| (time / DAY).floor() as i32).collect();
+    pub fn new(seconds: impl Iterator<Item = f64> + Clone) -> Result<Option<Self>> {
+        let are_dates = seconds
+            .clone()
+            .all(|time| (time + NEAR_MIDNIGHT).rem_euclid(DAY) <= 2.0 * NEAR_MIDNIGHT);
+        let lead = if are_dates { NEAR_MIDNIGHT } else { 0.0 };
+        let numbers: Vec<i32> = seconds.map(|time| ((time + lead) / DAY).floor() as i32).collect();
         let (first, last) = numbers
             .iter()
             .fold((i32::MAX, i32::MIN), |(first, last), &day| (first.min(day), last.max(day)));
@@ -117,7 +133,7 @@ impl Calendar {
         // The days of a class must agree with each other, so that a few odd ones make no holiday.
         let excess = |&[count, sum, squares]: &[f64; 3]| {
             let noise = variance.max((squares - sum * sum / count) / (count - 1.0));
-            (count > 1.0 && noise > 0.0).then(|| (sum * sum - squares) / (count * noise))
+            (count >= MIN_DAYS && noise > 0.0).then(|| (sum * sum - squares) / (count * noise))
         };
         let of_rules =
             totals.iter().map(|totals| totals.iter().filter_map(excess).map(evidence).sum());
