@@ -156,7 +156,7 @@ def _daily(x: Callable[..., Any]) -> Problem:
 
 
 def _is_payday(dates: Any) -> Any:
-    last = (dates.astype("M8[M]") + 1).astype("M8[D]") - 1
+    last = dates.astype("M8[M]") + np.timedelta64(1, "M") - np.timedelta64(1, "D")
     return dates == np.busday_offset(last, 0, roll="backward")
 
 
@@ -171,7 +171,7 @@ def _is_german_holiday(dates: Any) -> Any:
         .strftime("%m-%d")
         .isin(["01-01", "05-01", "10-03", "12-25", "12-26"])
     )
-    return fixed | np.isin(dates, sundays[:, None] + np.array([-2, 1, 39, 50]))
+    return fixed | np.isin(dates, sundays[:, None] + np.array([-2, 1, 39, 50], "m8[D]"))
 
 
 def _holidays(is_holiday: Callable[..., Any]) -> Problem:
@@ -236,7 +236,7 @@ CALENDARS = {
     "2 at weekends and 4 on Germany's public holidays, + e": _holidays(_is_german_holiday),
     "3 on the 15th of each month, + e, at random times in 400 days": Problem(
         lambda rng, n: rng.uniform(18_000, 18_400, (n, 1)),
-        lambda z, s, e, _: 3 * (_dates(z) - _dates(z).astype("M8[M]") == 14) + e,
+        lambda z, s, e, _: 3 * (pd.DatetimeIndex(_dates(z)).day.to_numpy() == 15) + e,
         seen=lambda z: (86_400_000 * z[:, 0]).astype("M8[ms]"),
     ),
 }

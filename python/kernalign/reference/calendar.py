@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from kernalign.reference.kernels import Floats
 
+DAY, MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
+
 
 def plainest_days(seconds: Floats, features: Floats) -> tuple[float, list[Floats]]:
     """The most that one class of days clearly explains, and the indicators to add for it."""
@@ -36,11 +38,11 @@ def _rules(days: Floats) -> list[Floats]:
     """The class of each day since 1970, under each way to sort them."""
     dates = days.astype("M8[D]")
     months = dates.astype("M8[M]")
-    day, left = (dates - months).astype(int), (months + 1 - dates).astype(int) - 1
+    day, left = (dates - months).astype(int), (months + MONTH - dates).astype(int) - 1
     month, weekday = months.astype(int) % 12, days % 7
     weeks = [7 * (each // 7) + weekday for each in (day, left)]
     by_number = [day, left, 31 * month + day, 7 * day + weekday, 7 * left + weekday]
-    counts = np.busday_count(dates - day, dates), np.busday_count(dates, dates + left + 1)
+    counts = np.busday_count(months, dates), np.busday_count(dates, months + MONTH)
     working = [np.where(np.is_busday(dates), count, 31) for count in counts]
     return [
         *working,
@@ -57,8 +59,8 @@ def _easter(dates: NDArray[np.datetime64]) -> Floats:
     golden, century = (years.astype(int) + 1970) % 19, (years.astype(int) + 1970) // 100
     age = (19 * golden + 15 + century - century // 4 - (8 * century + 13) // 25) % 30
     age -= (age == 29) | ((age == 28) & (golden > 10))
-    full_moon = (years.astype("M8[M]") + 2).astype("M8[D]") + 20 + age
-    return np.asarray(np.busday_offset(full_moon + 1, 0, "forward", weekmask="Sun"), float)
+    full_moon = (years.astype("M8[M]") + 2 * MONTH).astype("M8[D]") + (20 + age) * DAY
+    return np.asarray(np.busday_offset(full_moon + DAY, 0, "forward", weekmask="Sun"), float)
 
 
 def _excess(values: Floats, variance: float) -> float:
