@@ -18,12 +18,11 @@ def plainest_days(seconds: Floats, features: Floats) -> tuple[float, list[Floats
     if days[-1] - days[0] < 28 or np.abs(days).max() > 9.5e7:
         return best
     least = math.log(features.shape[1] * math.sqrt(len(features)) * 12)
-    rules = _rules(days)
+    rules = [(classes, _recurring(classes)) for classes in _rules(days)]
     for feature in features.T:
         values = np.bincount(places, feature) / np.sqrt(rows)
         variance, most, chosen = float(np.mean(values**2)), least, None
-        for classes in rules:
-            recurring = np.unique(classes)[np.unique(classes, return_counts=True)[1] > 2]
+        for classes, recurring in rules:
             excess = np.array([_excess(values[classes == k], variance) for k in recurring])
             if_special = (excess + 1) * 15 / 32 - math.log(4)
             evidence = np.logaddexp(math.log(0.98), math.log(0.02) + if_special).sum()
@@ -51,6 +50,12 @@ def _rules(days: Floats) -> list[Floats]:
         *(35 * month + each for each in weeks),
         days - _easter(dates),
     ]
+
+
+def _recurring(classes: Floats) -> Floats:
+    """The classes that have three days or more."""
+    distinct, counts = np.unique(classes, return_counts=True)
+    return distinct[counts > 2]
 
 
 def _easter(dates: NDArray[np.datetime64]) -> Floats:

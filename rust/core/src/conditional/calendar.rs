@@ -6,8 +6,7 @@ use std::ops::Range;
 use chrono::{Datelike, NaiveDate};
 
 use crate::error::Result;
-use crate::exec::checkpoint_at;
-use crate::memory::try_zeros;
+use crate::labels::Labels;
 
 const DAY: f64 = 86_400.0;
 /// The ways to sort days into classes, and the most classes of each. See [`classes_of`].
@@ -62,10 +61,9 @@ fn easter(date: NaiveDate) -> u32 {
 
 /// The dates of a column of times.
 pub(super) struct Calendar {
-    /// For each row, its place among the days.
-    places: Vec<u32>,
-    /// The days that occur, each with its number of rows and its classes.
-    days: Vec<(f64, [u16; RULES])>,
+    days: Labels,
+    /// The classes of each day.
+    classes: Vec<[u16; RULES]>,
 }
 
 /// Some classes of one rule.
@@ -91,40 +89,33 @@ impl Calendar {
         if date(first).and(date(last)).is_none() || last - first < MIN_SPAN {
             return Ok(None);
         }
-        let mut this = Self { places: try_zeros(numbers.len(), 1)?, days: Vec::new() };
-        let mut known = rustc_hash::FxHashMap::default();
-        for (row, number) in numbers.into_iter().enumerate() {
-            checkpoint_at(row)?;
-            let place = *known.entry(number).or_insert_with(|| {
-                this.days.push((0.0, classes_of(date(number).expect("it is between two dates"))));
-                this.days.len() - 1
-            });
-            this.places[row] = place as u32;
-            this.days[place].0 += 1.0;
-        }
-        Ok(Some(this))
+        let days = Labels::try_new(numbers.iter())?;
+        let classes = |row: usize| classes_of(date(numbers[row]).expect("it is between two dates"));
+        Ok(Some(Self { classes: days.first_rows().into_iter().map(classes).collect(), days }))
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.places[..]) + size_of_val(&self.days[..])
+        size_of_val(self.days.codes())
+            + size_of_val(self.days.counts())
+            + size_of_val(&self.classes[..])
     }
 
     /// The class of each row under a `rule`.
     pub fn classes(&self, rule: usize) -> Vec<f64> {
-        self.places.iter().map(|&place| self.days[place as usize].1[rule].into()).collect()
+        self.days.codes().iter().map(|&day| self.classes[day][rule].into()).collect()
     }
 
     /// The days on which a `column` of unit length most clearly departs from zero, if noise would give
     /// that only once in so many `trials`.
     pub fn plainest(&self, column: &[f64], trials: f64) -> Option<Days> {
         // The rows of a day may move together, so each day is one observation.
-        let mut sums = vec![0.0; self.days.len()];
-        self.places.iter().zip(column).for_each(|(&place, value)| sums[place as usize] += value);
+        let mut sums = vec![0.0; self.classes.len()];
+        self.days.codes().iter().zip(column).for_each(|(&day, value)| sums[day] += value);
         let mut totals = vec![[[0.0; 3]; CLASSES]; RULES];
         let mut variance = 0.0;
-        for (sum, (rows, classes)) in sums.into_iter().zip(&self.days) {
-            let value = sum / rows.sqrt();
-            variance += value * value / self.days.len() as f64;
+        for ((sum, &rows), classes) in sums.into_iter().zip(self.days.counts()).zip(&self.classes) {
+            let value = sum / (rows as f64).sqrt();
+            variance += value * value / self.classes.len() as f64;
             for (totals, &class) in totals.iter_mut().zip(classes) {
                 let [count, sum, squares] = &mut totals[usize::from(class)];
                 (*count, *sum, *squares) = (*count + 1.0, *sum + value, *squares + value * value);

@@ -57,7 +57,12 @@ struct Peak {
 impl Detail {
     /// Adds terms for the plainest pattern in the residuals `left` by `basis`; false if there is none.
     pub fn extend(&mut self, basis: &Basis, left: &Residuals) -> Result<bool> {
-        let (axes, n, features) = (&basis.terms.axes, basis.n(), leading(left, SEARCHED_SHARE));
+        let (axes, n, count) = (&basis.terms.axes, basis.n(), searched(&left.variances));
+        // Special days are few and far out, so they show in the later features.
+        let has_dates = axes.iter().any(|axis| axis.calendar.is_some());
+        let all =
+            leading(left, if has_dates { left.variances.len().min(MAX_SEARCHED) } else { count });
+        let features = &all[..count];
         let (mut peak, mut has_excess) = (None::<Peak>, vec![false; axes.len()]);
         for (axis, Axis { positions, grid, .. }) in axes.iter().enumerate() {
             // Noise passes about once in √n variables. With more rows, a missed wave matters less.
@@ -81,7 +86,7 @@ impl Detail {
         // A wave has two terms, each of which explains its power.
         let of_peak =
             peak.as_ref().map_or(0.0, |peak| 2.0 * f64::from(peak.powers[peak.frequency]));
-        if let Some(found) = plainest_days(axes, left)
+        if let Some(found) = plainest_days(axes, &all, n)
             && found.1.gain > of_peak
             && found.1.classes.len() <= room.min(dense_room)
         {
@@ -109,7 +114,7 @@ impl Detail {
             let (own, banded) = (self.pieces(axis), self.banded().map(|(axis, _)| axis));
             let is_dense = banded.is_some_and(|banded| banded != axis);
             let most = own + if is_dense { room.min(dense_room) } else { room };
-            let found = resolution(&axes[axis].scores, &features, own, most.min(n / 2))?;
+            let found = resolution(&axes[axis].scores, features, own, most.min(n / 2))?;
             if let Some((clarity, pieces)) = found
                 && best.is_none_or(|(most, _, _)| clarity > most)
             {
@@ -120,11 +125,15 @@ impl Detail {
     }
 }
 
-/// The features that hold this `share` of the variance, each with unit length.
-fn leading(left: &Residuals, share: f64) -> Vec<Vec<f64>> {
-    let held = |count: usize| left.variances[..count].iter().sum::<f64>();
-    let all = left.variances.len().min(MAX_SEARCHED);
-    let count = (2..all).step_by(2).find(|&count| held(count) >= share).unwrap_or(all);
+/// The number of leading features to search for waves and splines.
+fn searched(variances: &[f64]) -> usize {
+    let held = |count: usize| variances[..count].iter().sum::<f64>();
+    let all = variances.len().min(MAX_SEARCHED);
+    (2..all).step_by(2).find(|&count| held(count) >= SEARCHED_SHARE).unwrap_or(all)
+}
+
+/// The first `count` features, each with unit length.
+fn leading(left: &Residuals, count: usize) -> Vec<Vec<f64>> {
     let unit = |col| {
         let scale =
             left.features.column(col).map(|value| value * value).sum::<f64>().sqrt().recip();
@@ -134,13 +143,10 @@ fn leading(left: &Residuals, share: f64) -> Vec<Vec<f64>> {
 }
 
 /// The days that explain most of some feature, after their axis.
-fn plainest_days(axes: &[Axis], left: &Residuals) -> Option<(usize, Days)> {
-    let mut found = Vec::new();
+fn plainest_days(axes: &[Axis], features: &[Vec<f64>], n: usize) -> Option<(usize, Days)> {
+    let (trials, mut found) = (features.len() as f64 * (n as f64).sqrt(), Vec::new());
     for (axis, Axis { calendar, .. }) in axes.iter().enumerate() {
         let Some(calendar) = calendar else { continue };
-        // Special days are few and far out, so they show in the later features.
-        let features = leading(left, f64::INFINITY);
-        let trials = features.len() as f64 * (left.inflations.len() as f64).sqrt();
         found.extend(
             features.iter().filter_map(|column| Some((axis, calendar.plainest(column, trials)?))),
         );
