@@ -344,6 +344,13 @@ CASES = [
         lambda x, y: np.median(screen(x, y)),
         0.5,
     ),
+    Case(
+        "OutlierNull",
+        "linear test, 20,000 × 10 with an outlier",
+        partial(with_outlier, 20_000, 10),
+        lambda x, y: ka.hsic_test(x, y[::-1], kernel="linear", rng=0).pvalue,
+        0.2,
+    ),
     # Without an exact spectrum, it is estimated from a sample of the rows.
     Case(
         "SpectrumOfClasses",

@@ -86,6 +86,8 @@ JOBS: dict[str, Job] = {
     "hsic_test, one short column": (ka.hsic_test, (500, 3000), (1, 1)),
     "hsic_test": (ka.hsic_test, (300, 800), NARROW),
     "hsic_test, many rows": (ka.hsic_test, (5001, 8000), NARROW),
+    "hsic_test, linear": (partial(ka.hsic_test, kernel="linear"), LONG, NARROW),
+    "hsic_test, linear, one column": (partial(ka.hsic_test, kernel="linear"), LONG, (1, 1)),
     "hsic_test, classes": (lambda x, y: ka.hsic_test(x, classes(y)), LONG, (1, 1)),
     "hsic_test, series": (partial(ka.hsic_test, series=True), (5000, 30_000), (1, 1)),
     "hsic_test, clusters": (

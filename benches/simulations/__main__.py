@@ -11,6 +11,7 @@ from simulations import (
     independence,
     intervals,
     joint,
+    outliers,
     samples,
     schemes,
     screening,
@@ -21,6 +22,7 @@ from simulations import (
 TABLES = {
     "size": independence.size_table,
     "tail": independence.tail_table,
+    "outliers": outliers.outliers_table,
     "power": independence.power_table,
     "textbook": textbook.textbook_table,
     "trend": textbook.trend_table,

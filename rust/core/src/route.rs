@@ -75,6 +75,8 @@ pub(crate) enum Route {
     TiledTest,
     /// The p-value comes from the two spectra.
     SpectralNull,
+    /// That null is of all rows but a few outliers, whose partners are drawn.
+    OutlierNull,
     /// Two whole matrices are permuted entry by entry.
     DensePermutations,
     /// Those entries are `f32`, so that one gather serves two rows.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::classes::class_sums;
 use super::conditioning::{Conditioned, Conditioning};
 use super::observed::{Centred, Observed, centring};
-use super::outliers::SplitFeatures;
+use super::outliers::Split;
 use super::settle::settle;
 use super::sums::{OperandSums, Request, Sums};
 use super::tile_sums::{Extras, TileSums};
@@ -106,7 +106,7 @@ impl SampleSums {
         let (samples, mut sums) = (samples_of(l), Self::zeros(samples_of(l))?);
         sums.all.exponent = k.exponent();
         match (k.factor(), &observed.split) {
-            (_, Some([split, _])) => sums.add_split(split)?,
+            (_, Some([split, _])) => sums.add_split(&Split::resumed(k, split)?)?,
             (Some(Factor::Features(features)), _) => sums.add_features(features, samples)?,
             (Some(Factor::Classes(classes)), _) => sums.add_classes(classes, samples)?,
             (None, _) => {
@@ -176,8 +176,8 @@ impl SampleSums {
         Ok(())
     }
 
-    fn add_split(&mut self, split: &SplitFeatures) -> Result<()> {
-        (self.all.diagonal, self.all.rows) = (split.diagonal(), split.lines.clone());
+    fn add_split(&mut self, split: &Split<'_>) -> Result<()> {
+        (self.all.diagonal, self.all.rows) = (split.diagonal(), split.sums.lines.clone());
         let (count, mut totals) = (self.spans.len(), Vec::<Vec<f64>>::new());
         for (b, span) in self.spans.iter().enumerate() {
             let [of_bulk, _] = split.bulk_source().column_sums(span.clone())?;

@@ -126,7 +126,7 @@ pub(super) fn sums(
 }
 
 /// For each operand, whether the first of the [`attempts`] seems bound to lose digits to an outlier.
-pub(super) fn seem_to_have_outliers(grams: &[&Gram<'_>]) -> Vec<bool> {
+pub(crate) fn seem_to_have_outliers(grams: &[&Gram<'_>]) -> Vec<bool> {
     let (_, max_cancellation) = attempts(grams).next().expect("f64 is always tried");
     grams.iter().map(|gram| seems_to_have_outlier(gram, max_cancellation)).collect()
 }

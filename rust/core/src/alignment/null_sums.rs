@@ -21,6 +21,11 @@ pub(crate) struct NullSums {
 }
 
 impl NullSums {
+    /// Of a centred matrix with this `diagonal` and this squared `norm`.
+    pub fn of_centred(diagonal: Vec<f64>, norm: f64, exponent: i32) -> Self {
+        Self::new(OperandSums { exponent, ..OperandSums::centred(diagonal.len(), norm, diagonal) })
+    }
+
     pub(super) fn new(side: OperandSums) -> Self {
         let (n, total, unbiased_norm) =
             (side.n as f64, side.total(), side.norm(Centring::Unbiased));

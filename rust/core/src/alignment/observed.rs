@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::checks::ensure_pair;
 use super::conditioning::Conditioned;
 use super::null_sums::NullSums;
-use super::outliers::{Split, SplitFeatures};
+use super::outliers::SplitSums;
 use super::pairs::Pairs;
 use super::products::{Products, cosine};
 use super::sums::{Centring, Request, Sums};
@@ -28,8 +28,8 @@ pub(crate) struct Observed {
     divisor: f64,
     /// Present unless a factor served the biased estimator alone.
     pub null_sums: Option<[NullSums; 2]>,
-    /// The two factors, if their outliers had to be set apart.
-    pub split: Option<[SplitFeatures; 2]>,
+    /// The sums of the two factors, if their outliers had to be set apart.
+    pub split: Option<[SplitSums; 2]>,
 }
 
 pub(super) fn centring(unbiased: bool) -> Centring {
@@ -89,12 +89,7 @@ impl Observed {
         let request = Request::new(centring(unbiased || null_sums));
         match factored::sums_despite_outliers(&[a, b], Pairs::All, request, f64::INFINITY)? {
             Some((sums, split)) if unbiased || split.is_empty() => Ok(Some(Self {
-                split: split
-                    .into_iter()
-                    .map(Split::written)
-                    .collect::<Result<Vec<_>>>()?
-                    .try_into()
-                    .ok(),
+                split: <[_; 2]>::try_from(split).ok().map(|both| both.map(|split| split.sums)),
                 ..Self::new(sums, [a, b], unbiased)?
             })),
             _ if null_sums && !unbiased => Self::factored(a, b, false, false),

@@ -14,18 +14,18 @@ use crate::error::Result;
 use crate::exec::Job;
 use crate::features::{CENTRE_ROWS, RowSource, Rows, spread_rows};
 use crate::gram::{Factor, Gram};
-use crate::matrix::{Matrix, blocks};
+use crate::matrix::blocks;
 use crate::moments::dot_products;
 use crate::route::Route;
 use crate::scalar::Precision;
-use crate::simd::{add_to, dot};
+use crate::simd::{add_to, dot, sum};
 
 /// This many rows may be set apart, or √n if that is more: their pairs then cost no more than a pass.
 const MAX_OUTLIERS: usize = 32;
-/// An outlier's squared length is this many times the usual one.
+/// An outlier is this many times the usual size.
 const OUTLIER_RATIO: f64 = 1e3;
 /// More classes than this are not written out as features.
-const MAX_CLASSES: usize = 256;
+pub(crate) const MAX_WRITTEN_CLASSES: usize = 256;
 /// The rows whose partners are fetched at a time.
 const RUN: usize = 256;
 
@@ -33,6 +33,12 @@ const RUN: usize = 256;
 /// the outliers.
 pub(crate) struct Split<'g> {
     features: Held<'g>,
+    pub sums: SplitSums,
+}
+
+/// All that a split has found, which may outlive its features.
+#[derive(Clone)]
+pub(crate) struct SplitSums {
     /// Ascending.
     pub(super) outliers: Vec<usize>,
     /// The squared length of each row of the bulk. That of an outlier is -0, so one read also tells which it is.
@@ -42,9 +48,6 @@ pub(crate) struct Split<'g> {
     /// The size of the terms that cancel in products of the bulk with itself and with the outliers.
     cancelled: f64,
 }
-
-/// A split that holds its own copy of the rows.
-pub(crate) type SplitFeatures = Split<'static>;
 
 enum Held<'g> {
     InPlace(RowSource<'g>),
@@ -78,7 +81,7 @@ pub(super) fn sums<'g>(
 ) -> Result<Option<(Sums, Vec<Split<'g>>)>> {
     let can_be_written = |gram: &&Gram<'_>| match gram.factor() {
         Some(Factor::Features(_)) => true,
-        Some(classes) => (2..=MAX_CLASSES).contains(&classes.width()),
+        Some(classes) => (2..=MAX_WRITTEN_CLASSES).contains(&classes.width()),
         None => false,
     };
     if !(grams.iter().all(can_be_written) && Route::Outliers.is_allowed()) {
@@ -96,7 +99,7 @@ pub(super) fn sums<'g>(
     let wanted = |i, j| pairs.include(i, j) && !(i == j && skipped == Some(i));
     let products = FactorProducts { factors: &factors, wanted: &wanted };
     let mut cross = products.sum_blocks(n, Precision::Double, &term)?;
-    let diagonals = dot_products(&Vec::from_iter(sides.iter().map(|side| &side.squares[..])))?;
+    let diagonals = dot_products(&Vec::from_iter(sides.iter().map(|side| &side.sums.squares[..])))?;
     Job::each_mut(cross.chunks_exact_mut(count), 1e3 * (count * count) as f64, |(), i, row| {
         for j in (i..count).filter(|&j| wanted(i, j)) {
             row[j] += apart(i, j).with_each_other() - diagonals[i * count + j];
@@ -107,7 +110,7 @@ pub(super) fn sums<'g>(
     for (i, side) in sides.iter().enumerate() {
         // A norm that was skipped gets a stand-in, which fails the check below only by its range.
         let squares = if wanted(i, i) { cross[i * count + i] } else { 2.0 * side.gross() };
-        let own = OperandSums::symmetric(squares, side.lines.clone(), side.diagonal());
+        let own = OperandSums::symmetric(squares, side.sums.lines.clone(), side.diagonal());
         if !side.keeps_digits(own.norm(Centring::Unbiased)) {
             return Ok(None);
         }
@@ -120,34 +123,36 @@ pub(super) fn sums<'g>(
         }
     }
     Route::Outliers.taken();
-    let lines = dot_products(&Vec::from_iter(sides.iter().map(|side| &side.lines[..])))?;
+    let lines = dot_products(&Vec::from_iter(sides.iter().map(|side| &side.sums.lines[..])))?;
     Ok(Some((Sums { cross, operands, lines }, sides)))
 }
 
 /// The rows that are outliers of either, ascending.
 fn outliers_of(sides: [&Split<'_>; 2]) -> Vec<usize> {
-    let mut rows = sides.map(|side| &side.outliers[..]).concat();
+    let mut rows = sides.map(|side| &side.sums.outliers[..]).concat();
     rows.sort_unstable();
     rows.dedup();
     rows
 }
 
-/// The largest rows, down to the last that would outweigh all smaller ones if those were shared among
-/// the columns. Ascending.
-fn find_outliers(squares: &[f64], width: usize) -> Vec<usize> {
-    let n = squares.len();
-    let usual = middle(spread_rows(CENTRE_ROWS, n).into_iter().map(|row| squares[row]).collect());
-    let mut rows: Vec<usize> = (0..n).filter(|&row| squares[row] > OUTLIER_RATIO * usual).collect();
-    let (most, descending) =
-        (MAX_OUTLIERS.max(n.isqrt()), |a: &usize, b: &usize| squares[*b].total_cmp(&squares[*a]));
-    let mut smaller = usual * n as f64 / 2.0;
+/// Up to `most` of the rows with the largest `sizes`, down to the last that is over a share of
+/// 1/`parts` of all smaller ones together. Ascending.
+pub(crate) fn find_outliers(sizes: &[f64], parts: f64, most: usize) -> Vec<usize> {
+    let n = sizes.len();
+    let usual = middle(spread_rows(CENTRE_ROWS, n).into_iter().map(|row| sizes[row]).collect());
+    let least = OUTLIER_RATIO * usual;
+    let mut rows: Vec<usize> = (0..n).filter(|&row| sizes[row] > least).collect();
+    let starts = [0].into_iter().chain(rows.iter().map(|row| row + 1));
+    let between = starts.zip(rows.iter().chain([&n])).map(|(start, &end)| sum(&sizes[start..end]));
+    let mut smaller: f64 = between.sum();
+    let descending = |a: &usize, b: &usize| sizes[*b].total_cmp(&sizes[*a]);
     if rows.len() > most {
         rows.select_nth_unstable_by(most, descending);
-        smaller += rows.drain(most..).map(|row| squares[row]).sum::<f64>();
+        smaller += rows.drain(most..).map(|row| sizes[row]).sum::<f64>();
     }
     rows.sort_unstable_by(descending);
-    while let Some(row) = rows.pop_if(|row| squares[*row] * width as f64 <= smaller) {
-        smaller += squares[row];
+    while let Some(row) = rows.pop_if(|row| sizes[*row] * parts <= smaller) {
+        smaller += sizes[row];
     }
     rows.sort_unstable();
     rows
@@ -156,37 +161,26 @@ fn find_outliers(squares: &[f64], width: usize) -> Vec<usize> {
 impl<'g> Split<'g> {
     /// For an operand with a factor.
     pub(super) fn new(gram: &Gram<'g>) -> Result<Self> {
-        let rows = |gram: &Gram<'g>| gram.pairwise().map(|pairwise| pairwise.pairs().left.clone());
-        let features = match rows(gram) {
-            Some(_) if gram.is_about_means() => {
-                Held::InPlace(rows(&gram.clone().about_medians()).expect("it has samples"))
-            }
-            Some(rows) => Held::InPlace(rows),
-            None => Held::Written(gram.factor().expect("the caller checked").to_rows()?),
-        };
+        let features = Held::of(gram)?;
         let (mut squares, width) = (features.source().squared_norms()?, features.source().cols());
-        let outliers = find_outliers(&squares, width);
+        let outliers = find_outliers(&squares, width as f64, MAX_OUTLIERS.max(gram.n().isqrt()));
         outliers.iter().for_each(|&row| squares[row] = -0.0);
-        let mut split = Self { features, outliers, squares, lines: Vec::new(), cancelled: 0.0 };
+        let sums = SplitSums { outliers, squares, lines: Vec::new(), cancelled: 0.0 };
+        let mut split = Self { features, sums };
 
         let [of_bulk, by_column] = split.bulk_source().column_sums(0..gram.n())?;
-        split.lines = split.lines_within(0..gram.n(), &of_bulk)?.0;
+        split.sums.lines = split.lines_within(0..gram.n(), &of_bulk)?.0;
         let with_bulk = |&row: &usize| -> f64 {
             split.row(row).iter().zip(&by_column).map(|(own, bulk)| own * own * bulk).sum()
         };
-        split.cancelled = dot(&split.squares, &split.squares)
-            + 2.0 * split.outliers.iter().map(with_bulk).sum::<f64>();
+        split.sums.cancelled = dot(&split.sums.squares, &split.sums.squares)
+            + 2.0 * split.sums.outliers.iter().map(with_bulk).sum::<f64>();
         Ok(split)
     }
 
-    /// With a copy of the rows, for work that outlives the operand.
-    pub(super) fn written(self) -> Result<SplitFeatures> {
-        let Self { features, outliers, squares, lines, cancelled } = self;
-        let features = Held::Written(match features {
-            Held::InPlace(rows) => rows.to_rows()?,
-            Held::Written(rows) => rows,
-        });
-        Ok(Split { features, outliers, squares, lines, cancelled })
+    /// From the `sums` of an earlier split of `gram`.
+    pub fn resumed(gram: &Gram<'g>, sums: &SplitSums) -> Result<Self> {
+        Ok(Self { features: Held::of(gram)?, sums: sums.clone() })
     }
 
     /// The features F, outliers included.
@@ -195,7 +189,7 @@ impl<'g> Split<'g> {
     }
 
     pub fn bulk_source(&self) -> RowSource<'_> {
-        self.source().cleared(&self.outliers)
+        self.source().cleared(&self.sums.outliers)
     }
 
     fn row(&self, row: usize) -> Vec<f64> {
@@ -211,8 +205,8 @@ impl<'g> Split<'g> {
 
     /// The diagonal of K′.
     pub(super) fn diagonal(&self) -> Vec<f64> {
-        let mut diagonal = self.squares.clone();
-        for &row in &self.outliers {
+        let mut diagonal = self.sums.squares.clone();
+        for &row in &self.sums.outliers {
             diagonal[row] = self.row(row).iter().map(|value| value * value).sum();
         }
         diagonal
@@ -220,7 +214,8 @@ impl<'g> Split<'g> {
 
     /// The size of all terms that may cancel in the squared norm of the U-centred matrix.
     fn gross(&self) -> f64 {
-        self.cancelled + 2.0 * dot(&self.lines, &self.lines) / self.lines.len() as f64
+        self.sums.cancelled
+            + 2.0 * dot(&self.sums.lines, &self.sums.lines) / self.sums.lines.len() as f64
     }
 
     /// Whether that `norm` is accurate, and with it other products.
@@ -235,7 +230,7 @@ impl<'g> Split<'g> {
         rows: Range<usize>,
         of_bulk: &[f64],
     ) -> Result<(Vec<f64>, Vec<f64>)> {
-        let among = self.outliers.iter().filter(|row| rows.contains(row));
+        let among = self.sums.outliers.iter().filter(|row| rows.contains(row));
         let apart: Vec<_> = among.map(|&row| (row, self.row(row))).collect();
         let total_without = |row: usize| {
             let mut total = of_bulk.to_vec();
@@ -245,10 +240,10 @@ impl<'g> Split<'g> {
                 .for_each(|other| add_to(&mut total, &other.1));
             total
         };
-        let subset = (rows.len() < self.squares.len()).then(|| Vec::from_iter(rows.clone()));
+        let subset = (rows.len() < self.sums.squares.len()).then(|| Vec::from_iter(rows.clone()));
         let total = total_without(rows.end);
         let mut lines = self.source().select(subset.as_deref()).dots(&total)?;
-        lines.iter_mut().zip(&self.squares[rows.clone()]).for_each(|(line, own)| *line -= own);
+        lines.iter_mut().zip(&self.sums.squares[rows.clone()]).for_each(|(line, own)| *line -= own);
         apart
             .iter()
             .for_each(|(row, own)| lines[row - rows.start] = dot(own, &total_without(*row)));
@@ -264,17 +259,17 @@ impl<'g> Split<'g> {
         products: &[f64],
         stride: usize,
     ) -> f64 {
-        let (mut rows, mut diagonal) = (self.outliers.clone(), 0.0);
+        let (mut rows, mut diagonal) = (self.sums.outliers.clone(), 0.0);
         for run in blocks(0..partners.len(), RUN) {
             let (mut theirs, mut signs) = ([0.0; RUN], 0);
             for (square, &partner) in theirs.iter_mut().zip(&partners[run.clone()]) {
-                *square = other.squares[partner];
+                *square = other.sums.squares[partner];
                 signs |= square.to_bits();
             }
-            diagonal += dot(&self.squares[run.clone()], &theirs);
+            diagonal += dot(&self.sums.squares[run.clone()], &theirs);
             if f64::from_bits(signs).is_sign_negative() {
                 let is_new = |&(row, theirs): &(usize, f64)| {
-                    theirs.is_sign_negative() && self.squares[row].is_sign_positive()
+                    theirs.is_sign_negative() && self.sums.squares[row].is_sign_positive()
                 };
                 rows.extend(run.zip(theirs).filter(is_new).map(|(row, _)| row));
             }
@@ -286,13 +281,22 @@ impl<'g> Split<'g> {
     }
 }
 
-impl Held<'_> {
+impl<'g> Held<'g> {
+    fn of(gram: &Gram<'g>) -> Result<Self> {
+        let rows = |gram: &Gram<'g>| gram.pairwise().map(|pairwise| pairwise.pairs().left.clone());
+        Ok(match rows(gram) {
+            Some(_) if gram.is_about_means() => {
+                Self::InPlace(rows(&gram.clone().about_medians()).expect("it has samples"))
+            }
+            Some(rows) => Self::InPlace(rows),
+            None => Self::Written(gram.factor().expect("the caller checked").to_rows()?),
+        })
+    }
+
     fn source(&self) -> RowSource<'_> {
         match self {
             Self::InPlace(rows) => rows.clone(),
-            Self::Written(Rows { values, width }) => {
-                RowSource::raw(Matrix::strided(values, values.len() / width, *width, *width))
-            }
+            Self::Written(rows) => RowSource::raw(rows.matrix()),
         }
     }
 }

@@ -92,6 +92,15 @@ impl<'a> RowSource<'a> {
         Self { columns: Some(columns.collect()), ..self }
     }
 
+    /// Also subtracts `point` from the rows as they are read.
+    pub fn less(self, point: &[f64]) -> Self {
+        let map = |(col, shift): (usize, &f64)| {
+            let old = self.column(col);
+            ColumnMap { residual: old.residual + shift, ..old }
+        };
+        Self { columns: Some(point.iter().enumerate().map(map).collect()), ..self }
+    }
+
     /// The same rows with their columns as they are stored.
     pub fn uncentred(self) -> Self {
         Self { columns: None, ..self }

@@ -1,13 +1,13 @@
 //! The test of two prepared variables: by the spectral null where that is valid, and else by permutations.
 
 use super::clustered;
-use super::options::{Method, Null, SMALL_TEST_ROWS, TestOptions};
+use super::options::{Method, Null, POOR_FACTOR, SMALL_TEST_ROWS, TestOptions};
 use super::permuted::PermutedHsic;
 use super::plan::TestPlan;
 use super::seam::SeamAllowance;
 use super::spectral::{self, Spectrum};
 use crate::alignment::{Centred, Observed};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::estimator::Estimator;
 use crate::gram::Gram;
 use crate::kernel::Kernel;
@@ -108,7 +108,41 @@ impl PairTest<'_> {
         let plan = TestPlan::new(pair.clone(), self.options, Null::Spectral)?;
         let grams = plan.grams()?;
         let (observed, sources) = (observe(&plan, &grams)?, plan.spectrum_sources(&grams));
-        let log = spectral::log_pvalue(sources, &observed, [None, self.y_spectrum])?;
+        let beside_outliers = || spectral::log_pvalue_beside_outliers(&grams, &observed, self);
+        let of_all_rows = || spectral::log_pvalue(sources, &observed, [None, self.y_spectrum]);
+        let dominated = spectral::are_dominated(sources, &observed);
+        let nulls: [&dyn Fn() -> Result<Option<f64>>; 2] = match dominated.contains(&true) {
+            true => [&beside_outliers, &of_all_rows],
+            false => [&of_all_rows, &beside_outliers],
+        };
+        let result = |log: f64| self.result(&plan, &observed, log.exp(), log);
+        if let Some(log) = nulls.into_iter().find_map(|null| null().transpose()).transpose()? {
+            return Ok(Some(result(log)));
+        }
+        let lacks_factor = dominated.contains(&true) && plan.ranks().contains(&None);
+        if !(lacks_factor && self.options.method == Method::Auto) {
+            return Ok(None);
+        }
+        Ok(self.by_factors(pair, dominated)?.map(|found| found.reporting(result(f64::NAN))))
+    }
+
+    /// The spectral null beside the outliers of the `dominated` side, from a Nyström factor of the
+    /// other. `None` if that factor is poor.
+    fn by_factors(
+        &self,
+        pair: &[Reduced<'_>; 2],
+        dominated: [bool; 2],
+    ) -> Result<Option<TestResult>> {
+        let options = self.options.method(Method::Nystrom).kept(dominated);
+        let plan = match TestPlan::new(pair.clone(), &options, Null::Spectral) {
+            Ok(plan) if plan.errors().iter().flatten().all(|&error| error <= POOR_FACTOR) => plan,
+            // An indefinite matrix has no factor, and a large one may not fit.
+            Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
+            _ => return Ok(None),
+        };
+        let grams = plan.grams()?;
+        let observed = plan.observe(&grams, self.estimator)?.0;
+        let log = spectral::log_pvalue_beside_outliers(&grams, &observed, self)?;
         Ok(log.map(|log| self.result(&plan, &observed, log.exp(), log)))
     }
 

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::cost::{self, Cost, FactorShape};
 use super::options::{Method, Null, POOR_FACTOR, TestOptions};
-use crate::alignment::{Centred, Observed, accurate_lattice, centered_kernel_alignment};
+use crate::alignment::{
+    Centred, Observed, accurate_lattice, centered_kernel_alignment, seem_to_have_outliers,
+};
 use crate::error::{Error, ErrorKind, Limit, Remedy, Result};
 use crate::estimator::Estimator;
 use crate::features::spread_rows;
@@ -64,7 +66,8 @@ pub(crate) struct TestPlan<'g> {
     pub null: Null,
     pub method: Method,
     pub(super) engine: Engine,
-    /// A sort or a lattice gives no sums by cluster, so a test of clusters needs factors instead.
+    /// A sort or a lattice gives no sums by cluster, and loses its digits against a far outlier. Such
+    /// tests need factors instead.
     may_sort: bool,
     /// Whether the draws take components of a column whose exact statistic is cheap.
     pub(super) is_truncated: bool,
@@ -83,7 +86,13 @@ impl<'g> TestPlan<'g> {
 
     /// Only `max_memory` counts here, so that what else the process holds never changes a result.
     fn choose(sides: [Reduced<'g>; 2], options: &TestOptions<'_>, null: Null) -> Result<Self> {
-        let may_sort = !matches!(options.resampling, Resampling::Clusters(_));
+        let is_beside_outlier = |side: usize| {
+            let (own, other) = (&sides[side].original, &sides[1 - side].original);
+            own.factor().is_none() && seem_to_have_outliers(&[other])[0]
+        };
+        let may_sort = !(matches!(options.resampling, Resampling::Clusters(_))
+            || is_beside_outlier(0)
+            || is_beside_outlier(1));
         let (lattices, method, engine) = ([None, None], Method::Exact, Engine::Dense);
         let mut plan =
             Self { sides, lattices, null, method, engine, may_sort, is_truncated: false };

@@ -32,7 +32,7 @@ impl<'g> Features<'g> {
     }
 
     pub fn of_split(split: &'g Split<'g>) -> Self {
-        let (diagonal, offsets) = (split.diagonal(), offsets(split.lines.clone()));
+        let (diagonal, offsets) = (split.diagonal(), offsets(split.sums.lines.clone()));
         Self { rows: split.source(), diagonal, offsets, split: Some(split) }
     }
 
@@ -86,7 +86,7 @@ impl<'g> Features<'g> {
         let rest = (o.iter().zip(p).zip(x.diagonal.iter().zip(&y.diagonal)))
             .map(|((o, p), (k, l))| p * o_total + both - (k - o) * (l - 2.0 * p));
         let mut rest: Vec<f64> = rest.collect();
-        let lines = x.split.iter().flat_map(|split| split.lines.iter().zip(&x.diagonal));
+        let lines = x.split.iter().flat_map(|split| split.sums.lines.iter().zip(&x.diagonal));
         rest.iter_mut()
             .zip(p)
             .zip(lines)

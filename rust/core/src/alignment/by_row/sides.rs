@@ -71,7 +71,8 @@ fn with_splits(grams: &[&Gram<'_>], is_split: &[bool]) -> Result<Option<RowProdu
     let Some(sides) = sides.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
 
     let pairs: Vec<_> = PAIRS.among(count).collect();
-    let mut outliers = Vec::from_iter(splits.iter().flatten().flat_map(|of| of.outliers.clone()));
+    let mut outliers =
+        Vec::from_iter(splits.iter().flatten().flat_map(|of| of.sums.outliers.clone()));
     outliers.sort_unstable();
     outliers.dedup();
     for (precision, max_cancellation) in attempts(grams) {

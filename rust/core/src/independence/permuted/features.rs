@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::cross_sums::{CrossSums, DiagonalTerm, FactorPair};
-use crate::alignment::SplitFeatures;
+use crate::alignment::Split;
 use crate::error::Result;
 use crate::exec::{Job, checkpoint, num_threads};
 use crate::features::{Lanes, RowSource, Rows};
@@ -31,7 +31,7 @@ pub(super) struct FeatureSums<'g> {
     inverse: bool,
     diagonal: DiagonalTerm,
     /// Where outliers are set apart, F and G are the bulks of these.
-    split: Option<&'g [SplitFeatures; 2]>,
+    split: Option<[Split<'g>; 2]>,
     /// F, packed in blocks of `DEPTH` rows.
     fixed: Vec<Panels<f64>>,
     moving: Rows,
@@ -62,11 +62,13 @@ impl<'g> FeatureSums<'g> {
     }
 
     /// The unbiased sums of features whose outliers are set apart.
-    pub fn of_split(split @ [x, y]: &'g [SplitFeatures; 2]) -> Result<Self> {
+    pub fn of_split(split: [Split<'g>; 2]) -> Result<Self> {
+        let [x, y] = &split;
         let (n, fixed, moving) =
-            (x.lines.len(), packed(&x.bulk_source())?, y.bulk_source().to_rows()?);
+            (x.sums.lines.len(), packed(&x.bulk_source())?, y.bulk_source().to_rows()?);
         let weight = 2.0 / (n as f64 - 2.0);
-        let diagonal = DiagonalTerm { weight, fixed: x.lines.clone(), moving: y.lines.clone() };
+        let diagonal =
+            DiagonalTerm { weight, fixed: x.sums.lines.clone(), moving: y.sums.lines.clone() };
         let stripes = vec![(0..moving.width, fixed[0].lanes)];
         Ok(Self { n, inverse: false, diagonal, split: Some(split), fixed, moving, stripes })
     }
@@ -113,7 +115,7 @@ impl<'g> FeatureSums<'g> {
             }
         }
         for ((sum, order), products) in sums.iter_mut().zip(orders).zip(products.chunks(len)) {
-            let gross = match self.split {
+            let gross = match &self.split {
                 Some([x, y]) => x.off_diagonal(y, order, products, stride),
                 None => dot(products, products),
             };

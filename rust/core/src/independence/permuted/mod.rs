@@ -32,7 +32,7 @@ mod rare_block;
 mod rare_classes;
 mod sorted;
 mod subset_sums;
-use crate::alignment::{Centred, Observed};
+use crate::alignment::{Centred, Observed, Split};
 use crate::error::Result;
 use crate::gram::{Factor, Gram};
 use crate::independence::cost::{
@@ -107,7 +107,8 @@ impl<'s> PermutedHsic<'s> {
                 }
             }
             None if observed.split.is_some() => {
-                let split = observed.split.as_ref().expect("just checked");
+                let [of_x, of_y] = observed.split.as_ref().expect("just checked");
+                let split = [Split::resumed(x, of_x)?, Split::resumed(y, of_y)?];
                 let sums: Box<dyn CrossSums> = Box::new(FeatureSums::of_split(split)?);
                 (sums, x.exponent() + y.exponent())
             }

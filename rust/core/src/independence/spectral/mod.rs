@@ -7,18 +7,23 @@
 //!
 //! The mean and the variance used here are the exact ones over all permutations; the eigenvalues
 //! give only the shape. Rare rows and rare pairs of rows make the true tail heavier than that. A
-//! little of this is allowed for as extra skewness; with more, there is no p-value.
+//! little of this is allowed for as extra skewness; with more, there is no p-value. `outliers.rs` then
+//! has one if only a few rows of features are to blame, and their `bulk` is well-behaved.
 //!
 //! The constants are empirical. `make simulations T=tail` checks them against permutations.
 
+mod bulk;
 mod classes;
 mod eigenvalues;
+mod outliers;
+mod partners;
 mod saddlepoint;
 mod sample;
 mod sketch;
 mod spectrum;
 mod within_groups;
 
+pub(super) use outliers::{are_dominated, log_pvalue_beside_outliers};
 pub use sample::SAMPLE_ROWS;
 pub(crate) use spectrum::Spectrum;
 pub(super) use spectrum::first_values;
@@ -126,8 +131,8 @@ pub(crate) fn needs_entries(spectra: [&Spectrum; 2], n: f64, unbiased: bool) -> 
 /// [`log_pvalue`] of the inner product `cross`, once all is known about both sides. Their correlation
 /// moves in steps of `step` standard deviations.
 pub(crate) fn log_pvalue_of(
-    spectra @ [of_x, of_y]: [&Spectrum; 2],
-    [x, y]: [&NullSums; 2],
+    spectra: [&Spectrum; 2],
+    sums @ [x, y]: [&NullSums; 2],
     cross: f64,
     step: f64,
     unbiased: bool,
@@ -137,27 +142,38 @@ pub(crate) fn log_pvalue_of(
     if skewness > MAX_SKEWNESS {
         return None;
     }
-    // In units of the product of the U-centred norms. The diagonals add to the biased statistic a
-    // term that is uncorrelated with the rest.
-    let unit = |side: &NullSums| side.unbiased_norm.sqrt();
+    let [mean, variance] = mean_and_variance(spectra, sums, n, unbiased)?;
+    let z = (cross / x.unbiased_norm.sqrt() / y.unbiased_norm.sqrt() - mean) / variance.sqrt();
+    let z = z - continuity_correction(z, step);
+    Route::SpectralNull.taken();
+    Some(log_tail(&product_terms(spectra), z, skewness)).filter(|log_pvalue| !log_pvalue.is_nan())
+}
+
+/// Those of the inner product over all permutations, in units of the product of the U-centred norms.
+/// `None` if the variance is lost in the rounding of the mean.
+fn mean_and_variance(
+    [of_x, of_y]: [&Spectrum; 2],
+    [x, y]: [&NullSums; 2],
+    n: f64,
+    unbiased: bool,
+) -> Option<[f64; 2]> {
     let (mut mean, mut variance) = (0.0, 2.0 / (n * (n - 3.0)));
+    // The diagonals add to the biased statistic a term that is uncorrelated with the rest.
     if !unbiased {
-        mean = (x.trace / unit(x)) * (y.trace / unit(y)) / (n - 1.0);
+        let trace = |side: &NullSums| side.trace / side.unbiased_norm.sqrt();
+        mean = trace(x) * trace(y) / (n - 1.0);
         variance += of_x.row_variance * of_y.row_variance / ((n - 2.0).powi(2) * (n - 1.0));
     }
-    if variance.sqrt() < MIN_SPREAD * mean {
-        return None;
-    }
-    let z = (cross / unit(x) / unit(y) - mean) / variance.sqrt();
-    let z = z - continuity_correction(z, step);
+    (variance.sqrt() >= MIN_SPREAD * mean).then_some([mean, variance])
+}
+
+/// The chi-squares of the standardised inner product.
+fn product_terms([x, y]: [&Spectrum; 2]) -> Vec<Term> {
     let pair = |a: &Term, b: &Term| Term {
         weight: a.weight * b.weight / SQRT_2,
         degrees: a.degrees * b.degrees,
     };
-    let terms: Vec<Term> =
-        of_x.terms.iter().flat_map(|a| of_y.terms.iter().map(move |b| pair(a, b))).collect();
-    Route::SpectralNull.taken();
-    Some(log_tail(&terms, z, skewness)).filter(|log_pvalue| !log_pvalue.is_nan())
+    x.terms.iter().flat_map(|a| y.terms.iter().map(move |b| pair(a, b))).collect()
 }
 
 /// What the eigenvalues miss of the tail, expressed as skewness.

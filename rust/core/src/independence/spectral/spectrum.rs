@@ -18,7 +18,7 @@ use crate::scalar::Precision;
 use crate::sorted::SortedKernel;
 
 /// Up to this many features, all eigenvalues are computed.
-const MAX_WHOLE_RANK: usize = 512;
+pub(super) const MAX_WHOLE_RANK: usize = 512;
 /// A matrix is nearly that of one feature if its leading eigenvalue is this share of the norm.
 const DOMINANT: f64 = 0.9;
 /// Such a feature moves in steps if its square has up to this many values.
@@ -95,7 +95,11 @@ impl Spectrum {
         Ok(spectrum)
     }
 
-    fn new(values: Eigenvalues, estimates: Option<EntryMoments>, own_sums: &NullSums) -> Self {
+    pub(super) fn new(
+        values: Eigenvalues,
+        estimates: Option<EntryMoments>,
+        own_sums: &NullSums,
+    ) -> Self {
         let row_variance = own_sums.n as f64 * own_sums.diagonal_variation / own_sums.unbiased_norm;
         // No entry of a positive semi-definite matrix exceeds the geometric mean of two on its diagonal.
         let mean_square = own_sums.trace.powi(2) / own_sums.unbiased_norm + row_variance;

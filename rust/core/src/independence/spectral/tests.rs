@@ -1,5 +1,8 @@
+use std::collections::HashMap;
+
 use super::classes::{self, ClassSpectrum};
-use super::saddlepoint::{Term, log_tail};
+use super::partners::Partners;
+use super::saddlepoint::{Noncentral, Term, log_tail, noncentral_log_tail};
 use crate::kernel::ClassKernel;
 use crate::linalg::symmetric_eigenvalues;
 
@@ -57,4 +60,41 @@ fn the_spectrum_of_classes_is_that_of_the_whole_matrix() {
         let kurtosis = (n * n) as f64 * power(4) / power(2).powi(2);
         assert!((moments.kurtosis / kurtosis - 1.0).abs() < 1e-12);
     }
+}
+
+#[test]
+fn a_noncentral_square_has_the_tails_of_its_root() {
+    let normal_tail = |z: f64| 0.5 * libm::erfc(z / std::f64::consts::SQRT_2);
+    for (mean, beyond) in [0.3, 2.0, 50.0].into_iter().flat_map(|a| [0.5, 2.0, 6.0].map(|b| (a, b)))
+    {
+        // (Z + mean)² has the variance 2 + 4·mean².
+        let (root, variance): (f64, f64) = (mean + beyond, 2.0 + 4.0 * mean * mean);
+        let weight = variance.sqrt().recip();
+        let noncentral = Noncentral { weight, variance: 1.0 - 2.0 / variance };
+        let z = (root * root - 1.0 - mean * mean) * weight;
+        let found = noncentral_log_tail(&[Term { weight, degrees: 1.0 }], noncentral, z, 0.0);
+        let error = found - (normal_tail(beyond) + normal_tail(root + mean)).ln();
+        assert!(error.abs() < 0.04, "{error} at {mean}, {beyond}");
+    }
+}
+
+#[test]
+fn partners_are_those_of_a_uniform_permutation() {
+    let (outliers, draws) = ([&[0, 1][..], &[1, 4][..]], 120_000);
+    let Partners { draws: found, others } = Partners::draw(outliers, 5, 0, 0..draws + 1);
+    let rows = [0, 1].map(|side| [outliers[side], &[usize::MAX], &others[side]].concat());
+    let pairs = |draw: &Vec<[usize; 2]>| {
+        Vec::from_iter(draw.iter().map(|&[i, j]| [rows[0][i], rows[1][j]]))
+    };
+    assert_eq!(pairs(&found[0]), [[0, 0], [1, 1], [4, 4]]);
+    let mut counts = HashMap::<_, f64>::new();
+    found[1..].iter().for_each(|draw| *counts.entry(pairs(draw)).or_default() += 1.0);
+    let mut covered = 0;
+    for (pairs, count) in counts {
+        let orders: usize = (1..=5 - pairs.len()).product();
+        let expected = (orders * draws / 120) as f64;
+        assert!((count - expected).abs() < 4.0 * expected.sqrt(), "{pairs:?}");
+        covered += orders;
+    }
+    assert_eq!(covered, 120);
 }
