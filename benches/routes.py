@@ -351,6 +351,21 @@ CASES = [
         lambda x, y: ka.hsic_test(x, y[::-1], kernel="linear", rng=0).pvalue,
         0.2,
     ),
+    Case(
+        "RoughEntries",
+        "`hsic_screen`, 600 × 50, skewed",
+        lambda: np.exp(2 * np.random.default_rng(0).normal(size=(2, 600, 50))),
+        lambda x, y: ka.hsic_screen(x, y[:, 0]).pvalue,
+        0.01,
+    ),
+    Case(
+        "VarianceBound",
+        "`hsic_screen`, 10,000 × 2 with 2% non-zeros, against their sum",
+        lambda: (
+            np.exp(pair(10_000, 2)[0]) * (np.random.default_rng(1).random((10_000, 2)) < 0.02),
+        ),
+        lambda x: ka.hsic_screen(x, x.sum(axis=1), rng=0).pvalue,
+    ),
     # Without an exact spectrum, it is estimated from a sample of the rows.
     Case(
         "SpectrumOfClasses",

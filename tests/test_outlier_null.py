@@ -112,3 +112,28 @@ def test_another_kernel_is_factored_for_the_null_alone(kernel, columns, value):
     assert found.statistic == close(expected.statistic, 1e-6)
     assert abs(found.pvalue - expected.pvalue) < 0.04
     assert call(method="exact").method == "exact"
+
+
+def test_more_draws_lower_the_floor():
+    x, y = with_cells(X, {(5, 0): 1e4})[:, 0], with_cells(Y, {(5, 0): 1e4})[:, 0]
+    pvalue = linear_test(x, y, unbiased=False, n_permutations=99_999).pvalue
+    # The row meets its match once in N draws, and the other rows then decide.
+    assert 0.02 / N < pvalue < 1.5 / N
+    assert linear_test(x, y, unbiased=False, n_permutations=9).pvalue > 5 * pvalue
+
+
+def test_no_floor_where_the_null_of_all_rows_is_valid():
+    x, y = (np.random.default_rng(seed).normal(size=6000) for seed in (1, 0))
+    x[:10], y[:10] = 100, y[:10] + 2.5
+    assert ka.hsic_test(x, y, kernel="linear", rng=0).pvalue < 1e-10
+
+
+def test_it_keeps_to_max_memory():
+    labels, kernel = (np.arange(N) % 200).astype(str), ("linear", "delta")
+    call = partial(linear_test, with_cells(X, {(6, 0): 300}), labels, kernel=kernel)
+    assert (call().null, call(max_memory=2e6).null) == ("spectral", "permutation")
+
+
+def test_rare_classes_are_no_outliers():
+    rows = np.arange(6000)
+    assert ka.hsic_test(rows < 10, (rows >= 7) & (rows < 17), rng=0).null == "permutation"

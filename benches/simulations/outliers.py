@@ -52,7 +52,7 @@ def null_pvalues(case: tuple[str, str], repeats: int, **options: Any) -> Any:
 
 
 def powers(case: tuple[str, str], repeats: int) -> Any:
-    """With the spectral null and with permutations, where the first columns agree a little in rank."""
+    """Of the spectral null and of permutations, where the first columns agree a little in rank."""
     rng, (draw_x, draw_y), found = np.random.default_rng(0), CASES[case], []
     for _ in range(repeats):
         x, y = draw_x(rng), draw_y(rng)

@@ -66,7 +66,7 @@ def hsic_test(
         rank: The most features of an approximation: one number or a pair.
         null: `"permutation"` gives p = (1 + #{null ≥ observed}) / (1 + B) for B shuffles; ties
             count. `"spectral"` gives the tail of a weighted sum of chi-squares (Zhang et al. 2018)
-            at once; with `groups`, or where a few rows dominate, it permutes instead. `"auto"`
+            at once; with `groups`, or where rare values dominate, it permutes instead. `"auto"`
             permutes up to 5,000 rows or when `n_permutations` is given, and else is `"spectral"`.
             `clusters` and `series` have no spectral null.
         n_permutations: B, the number of shuffles of `y`; by default 999.

@@ -77,6 +77,10 @@ pub(crate) enum Route {
     SpectralNull,
     /// That null is of all rows but a few outliers, whose partners are drawn.
     OutlierNull,
+    /// The moments of a matrix's entries are first estimated from very few rows.
+    RoughEntries,
+    /// The variance of the null alone shows that a sequential test would end at its least p-value.
+    VarianceBound,
     /// Two whole matrices are permuted entry by entry.
     DensePermutations,
     /// Those entries are `f32`, so that one gather serves two rows.

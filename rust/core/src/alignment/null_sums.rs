@@ -26,6 +26,11 @@ impl NullSums {
         Self::new(OperandSums { exponent, ..OperandSums::centred(diagonal.len(), norm, diagonal) })
     }
 
+    /// The variance of the diagonal, over that of the other entries. For one feature, its kurtosis less 1.
+    pub fn row_variance(&self) -> f64 {
+        self.n as f64 * self.diagonal_variation / self.unbiased_norm
+    }
+
     pub(super) fn new(side: OperandSums) -> Self {
         let (n, total, unbiased_norm) =
             (side.n as f64, side.total(), side.norm(Centring::Unbiased));

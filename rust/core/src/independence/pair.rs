@@ -108,15 +108,28 @@ impl PairTest<'_> {
         let plan = TestPlan::new(pair.clone(), self.options, Null::Spectral)?;
         let grams = plan.grams()?;
         let (observed, sources) = (observe(&plan, &grams)?, plan.spectrum_sources(&grams));
-        let beside_outliers = || spectral::log_pvalue_beside_outliers(&grams, &observed, self);
+        let sums = observed.null_sums.as_ref().map(|sums| sums.each_ref());
+        let linear = linear_sides(pair);
+        let dominated = [0, 1]
+            .map(|side| linear[side] && sums.is_none_or(|sums| spectral::is_dominated(sums[side])));
+        let beside_outliers = || spectral::beside_outliers(&grams, linear, &observed, self);
         let of_all_rows = || spectral::log_pvalue(sources, &observed, [None, self.y_spectrum]);
-        let dominated = spectral::are_dominated(sources, &observed);
-        let nulls: [&dyn Fn() -> Result<Option<f64>>; 2] = match dominated.contains(&true) {
-            true => [&beside_outliers, &of_all_rows],
-            false => [&of_all_rows, &beside_outliers],
+        let log = match dominated.contains(&true) {
+            true => match beside_outliers()? {
+                // The null of all rows has no floor, where it is valid.
+                Some(own) if own.is_at_floor => {
+                    Some(own.log_pvalue.min(of_all_rows()?.unwrap_or(0.0)))
+                }
+                Some(own) => Some(own.log_pvalue),
+                None => of_all_rows()?,
+            },
+            false => match of_all_rows()? {
+                None => beside_outliers()?.map(|own| own.log_pvalue),
+                log => log,
+            },
         };
         let result = |log: f64| self.result(&plan, &observed, log.exp(), log);
-        if let Some(log) = nulls.into_iter().find_map(|null| null().transpose()).transpose()? {
+        if let Some(log) = log.or_else(|| spectral::log_floor(sums?, &observed, self.stopping)) {
             return Ok(Some(result(log)));
         }
         let lacks_factor = dominated.contains(&true) && plan.ranks().contains(&None);
@@ -142,8 +155,8 @@ impl PairTest<'_> {
         };
         let grams = plan.grams()?;
         let observed = plan.observe(&grams, self.estimator)?.0;
-        let log = spectral::log_pvalue_beside_outliers(&grams, &observed, self)?;
-        Ok(log.map(|log| self.result(&plan, &observed, log.exp(), log)))
+        let found = spectral::beside_outliers(&grams, linear_sides(pair), &observed, self)?;
+        Ok(found.map(|own| self.result(&plan, &observed, own.log_pvalue.exp(), own.log_pvalue)))
     }
 
     /// The plan for the spectral null is that for no draws.
@@ -227,4 +240,9 @@ impl PairTest<'_> {
             n_samples: self.scheme.n(),
         }
     }
+}
+
+/// Which sides are the linear kernel of samples or of a factor. Only their rows can lie far out.
+fn linear_sides(pair: &[Reduced<'_>; 2]) -> [bool; 2] {
+    pair.each_ref().map(|side| side.original.is_about_means())
 }

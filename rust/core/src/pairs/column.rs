@@ -12,7 +12,7 @@ use crate::features::Rows;
 use crate::gram::Gram;
 use crate::independence::column::{Centred, LatticeColumn, OwnSums};
 use crate::independence::{
-    Prepared, Rarity, Spectrum, has_spectral_null, log_pvalue_of, needs_entries,
+    ESTIMATES, Effort, Prepared, Rarity, Spectrum, has_spectral_null, log_pvalue_of, needs_entries,
 };
 use crate::kernel::Kernel;
 use crate::lattice::{Lattice, Partner};
@@ -48,7 +48,7 @@ pub(super) struct Column {
     step: f64,
     /// Its spectrum with bounds on the moments of the entries and, once a pair needs them, with estimates.
     bounded: Spectrum,
-    measured: OnceLock<Spectrum>,
+    measured: [OnceLock<Spectrum>; 2],
 }
 
 /// The sums of HKH, and features F with HKH = FFᵀ.
@@ -84,7 +84,7 @@ impl Column {
         let Some((own, features)) = described.filter(is_sound) else { return Ok(None) };
         let Some(mut bounded) = Spectrum::of(&gram, &own.sums)? else { return Ok(None) };
         let (step, rarity) = (bounded.step(Some(&gram), &own.sums, 0.0)?, Rarity::of(&gram));
-        let (kernel, measured) = (kernel.expect("samples have a kernel"), OnceLock::new());
+        let (kernel, measured) = (kernel.expect("samples have a kernel"), Default::default());
         Ok(Some((Self { values, kernel, rarity, own, lattice, step, bounded, measured }, features)))
     }
 
@@ -131,9 +131,9 @@ impl Column {
         let (unbiased, n) = (estimator == Estimator::Unbiased, self.values.len());
         let observed = self.own.against(&y.own, product, None, estimator);
         let mut spectra = [&self.bounded, &y.bounded];
-        for side in [1, 0] {
+        for (side, effort) in ESTIMATES {
             if needs_entries(spectra, n as f64, unbiased) {
-                spectra[side] = [self, y][side].measured()?;
+                spectra[side] = [self, y][side].measured(effort)?;
             }
         }
         let step = self.step * y.step / (n as f64).sqrt();
@@ -142,10 +142,10 @@ impl Column {
         Ok(log_pvalue_of(spectra, sums, observed.cross, step, unbiased).map(outcome))
     }
 
-    fn measured(&self) -> Result<&Spectrum> {
-        once(&self.measured, || {
+    fn measured(&self, effort: Effort) -> Result<&Spectrum> {
+        once(&self.measured[effort as usize], || {
             let mut spectrum = self.bounded.clone();
-            spectrum.measure_entries(Some(&self.gram()?), &self.own.sums).map(|()| spectrum)
+            spectrum.measure_entries(Some(&self.gram()?), &self.own.sums, effort).map(|()| spectrum)
         })
     }
 }

@@ -10,7 +10,7 @@ use crate::estimator::Estimator;
 use crate::features::{RowSource, Rows, spread_rows};
 use crate::gram::Gram;
 use crate::independence::permuted::{Grouping, RareSums};
-use crate::independence::spectral::{GroupedNull, Spectrum, log_pvalue_with};
+use crate::independence::spectral::{GroupedNull, Spectrum, log_floor, log_pvalue_with};
 use crate::kernel::ClassKernel;
 use crate::lowrank::SmallFactor;
 use crate::matrix::Matrix;
@@ -148,7 +148,8 @@ impl FeatureOutcome {
             && let Some(of_x) = found.sparse_spectrum(&x.counts, table.as_ref())?
         {
             let sums = [&found.centred.own.sums, &self.centred.own.sums];
-            log_pvalue = log_pvalue_with([of_x, of_y.clone()], [None; 2], sums, &found.observed)?;
+            log_pvalue = log_pvalue_with([of_x, of_y.clone()], [None; 2], sums, &found.observed)?
+                .or_else(|| log_floor(sums, &found.observed, stopping));
         }
         let log_pvalue = match log_pvalue {
             Some(known) => known,

@@ -1,11 +1,11 @@
 //! One set of features, parted into its few outliers and the bulk of its rows.
 
 use super::eigenvalues::Eigenvalues;
-use super::sample::{EntryMoments, SAMPLE_ROWS, Sample};
+use super::sample::{Effort, EntryMoments, Sample};
 use super::spectrum::Spectrum;
 use crate::alignment::NullSums;
 use crate::error::Result;
-use crate::features::{RowSource, Rows, spread_rows};
+use crate::features::{RowSource, Rows};
 use crate::gram::Gram;
 use crate::linalg::{mirror_upper, multiply, symmetric_eigenvalues};
 use crate::matrix::Matrix;
@@ -83,11 +83,11 @@ impl<'g> Bulk<'g> {
     }
 
     /// [`Spectrum::measure_entries`], from rows of the bulk.
-    pub fn measure_entries(&mut self) -> Result<()> {
-        let mut rows = spread_rows(SAMPLE_ROWS, self.gram.n());
+    pub fn measure_entries(&mut self, effort: Effort) -> Result<()> {
+        let mut rows = effort.rows(self.gram.n());
         rows.retain(|row| !self.outliers.contains(row));
         let sample = Sample::of(self.gram, &self.sums, &rows, |_, _| ())?;
-        self.spectrum.entries = sample.moments(&self.sums);
+        self.spectrum.entries = sample.moments(&self.sums, effort);
         Ok(())
     }
 

@@ -23,7 +23,8 @@ mod sketch;
 mod spectrum;
 mod within_groups;
 
-pub(super) use outliers::{are_dominated, log_pvalue_beside_outliers};
+pub(super) use outliers::{beside_outliers, is_dominated};
+pub(crate) use sample::Effort;
 pub use sample::SAMPLE_ROWS;
 pub(crate) use spectrum::Spectrum;
 pub(super) use spectrum::first_values;
@@ -34,6 +35,7 @@ use crate::alignment::{NullSums, Observed};
 use crate::error::Result;
 use crate::exec::Job;
 use crate::gram::Gram;
+use crate::resample::Stopping;
 use crate::route::Route;
 pub(crate) use saddlepoint::{Term, log_tail};
 
@@ -50,6 +52,13 @@ const SLIGHT_STEP: f64 = 0.15;
 /// A null narrower than this share of its mean is lost in the rounding of the biased statistic, as
 /// when a kernel matrix is nearly the identity.
 const MIN_SPREAD: f64 = 1e-9;
+/// Draws are spared if, under the worst null, no more than this many could be expected to reach the statistic.
+const MAX_EXPECTED_REACH: f64 = 0.25;
+
+/// The order in which estimates replace the bounds on the moments of the entries, for as long as a test
+/// [`needs_entries`]. A side that is found symmetric spares the estimate for the other, and y's may be known.
+pub(crate) const ESTIMATES: [(usize, Effort); 4] =
+    [(1, Effort::Rough), (0, Effort::Rough), (1, Effort::Full), (0, Effort::Full)];
 
 /// The logarithm of the p-value; `None` where the spectral null is invalid. A `known` spectrum spares
 /// finding that of its side.
@@ -90,10 +99,9 @@ pub(super) fn log_pvalue_with(
     if x.n < MIN_ROWS {
         return Ok(None);
     }
-    // A side that is found symmetric spares the estimate for the other, and y's may be known.
-    for side in [1, 0] {
+    for (side, effort) in ESTIMATES {
         if needs_entries(spectra.each_ref(), n, unbiased) {
-            spectra[side].measure_entries(grams[side], [x, y][side])?;
+            spectra[side].measure_entries(grams[side], [x, y][side], effort)?;
         }
     }
     if extra_skewness(spectra.each_ref(), n, unbiased) > MAX_SKEWNESS {
@@ -132,37 +140,51 @@ pub(crate) fn needs_entries(spectra: [&Spectrum; 2], n: f64, unbiased: bool) -> 
 /// moves in steps of `step` standard deviations.
 pub(crate) fn log_pvalue_of(
     spectra: [&Spectrum; 2],
-    sums @ [x, y]: [&NullSums; 2],
+    sums: [&NullSums; 2],
     cross: f64,
     step: f64,
     unbiased: bool,
 ) -> Option<f64> {
-    let n = x.n as f64;
-    let skewness = extra_skewness(spectra, n, unbiased);
+    let skewness = extra_skewness(spectra, sums[0].n as f64, unbiased);
     if skewness > MAX_SKEWNESS {
         return None;
     }
-    let [mean, variance] = mean_and_variance(spectra, sums, n, unbiased)?;
-    let z = (cross / x.unbiased_norm.sqrt() / y.unbiased_norm.sqrt() - mean) / variance.sqrt();
+    let z = standardised(sums, cross, unbiased)?;
     let z = z - continuity_correction(z, step);
     Route::SpectralNull.taken();
     Some(log_tail(&product_terms(spectra), z, skewness)).filter(|log_pvalue| !log_pvalue.is_nan())
 }
 
+/// The logarithm of the least p-value that a sequential test can give, if the `observed` statistic is
+/// so far out that it would almost surely end there. Cantelli's inequality holds for any null.
+pub(crate) fn log_floor(
+    sums: [&NullSums; 2],
+    observed: &Observed,
+    stopping: Stopping,
+) -> Option<f64> {
+    let Stopping::Sequential(limit) = stopping else { return None };
+    let cross = observed.cross - observed.tie_tolerance(sums[0].n);
+    let z = standardised(sums, cross, observed.unbiased)
+        .filter(|_| sums.into_iter().all(has_spectral_null))?;
+    let draws = limit as f64 + 1.0;
+    Route::VarianceBound.take_if(z > (draws / MAX_EXPECTED_REACH).sqrt()).then(|| -draws.ln())
+}
+
+/// The inner product `cross`, in standard deviations above its mean over all permutations.
+fn standardised(sums @ [x, y]: [&NullSums; 2], cross: f64, unbiased: bool) -> Option<f64> {
+    let [mean, variance] = mean_and_variance(sums, x.n as f64, unbiased)?;
+    Some((cross / x.unbiased_norm.sqrt() / y.unbiased_norm.sqrt() - mean) / variance.sqrt())
+}
+
 /// Those of the inner product over all permutations, in units of the product of the U-centred norms.
 /// `None` if the variance is lost in the rounding of the mean.
-fn mean_and_variance(
-    [of_x, of_y]: [&Spectrum; 2],
-    [x, y]: [&NullSums; 2],
-    n: f64,
-    unbiased: bool,
-) -> Option<[f64; 2]> {
+fn mean_and_variance([x, y]: [&NullSums; 2], n: f64, unbiased: bool) -> Option<[f64; 2]> {
     let (mut mean, mut variance) = (0.0, 2.0 / (n * (n - 3.0)));
     // The diagonals add to the biased statistic a term that is uncorrelated with the rest.
     if !unbiased {
         let trace = |side: &NullSums| side.trace / side.unbiased_norm.sqrt();
         mean = trace(x) * trace(y) / (n - 1.0);
-        variance += of_x.row_variance * of_y.row_variance / ((n - 2.0).powi(2) * (n - 1.0));
+        variance += x.row_variance() * y.row_variance() / ((n - 2.0).powi(2) * (n - 1.0));
     }
     (variance.sqrt() >= MIN_SPREAD * mean).then_some([mean, variance])
 }

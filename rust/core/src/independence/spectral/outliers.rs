@@ -5,6 +5,7 @@
 //! noncentral chi-squares. The p-value is the mean of its tails over many draws of the partners. The
 //! observed partners count as one draw, so the test is valid for any number of draws.
 
+use std::f64::consts::LN_2;
 use std::ops::Range;
 
 use super::bulk::{Bulk, Points};
@@ -14,10 +15,10 @@ use super::saddlepoint::{Noncentral, Term, noncentral_log_tail};
 use super::sample::EntryMoments;
 use super::spectrum::MAX_WHOLE_RANK;
 use super::{
-    MAX_SKEWNESS, ROW_KURTOSIS_WEIGHT, extra_skewness, mean_and_variance, needs_entries,
+    ESTIMATES, MAX_SKEWNESS, ROW_KURTOSIS_WEIGHT, extra_skewness, mean_and_variance, needs_entries,
     product_terms,
 };
-use crate::alignment::{MAX_WRITTEN_CLASSES, Observed, find_outliers};
+use crate::alignment::{MAX_WRITTEN_CLASSES, NullSums, Observed, find_outliers};
 use crate::error::Result;
 use crate::exec::Job;
 use crate::features::{RowSource, Rows};
@@ -30,9 +31,8 @@ use crate::simd::sum;
 
 /// With fewer rows, permutations take no longer.
 const MIN_ROWS: usize = 1000;
-/// The draws of the partners, the observed ones included.
-const DRAWS: usize = 1000;
-const MAX_BATCH: usize = 16 * DRAWS;
+/// The draws of the partners that are held at a time.
+const BATCH: usize = 1000;
 const TASK_DRAWS: usize = 32;
 /// Beyond this many standard deviations, the saddlepoint would be lost in the rounding of its pole.
 const MAX_DEVIATE: f64 = 1e6;
@@ -41,43 +41,54 @@ const OUTLIERS_PER_ROOT: f64 = 0.25;
 /// A row with this share of the trace has about twice as much of the squared norm off the diagonal.
 const DOMINANT: f64 = 0.125;
 
-/// For each of `grams`, whether it is linear and a few rows hold so much of it that the null of all
-/// rows is unlikely to be valid.
-pub(in crate::independence) fn are_dominated(
-    grams: [&Gram<'_>; 2],
-    observed: &Observed,
-) -> [bool; 2] {
-    [0, 1].map(|side| {
-        let mut own = observed.null_sums.iter().map(|sums| &sums[side]);
-        grams[side].is_about_means()
-            && own.all(|own| own.diagonal_variation.sqrt() > DOMINANT * own.trace)
-    })
+/// The mean of the tails.
+#[derive(Clone, Copy)]
+pub(in crate::independence) struct MeanTail {
+    pub log_pvalue: f64,
+    /// Whether the observed partners make most of it, so that more draws would lower it.
+    pub is_at_floor: bool,
 }
 
-/// The logarithm of the p-value. `None` unless both `grams` have factors, one has outliers, and the
-/// spectral null is valid without those.
-pub(in crate::independence) fn log_pvalue_beside_outliers(
+/// Whether a few rows hold so much of a matrix that the null of all rows is unlikely to be valid.
+pub(in crate::independence) fn is_dominated(sums: &NullSums) -> bool {
+    sums.diagonal_variation.sqrt() > DOMINANT * sums.trace
+}
+
+/// `None` unless both `grams` have narrow factors, one that is `linear` has outliers, and the spectral
+/// null is valid without those.
+pub(in crate::independence) fn beside_outliers(
     grams: &[Gram<'_>; 2],
+    linear: [bool; 2],
     observed: &Observed,
     test: &PairTest<'_>,
-) -> Result<Option<f64>> {
+) -> Result<Option<MeanTail>> {
     let n = grams[0].n();
-    let is_narrow = |gram: &Gram<'_>| match gram.factor() {
-        Some(Factor::Features(features)) => features.cols() <= MAX_WHOLE_RANK,
-        Some(classes) => classes.width() <= MAX_WRITTEN_CLASSES,
-        None => false,
+    let is_narrow = |of: &Factor<'_>| match of {
+        Factor::Features(features) => features.cols() <= MAX_WHOLE_RANK,
+        classes => classes.width() <= MAX_WRITTEN_CLASSES,
     };
-    if n < MIN_ROWS || !grams.iter().all(is_narrow) || !Route::OutlierNull.is_allowed() {
+    let [Some(x), Some(y)] = grams.each_ref().map(|gram| gram.factor().filter(is_narrow)) else {
+        return Ok(None);
+    };
+    if n < MIN_ROWS || !Route::OutlierNull.is_allowed() {
         return Ok(None);
     }
-    let mut written = [None, None];
-    let [for_x, for_y] = &mut written;
-    let grams = [of_features(&grams[0], for_x)?, of_features(&grams[1], for_y)?];
     let sides = Job { tasks: 2, cycles: 40.0 * n as f64 };
-    let outliers = sides.collect(|(), side| outliers_of(features(&grams[side])))?;
-    if outliers.iter().all(Vec::is_empty) {
+    let outliers = sides.collect(|(), side| match linear[side] {
+        true => outliers_of(features(&of_features(&grams[side], &mut None)?)),
+        false => Ok(Vec::new()),
+    })?;
+    let count = outliers[0].len() + outliers[1].len();
+    // Some numbers for each row and each pair, the classes written out, and four copies of each partner.
+    let values = |of: Factor<'_>| {
+        let written = if matches!(of, Factor::Classes(_)) { n } else { 0 };
+        4 * n + 2 * BATCH * count + (written + 4 * n.min(BATCH * count)) * of.width()
+    };
+    if count == 0 || 8.0 * (values(x) + values(y)) as f64 > test.options.max_memory {
         return Ok(None);
     }
+    let [for_x, for_y] = &mut [None, None];
+    let grams = [of_features(&grams[0], for_x)?, of_features(&grams[1], for_y)?];
     let bulks = sides.collect(|(), side| {
         let Some(bulk) = Bulk::new(&grams[side], features(&grams[side]).clone(), &outliers[side])?
         else {
@@ -93,36 +104,36 @@ pub(in crate::independence) fn log_pvalue_beside_outliers(
     };
     let power = observed.exponent - grams[0].exponent() - grams[1].exponent();
     let cross = times_power_of_two(observed.cross - observed.tie_tolerance(n), power);
-    let log_pvalue = mean_tail(test.stopping, |draws| {
-        null.log_tails(
-            &bulks,
-            cross,
-            Partners::draw([&outliers[0], &outliers[1]], n, test.options.seed, draws),
-        )
-    })?;
-    Ok(Route::OutlierNull.take_if(!log_pvalue.is_nan()).then(|| log_pvalue.min(0.0)))
+    let (outliers, seed) = ([&outliers[0][..], &outliers[1][..]], test.options.seed);
+    let log_tails = |draws| null.log_tails(&bulks, cross, Partners::draw(outliers, n, seed, draws));
+    let found = mean_tail(test.stopping, log_tails)?;
+    Ok(Route::OutlierNull.take_if(!found.log_pvalue.is_nan()).then_some(found))
 }
 
-/// The logarithm of the mean tail, given those of any range of draws. A sequential test goes on while
-/// the observed partners make much of that mean, as they do where two outliers share a row.
+/// From the logarithms of the tails of any range of draws. A sequential test goes on while the observed
+/// partners make much of the mean, as they do where two outliers share a row.
 fn mean_tail(
     stopping: Stopping,
     log_tails: impl Fn(Range<usize>) -> Result<Vec<f64>>,
-) -> Result<f64> {
-    let limit = if let Stopping::Sequential(limit) = stopping { limit } else { 0 };
-    let (mut tails, mut drawn) = (log_tails(0..DRAWS)?, DRAWS);
-    let enough = tails[0] + (EXCEEDANCES as f64).ln();
-    loop {
-        let largest = tails.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        let total = largest + tails.iter().map(|tail| (tail - largest).exp()).sum::<f64>().ln();
-        if !(total < enough && total > (drawn as f64 / limit as f64).ln()) {
-            return Ok(total - (drawn as f64).ln());
+) -> Result<MeanTail> {
+    let (Stopping::Fixed(limit) | Stopping::Sequential(limit)) = stopping;
+    let (mut drawn, mut total, mut observed) = (0, f64::NEG_INFINITY, 0.0);
+    while drawn <= limit {
+        let mut tails = log_tails(drawn..(drawn + BATCH).min(limit + 1))?;
+        if drawn == 0 {
+            observed = tails[0];
         }
-        let more = drawn.min(MAX_BATCH);
-        tails = log_tails(drawn..drawn + more)?;
+        drawn += tails.len();
         tails.push(total);
-        drawn += more;
+        let largest = tails.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        total = largest + tails.iter().map(|tail| (tail - largest).exp()).sum::<f64>().ln();
+        let is_known = total - observed >= (EXCEEDANCES as f64).ln();
+        if stopping.is_sequential() && (is_known || total <= (drawn as f64 / limit as f64).ln()) {
+            break;
+        }
     }
+    let log_pvalue = (total - (drawn as f64).ln()).clamp(f64::NEG_INFINITY, 0.0);
+    Ok(MeanTail { log_pvalue, is_at_floor: total - observed < LN_2 })
 }
 
 /// The same matrix from features whose centre no outlier has moved. Classes are `written` out for that.
@@ -180,9 +191,9 @@ impl Conditional {
         if linear > MAX_SKEWNESS {
             return Ok(None);
         }
-        for side in [1, 0] {
+        for (side, effort) in ESTIMATES {
             if needs_entries(bulks.each_ref().map(|bulk| &bulk.spectrum), rows, unbiased) {
-                bulks[side].measure_entries()?;
+                bulks[side].measure_entries(effort)?;
             }
         }
         let spectra = bulks.each_ref().map(|bulk| &bulk.spectrum);
@@ -192,7 +203,7 @@ impl Conditional {
         let step = |own: &EntryMoments| {
             EntryMoments { skewness: own.skewness.powi(2), kurtosis: own.kurtosis.powi(2) }.step()
         };
-        let moments = mean_and_variance(spectra, sums, rows, unbiased);
+        let moments = mean_and_variance(sums, rows, unbiased);
         Ok(moments.filter(|_| quadratic <= MAX_SKEWNESS).map(|[mean, variance]| Self {
             n,
             unbiased,

@@ -2,18 +2,51 @@
 
 use crate::alignment::{NullSums, Observed};
 use crate::error::Result;
+use crate::features::spread_rows;
 use crate::gram::{Gram, TileSpace};
 use crate::linalg::multiply;
 use crate::matrix::Matrix;
+use crate::route::Route;
 use crate::scalar::times_power_of_two;
 use crate::simd::{sum_vectors, vectorize};
 
 /// The number of rows from which the moments of the entries are estimated.
 pub const SAMPLE_ROWS: usize = 512;
+/// That for a rough estimate, which takes a thirtieth of the time.
+const ROUGH_ROWS: usize = 96;
 /// The kurtosis less the squared skewness is 1 for two values, and 1.8 for uniform ones.
 const TWO_CLUSTERS: f64 = 1.35;
 /// A sample whose mean square is below this share of the whole matrix's has missed rare entries.
 const FAIR_SHARE: f64 = 0.8;
+
+/// How well the moments of the entries are estimated. A rough estimate errs on the large side.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Effort {
+    Rough,
+    Full,
+}
+
+impl Effort {
+    /// The rough sample is a part of the full one, which is all that a test in blocks holds.
+    pub(super) fn rows(self, n: usize) -> Vec<usize> {
+        let rows = spread_rows(SAMPLE_ROWS, n);
+        match self {
+            Self::Rough => {
+                Vec::from_iter(spread_rows(ROUGH_ROWS, rows.len()).iter().map(|&at| rows[at]))
+            }
+            Self::Full => rows,
+        }
+    }
+
+    /// The effort that is made for `n` rows, if this one is asked for.
+    pub(super) fn for_rows(self, n: usize) -> Self {
+        if Route::RoughEntries.take_if(self == Self::Rough && n >= 2 * ROUGH_ROWS) {
+            self
+        } else {
+            Self::Full
+        }
+    }
+}
 
 /// The standardised moments of the entries off the diagonal, in absolute value.
 #[derive(Clone, Copy)]
@@ -104,9 +137,11 @@ impl Sample {
     }
 
     /// Estimates of the moments of the whole matrix's entries.
-    pub fn moments(&self, whole: &NullSums) -> EntryMoments {
+    pub fn moments(&self, whole: &NullSums, effort: Effort) -> EntryMoments {
+        // The spread of a rough sample does not show whether it has missed rare entries.
+        let margin = if effort == Effort::Rough { 1.0 - FAIR_SHARE } else { 0.0 };
         // What the sample has missed is taken to lie in entries as large as any can be.
-        let missed = (1.0 - self.spread * self.spread / FAIR_SHARE).max(0.0);
+        let missed = margin + (1.0 - self.spread * self.spread / FAIR_SHARE).max(0.0);
         let (own, peak) = (self.own_moments(), peak(whole));
         EntryMoments {
             skewness: own.skewness + missed * peak,

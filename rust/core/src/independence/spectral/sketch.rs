@@ -11,7 +11,7 @@ use rand::RngExt;
 
 use super::eigenvalues::Eigenvalues;
 use super::saddlepoint::Term;
-use super::sample::{EntryMoments, SAMPLE_ROWS, Sample, peak};
+use super::sample::{Effort, EntryMoments, SAMPLE_ROWS, Sample, peak};
 use crate::alignment::NullSums;
 use crate::error::Result;
 use crate::exec::{Job, checkpoint};
@@ -95,7 +95,10 @@ pub(super) fn of(gram: &Gram<'_>, whole: &NullSums) -> Result<Option<(Eigenvalue
     }
     leading.sort_by(|a, b| b.total_cmp(a));
     let leading = leading.into_iter().map(|weight| Term { weight, degrees: 1.0 }).collect();
-    Ok(Some((Eigenvalues { leading, rest_squares, rest_cubes }, sample.moments(whole))))
+    Ok(Some((
+        Eigenvalues { leading, rest_squares, rest_cubes },
+        sample.moments(whole, Effort::Full),
+    )))
 }
 
 struct Directions {

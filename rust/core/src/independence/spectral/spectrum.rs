@@ -3,7 +3,7 @@
 use super::classes::{self, ClassSpectrum};
 use super::eigenvalues::{Eigenvalues, powers};
 use super::saddlepoint::Term;
-use super::sample::{EntryMoments, SAMPLE_ROWS, Sample};
+use super::sample::{Effort, EntryMoments, Sample};
 use super::sketch;
 use crate::alignment::{NullSums, Observed};
 use crate::error::Result;
@@ -35,7 +35,7 @@ pub(crate) struct Spectrum {
     pub(super) terms: Vec<Term>,
     /// The moments of the entries: upper bounds, until [`Self::measure_entries`] estimates them.
     pub(super) entries: EntryMoments,
-    /// The variance of the diagonal, over that of the other entries. For one feature, its kurtosis less 1.
+    /// See [`NullSums::row_variance`].
     pub(super) row_variance: f64,
     /// The excess kurtosis that heavy rows give to the entries off the diagonal.
     pub(super) row_excess: f64,
@@ -43,8 +43,8 @@ pub(crate) struct Spectrum {
     pub(super) negative_cubes: f64,
     /// See [`Self::step`]. `None` until the entries have been looked at.
     step: Option<f64>,
-    /// The estimated moments of the entries, once they are known.
-    estimates: Option<EntryMoments>,
+    /// The estimated moments of the entries for each [`Effort`], once they are known.
+    estimates: [Option<EntryMoments>; 2],
 }
 
 impl Spectrum {
@@ -90,7 +90,8 @@ impl Spectrum {
         let values = own_sums.eigenvalues.as_deref().unwrap_or_default();
         let values = Eigenvalues::of_centred(values, own_sums.exponent, own_sums);
         let sample = Sample::of_points(points, weights, own_sums)?;
-        let mut spectrum = Self::new(values, Some(sample.moments(own_sums)), own_sums);
+        let mut spectrum =
+            Self::new(values, Some(sample.moments(own_sums, Effort::Full)), own_sums);
         spectrum.step.get_or_insert_with(|| sample.own_moments().step());
         Ok(spectrum)
     }
@@ -100,7 +101,7 @@ impl Spectrum {
         estimates: Option<EntryMoments>,
         own_sums: &NullSums,
     ) -> Self {
-        let row_variance = own_sums.n as f64 * own_sums.diagonal_variation / own_sums.unbiased_norm;
+        let row_variance = own_sums.row_variance();
         // No entry of a positive semi-definite matrix exceeds the geometric mean of two on its diagonal.
         let mean_square = own_sums.trace.powi(2) / own_sums.unbiased_norm + row_variance;
         let bounds = EntryMoments { skewness: mean_square, kurtosis: mean_square * mean_square };
@@ -110,6 +111,7 @@ impl Spectrum {
         let row_excess = (row_variance - 2.0).max(0.0) * leading * leading;
         let step = if leading > DOMINANT { step_of_few_values(own_sums) } else { None };
         let step = step.or((leading < NEARLY_ALL).then_some(0.0));
+        let estimates = [estimates; 2];
         Self { terms, entries, row_variance, row_excess, negative_cubes: 0.0, step, estimates }
     }
 
@@ -138,7 +140,9 @@ impl Spectrum {
         own_sums: &NullSums,
     ) -> Result<Option<Self>> {
         let Some(mut spectrum) = Self::of(source, own_sums)? else { return Ok(None) };
-        spectrum.estimate(Some(gram), own_sums)?;
+        for effort in [Effort::Rough, Effort::Full] {
+            spectrum.estimate(Some(gram), own_sums, effort)?;
+        }
         spectrum.step(Some(gram), own_sums, 0.0)?;
         Ok(Some(spectrum))
     }
@@ -165,18 +169,30 @@ impl Spectrum {
     }
 
     /// Replaces the bounds on the moments of the entries by estimates.
-    pub fn measure_entries(&mut self, gram: Option<&Gram<'_>>, own_sums: &NullSums) -> Result<()> {
-        self.entries = self.estimate(gram, own_sums)?;
+    pub fn measure_entries(
+        &mut self,
+        gram: Option<&Gram<'_>>,
+        own_sums: &NullSums,
+        effort: Effort,
+    ) -> Result<()> {
+        self.entries = self.estimate(gram, own_sums, effort)?;
         Ok(())
     }
 
-    fn estimate(&mut self, gram: Option<&Gram<'_>>, own_sums: &NullSums) -> Result<EntryMoments> {
-        if let Some(known) = self.estimates {
+    fn estimate(
+        &mut self,
+        gram: Option<&Gram<'_>>,
+        own_sums: &NullSums,
+        effort: Effort,
+    ) -> Result<EntryMoments> {
+        let effort = effort.for_rows(own_sums.n);
+        let slot = &mut self.estimates[effort as usize];
+        if let Some(known) = *slot {
             return Ok(known);
         }
         let gram = gram.expect(COMPLETE);
-        let sample = Sample::of(gram, own_sums, &spread_rows(SAMPLE_ROWS, gram.n()), |_, _| ())?;
-        Ok(*self.estimates.insert(sample.moments(own_sums)))
+        let sample = Sample::of(gram, own_sums, &effort.rows(gram.n()), |_, _| ())?;
+        Ok(*slot.insert(sample.moments(own_sums, effort)))
     }
 }
 
