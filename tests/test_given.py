@@ -13,6 +13,7 @@ from kernalign._independence.given import table_tests
 from kernalign._input import read
 from kernalign._parameters import seed_from
 from kernalign.parity.conditional import disagreement
+from pandas.tseries import holiday
 from scipy import stats
 from simulations.conditional import (
     CALENDARS,
@@ -416,6 +417,19 @@ def test_waves_days_and_finer_splines_match_the_definition(name):
     for other, kernel in (y, None), (y > 0.5, ("rbf", None)):
         results = (each.hsic_test(x, other, given=z, kernel=kernel) for each in (ka, reference))
         assert disagreement(*results) < 1e-4
+
+
+@pytest.mark.parametrize("observance", [holiday.nearest_workday, holiday.next_monday])
+def test_holidays_that_are_moved_off_weekends(observance, rng):
+    days, (e, f) = pd.date_range("2018", periods=2200), rng.normal(size=(2, 2200))
+    dates = [(1, 1), (7, 4), (12, 25)]
+    rules = [holiday.Holiday("", month=a, day=b, observance=observance) for a, b in dates]
+    is_off = np.any([days.isin(rule.dates(days[0], days[-1])) for rule in rules], axis=0)
+    f += e / 5
+    pair, options = 9 * is_off + np.array([e, f]), {"kernel": "linear", "unbiased": False}
+    ours, theirs = (each.hsic_test(*pair, given=days.values, **options) for each in (ka, reference))
+    assert ours.cka == pytest.approx(np.corrcoef(e, f)[0, 1] ** 2, rel=0.1)
+    assert disagreement(ours, theirs) < 1e-4
 
 
 @pytest.mark.parametrize("name", ["two seasons", "chirp"])

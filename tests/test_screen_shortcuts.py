@@ -26,12 +26,13 @@ def test_one_chance_meeting_of_rare_rows_is_still_shuffled():
     assert found.pvalue[0] > 1e-4
 
 
-def test_rough_moments_move_small_pvalues_little_and_upwards(rng):
+def test_rough_moments_move_only_large_pvalues_and_those_little(rng):
     z = rng.normal(size=(600, 41))
     x, y = np.exp(2 * (z[:, 1:] + 0.15 * z[:, :1])), np.exp(2 * z[:, 0])
     call = partial(ka.hsic_screen, x, y, rng=0)
     (found, routes), (expected, _) = explain(call), explain(call, ["RoughEntries"])
     assert "RoughEntries" in routes
-    assert expected.pvalue.min() < 1e-3
-    ratios = (found.pvalue / expected.pvalue)[expected.pvalue > 1e-5]
-    assert 0.99 < ratios.min() <= ratios.max() < 1.2
+    is_small = expected.pvalue < 0.005
+    assert 0 < is_small.sum() < 30
+    np.testing.assert_array_equal(found.pvalue[is_small], expected.pvalue[is_small])
+    np.testing.assert_allclose(found.pvalue, expected.pvalue, rtol=0.03)

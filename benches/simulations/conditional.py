@@ -164,6 +164,16 @@ def _is_federal_holiday(dates: Any) -> Any:
     return np.isin(dates, USFederalHolidayCalendar().holidays().to_numpy("M8[D]"))
 
 
+def _is_moved_to_monday(dates: Any) -> Any:
+    years = np.unique(dates.astype("M8[Y]")).astype(str)
+    fixed = [f"{year}-{day}" for year in years for day in ("01-01", "01-26", "12-25")]
+    return np.isin(dates, np.busday_offset(fixed, 0, "forward"))
+
+
+def _is_odd_day(dates: Any) -> Any:
+    return np.random.default_rng(0).random(len(dates)) < 5 / 365
+
+
 def _is_german_holiday(dates: Any) -> Any:
     sundays = pd.date_range(dates.min(), dates.max(), freq=pd.offsets.Easter()).to_numpy("M8[D]")
     fixed = (
@@ -234,6 +244,8 @@ CALENDARS = {
         lambda z, s, e, _: 3 * _is_payday(_dates(z)) + e
     ),
     "2 at weekends and 4 on Germany's public holidays, + e": _holidays(_is_german_holiday),
+    "2 at weekends and 4 on the federal holidays of the USA, + e": _holidays(_is_federal_holiday),
+    "2 at weekends and 4 on three dates or the Monday after, + e": _holidays(_is_moved_to_monday),
     "3 on the 15th of each month, + e, at random times in 400 days": Problem(
         lambda rng, n: rng.uniform(18_000, 18_400, (n, 1)),
         lambda z, s, e, _: 3 * (pd.DatetimeIndex(_dates(z)).day.to_numpy() == 15) + e,
@@ -242,7 +254,7 @@ CALENDARS = {
 }
 CALENDAR_LIMITS = {
     "a yearly ramp that drops by 2, + 0.3e": _daily(lambda z, s, e, _: s % 365 / 182.5 + 0.3 * e),
-    "2 at weekends and 4 on the federal holidays of the USA, + e": _holidays(_is_federal_holiday),
+    "2 at weekends and 4 on five random days a year, + e": _holidays(_is_odd_day),
 }
 
 

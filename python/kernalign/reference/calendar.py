@@ -17,24 +17,27 @@ def plainest_days(seconds: Floats, features: Floats) -> tuple[float, list[Floats
     best: tuple[float, list[Floats]] = 0.0, []
     if days[-1] - days[0] < 28 or np.abs(days).max() > 9.5e7:
         return best
-    least = math.log(features.shape[1] * math.sqrt(len(features)) * 12)
-    rules = [(classes, _recurring(classes)) for classes in _rules(days)]
+    least = math.log(features.shape[1] * math.sqrt(len(features)) * 14)
+    rules = [_recurring(np.atleast_2d(classes)) for classes in _rules(days)]
     for feature in features.T:
         values = np.bincount(places, feature) / np.sqrt(rows)
         variance, most, chosen = float(np.mean(values**2)), least, None
-        for classes, recurring in rules:
-            excess = np.array([_excess(values[classes == k], variance) for k in recurring])
+        for members in rules:
+            excess = np.array([_excess(values[each], variance) for each in members])
             if_special = (excess + 1) * 15 / 32 - math.log(4)
             evidence = np.logaddexp(math.log(0.98), math.log(0.02) + if_special).sum()
             if evidence > most:
-                most, chosen = evidence + 1e-6, (classes, recurring[excess > 4], excess.max())
-        if chosen and (gain := chosen[2] * variance * len(features)) > best[0]:
-            best = gain, [1.0 * (chosen[0][places] == k) for k in chosen[1]]
+                order = np.argsort(-excess, kind="stable")[: np.sum(excess > 4)]
+                most, chosen = evidence + 1e-6, (members[order], excess.max())
+        if chosen and (gain := chosen[1] * variance * len(features)) > best[0]:
+            # A day that is in several classes counts for the plainest.
+            is_first = chosen[0] & (np.cumsum(chosen[0], axis=0) == 1)
+            best = gain, [1.0 * each[places] for each in is_first]
     return best
 
 
 def _rules(days: Floats) -> list[Floats]:
-    """The class of each day since 1970, under each way to sort them."""
+    """The class of each day since 1970 under each way to sort them, or rows of such classes."""
     dates = days.astype("M8[D]")
     months = dates.astype("M8[M]")
     day, left = (dates - months).astype(int), (months + MONTH - dates).astype(int) - 1
@@ -49,13 +52,24 @@ def _rules(days: Floats) -> list[Floats]:
         *weeks,
         *(35 * month + each for each in weeks),
         days - _easter(dates),
+        _moved(dates, [0, 1, -1]),
+        _moved(dates, [0, -1, -2]),
     ]
 
 
-def _recurring(classes: Floats) -> Floats:
-    """The classes that have three days or more."""
-    distinct, counts = np.unique(classes, return_counts=True)
-    return distinct[counts > 2]
+def _moved(dates: NDArray[np.datetime64], offsets: list[int]) -> Floats:
+    """For each offset, the date that is moved from there to each working day, or NaN."""
+    others = dates + np.array(offsets)[:, None] * DAY
+    months = others.astype("M8[M]")
+    classes = 31 * (months.astype(int) % 12) + (others - months).astype(int)
+    before, after = (np.busday_offset(others, 0, roll) for roll in ("backward", "forward"))
+    return np.where((before == dates) | (after == dates), classes, np.nan)
+
+
+def _recurring(classes: Floats) -> NDArray[np.bool_]:
+    """For each class that has three days or more, which days are in it."""
+    distinct, counts = np.unique(classes[~np.isnan(classes)], return_counts=True)
+    return np.asarray(np.any(classes == distinct[counts > 2, None, None], axis=1))
 
 
 def _easter(dates: NDArray[np.datetime64]) -> Floats:

@@ -10,8 +10,12 @@ use crate::labels::Labels;
 
 const DAY: f64 = 86_400.0;
 /// The ways to sort days into classes, and the most classes of each. See [`classes_of`].
-const RULES: usize = 12;
+const RULES: usize = 14;
 const CLASSES: usize = 12 * 5 * 7;
+/// The rule of each of a day's classes. Where holidays are moved off weekends, a day may stand for several dates.
+const RULE_OF: [usize; 17] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 12, 13, 13, 13];
+const NO_CLASS: u32 = CLASSES as u32;
+type Classes = [u16; RULE_OF.len()];
 /// Over fewer days, no day of the month recurs.
 const MIN_SPAN: i32 = 28;
 /// Two rare events often fall in one class by chance, so a class needs this many days.
@@ -24,14 +28,20 @@ const SPECIAL_VARIANCE: f64 = 16.0;
 /// Once a rule stands out, all its classes with this excess get a term: faint ones add up.
 const FAINT: f64 = 4.0;
 
-/// The class of a date under each rule.
-fn classes_of(date: NaiveDate) -> [u16; RULES] {
+/// The classes of a date, in the order of [`RULE_OF`].
+fn classes_of(date: NaiveDate) -> Classes {
     let (month, weekday) = (date.month0(), date.weekday().num_days_from_monday());
     let (day, left) = (date.day0(), u32::from(date.num_days_in_month()) - date.day());
     let working = |days: Range<u32>| {
         let is_working = |other: &u32| (weekday + 35 + other - day) % 7 < 5;
         if weekday < 5 { days.filter(is_working).count() as u32 } else { 31 }
     };
+    let stands_for = |offset: i32, is_moved_here: bool| {
+        let other =
+            NaiveDate::from_epoch_days(date.to_epoch_days() + offset).filter(|_| is_moved_here);
+        other.map_or(NO_CLASS, |other| 31 * other.month0() + other.day0())
+    };
+    let (unmoved, is_monday) = (stands_for(0, weekday < 5), weekday == 0);
     [
         working(0..day),                       // the first working day
         working(day..day + left + 1),          // the last working day
@@ -45,6 +55,13 @@ fn classes_of(date: NaiveDate) -> [u16; RULES] {
         35 * month + 7 * (day / 7) + weekday,  // the fourth Thursday of November
         35 * month + 7 * (left / 7) + weekday, // the last Monday of May
         date.ordinal() + 120 - easter(date),   // Good Friday
+        // 4 July, or the nearest working day
+        unmoved,
+        if is_monday { stands_for(-1, true) } else { stands_for(1, weekday == 4) },
+        // 1 January, or the next working day
+        unmoved,
+        stands_for(-1, is_monday),
+        stands_for(-2, is_monday),
     ]
     .map(|class| class as u16)
 }
@@ -63,12 +80,13 @@ fn easter(date: NaiveDate) -> u32 {
 pub(super) struct Calendar {
     days: Labels,
     /// The classes of each day.
-    classes: Vec<[u16; RULES]>,
+    classes: Vec<Classes>,
 }
 
 /// Some classes of one rule.
 pub(super) struct Days {
-    pub rule: usize,
+    rule: usize,
+    /// The plainest first.
     pub classes: Vec<f64>,
     /// The sum of squares that the plainest of them explains, in variances of one row.
     pub gain: f64,
@@ -100,9 +118,15 @@ impl Calendar {
             + size_of_val(&self.classes[..])
     }
 
-    /// The class of each row under a `rule`.
-    pub fn classes(&self, rule: usize) -> Vec<f64> {
-        self.days.codes().iter().map(|&day| self.classes[day][rule].into()).collect()
+    /// For each row, the first of the classes of `days` that it is in, or else none of them.
+    pub fn classes(&self, days: &Days) -> Vec<f64> {
+        let slots = Vec::from_iter((0..RULE_OF.len()).filter(|&slot| RULE_OF[slot] == days.rule));
+        let first = |own: &Classes| {
+            let is_own = |class: &f64| slots.iter().any(|&slot| f64::from(own[slot]) == *class);
+            days.classes.iter().copied().find(is_own).unwrap_or(NO_CLASS.into())
+        };
+        let of_days = Vec::from_iter(self.classes.iter().map(first));
+        self.days.codes().iter().map(|&day| of_days[day]).collect()
     }
 
     /// The days on which a `column` of unit length most clearly departs from zero, if noise would give
@@ -116,8 +140,10 @@ impl Calendar {
         for ((sum, &rows), classes) in sums.into_iter().zip(self.days.counts()).zip(&self.classes) {
             let value = sum / (rows as f64).sqrt();
             variance += value * value / self.classes.len() as f64;
-            for (totals, &class) in totals.iter_mut().zip(classes) {
-                let [count, sum, squares] = &mut totals[usize::from(class)];
+            for (&rule, &class) in RULE_OF.iter().zip(classes) {
+                let Some([count, sum, squares]) = totals[rule].get_mut(usize::from(class)) else {
+                    continue;
+                };
                 (*count, *sum, *squares) = (*count + 1.0, *sum + value, *squares + value * value);
             }
         }
@@ -134,9 +160,11 @@ impl Calendar {
             .reduce(|best, next| if next.1 > best.1 + 1e-6 { next } else { best })?;
         (found > (trials * RULES as f64).ln()).then(|| {
             let all = totals[rule].iter().map(|class| excess(class).unwrap_or(0.0));
-            let (classes, heights): (_, Vec<f64>) =
-                (0..).map(f64::from).zip(all).filter(|class| class.1 > FAINT).unzip();
-            let gain = heights.into_iter().fold(0.0, f64::max) * variance * column.len() as f64;
+            let mut plain =
+                Vec::from_iter((0..).map(f64::from).zip(all).filter(|class| class.1 > FAINT));
+            plain.sort_by(|a, b| b.1.total_cmp(&a.1));
+            let gain = plain.first().map_or(0.0, |class| class.1) * variance * column.len() as f64;
+            let classes = plain.into_iter().map(|class| class.0).collect();
             Days { rule, classes, gain }
         })
     }

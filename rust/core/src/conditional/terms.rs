@@ -319,10 +319,10 @@ impl Terms {
             added.extend(waves.clone().map(|wave| vec![wave]));
             added.extend(waves.take(2 * DRIFTING).map(|wave| vec![wave, *linear]));
         }
-        for (axis, Days { rule, classes, .. }) in &detail.days {
-            let column = self.axes[*axis].calendar.as_ref().expect("it has days").classes(*rule);
+        for (axis, days) in &detail.days {
+            let column = self.axes[*axis].calendar.as_ref().expect("it has days").classes(days);
             let indicators =
-                this.add_family_of(&column.into(), Family::Indicators(classes.clone()));
+                this.add_family_of(&column.into(), Family::Indicators(days.classes.clone()));
             added.extend(indicators.map(|factor| vec![factor]));
         }
         this.ends[2..].iter_mut().for_each(|end| *end += added.len());

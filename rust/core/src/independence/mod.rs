@@ -52,7 +52,7 @@ pub use prepared::Untestable;
 pub(crate) use prepared::{Prepared, ROWS_PER_REPEAT, complete_rows};
 pub(crate) use rarity::Rarity;
 pub(crate) use spectral::{
-    ESTIMATES, Effort, Spectrum, Term, has_spectral_null, log_pvalue_of, log_tail, needs_entries,
+    Effort, Spectrum, Term, estimates, has_spectral_null, log_pvalue_of, log_tail, needs_entries,
 };
 
 /// Tests whether the rows behind `x` are independent of those behind `y`.

@@ -12,7 +12,7 @@ use crate::features::Rows;
 use crate::gram::Gram;
 use crate::independence::column::{Centred, LatticeColumn, OwnSums};
 use crate::independence::{
-    ESTIMATES, Effort, Prepared, Rarity, Spectrum, has_spectral_null, log_pvalue_of, needs_entries,
+    Effort, Prepared, Rarity, Spectrum, estimates, has_spectral_null, log_pvalue_of, needs_entries,
 };
 use crate::kernel::Kernel;
 use crate::lattice::{Lattice, Partner};
@@ -131,14 +131,14 @@ impl Column {
         let (unbiased, n) = (estimator == Estimator::Unbiased, self.values.len());
         let observed = self.own.against(&y.own, product, None, estimator);
         let mut spectra = [&self.bounded, &y.bounded];
-        for (side, effort) in ESTIMATES {
+        let sums = [&self.own.sums, &y.own.sums];
+        for (side, effort) in estimates(sums, &observed) {
             if needs_entries(spectra, n as f64, unbiased) {
                 spectra[side] = [self, y][side].measured(effort)?;
             }
         }
         let step = self.step * y.step / (n as f64).sqrt();
         let outcome = |log: f64| Outcome { cka: observed.cka(), pvalue: log.exp(), estimator };
-        let sums = [&self.own.sums, &y.own.sums];
         Ok(log_pvalue_of(spectra, sums, observed.cross, step, unbiased).map(outcome))
     }
 

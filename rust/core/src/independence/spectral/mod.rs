@@ -54,10 +54,12 @@ const SLIGHT_STEP: f64 = 0.15;
 const MIN_SPREAD: f64 = 1e-9;
 /// Draws are spared if, under the worst null, no more than this many could be expected to reach the statistic.
 const MAX_EXPECTED_REACH: f64 = 0.25;
+/// Up to this many standard deviations, the margin of a rough estimate moves a p-value by a few percent.
+const MAX_ROUGH_DEVIATE: f64 = 3.0;
 
 /// The order in which estimates replace the bounds on the moments of the entries, for as long as a test
 /// [`needs_entries`]. A side that is found symmetric spares the estimate for the other, and y's may be known.
-pub(crate) const ESTIMATES: [(usize, Effort); 4] =
+const ESTIMATES: [(usize, Effort); 4] =
     [(1, Effort::Rough), (0, Effort::Rough), (1, Effort::Full), (0, Effort::Full)];
 
 /// The logarithm of the p-value; `None` where the spectral null is invalid. A `known` spectrum spares
@@ -99,7 +101,7 @@ pub(super) fn log_pvalue_with(
     if x.n < MIN_ROWS {
         return Ok(None);
     }
-    for (side, effort) in ESTIMATES {
+    for (side, effort) in estimates([x, y], observed) {
         if needs_entries(spectra.each_ref(), n, unbiased) {
             spectra[side].measure_entries(grams[side], [x, y][side], effort)?;
         }
@@ -129,6 +131,16 @@ impl Spectrum {
 /// Whether a matrix with these sums has enough rows, and anything off its diagonal.
 pub(crate) fn has_spectral_null(sums: &NullSums) -> bool {
     sums.n >= MIN_ROWS && sums.unbiased_norm > 0.0
+}
+
+/// The [`ESTIMATES`] for a test. Where its p-value is small, they are all full ones.
+pub(crate) fn estimates(
+    sums: [&NullSums; 2],
+    observed: &Observed,
+) -> impl Iterator<Item = (usize, Effort)> {
+    let z = standardised(sums, observed.cross, observed.unbiased);
+    let is_usual = z.is_some_and(|z| z <= MAX_ROUGH_DEVIATE);
+    ESTIMATES.into_iter().filter(move |&(_, effort)| is_usual || effort == Effort::Full)
 }
 
 /// Whether the bounds on the moments of the entries are loose enough to cost a test some power.
