@@ -74,7 +74,9 @@ fn a_noncentral_square_has_the_tails_of_its_root() {
         let z = (root * root - 1.0 - mean * mean) * weight;
         let found = noncentral_log_tail(&[Term { weight, degrees: 1.0 }], noncentral, z, 0.0);
         let error = found - (normal_tail(beyond) + normal_tail(root + mean)).ln();
-        assert!(error.abs() < 0.04, "{error} at {mean}, {beyond}");
+        // The saddlepoint errs most, and upwards, for one central square.
+        let allowed = -0.001..0.12 / (1.0 + mean * mean);
+        assert!(allowed.contains(&error), "{error} at {mean}, {beyond}");
     }
 }
 
